@@ -1,0 +1,39 @@
+# Needs only Python 3.11 or later. Uses the uv on your PATH, or installs one into .tools.
+PYTHON ?= python3
+UV ?= $(or $(shell command -v uv),.tools/bin/uv)
+BIN := .venv/bin
+
+.PHONY: demo test test-integration lint format schemas setup
+.DEFAULT_GOAL := demo
+
+.tools/bin/uv:
+	$(PYTHON) -m venv .tools
+	.tools/bin/python -m pip install --quiet uv
+
+setup: | $(UV)
+	$(UV) sync --quiet --locked --inexact
+
+demo: | $(UV)
+	@$(UV) sync --quiet --locked --inexact --no-dev
+	@$(BIN)/tallystick demo --url demo-ledger
+
+test: setup
+	$(BIN)/pytest -n 2 --dist loadfile -m 'not long and not integration'
+
+test-integration: setup
+	$(BIN)/pytest -n 2 --dist loadfile -m 'integration and not long'
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: setup
+	$(BIN)/ruff check --fix .
+	$(BIN)/ruff format .
+
+schemas: setup
+	$(BIN)/python -m tallystick_schemas.json_schema schemas/json
+
+include $(wildcard make/*.mk)

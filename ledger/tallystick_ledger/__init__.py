@@ -1,0 +1,1 @@
+"""The ledger: DuckDB, the embedded host, the server and the commands."""

@@ -1,0 +1,52 @@
+"""The `tallystick` command. Each module in `commands` is one command, loaded only when it is used."""
+
+import os
+import pkgutil
+import sys
+from importlib import import_module
+
+import click
+
+from tallystick_ledger.cli import commands
+from tallystick_ledger.errors import LedgerError
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(module.name for module in pkgutil.iter_modules(commands.__path__))
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        command: click.Command = import_module(f"{commands.__name__}.{cmd_name}").command
+        return command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="tallystick")
+def tallystick() -> None:
+    """A ledger of row counts and control totals that raises an alert when they stop balancing.
+
+    New here? Try `tallystick demo`.
+    """
+
+
+def main() -> None:
+    """Exit 1 and 3 are answers about the data, so every failure of ours must exit 2."""
+    try:
+        status = tallystick.main(prog_name="tallystick", standalone_mode=False)
+    except click.ClickException as error:
+        error.show()
+        status = 2
+    except click.Abort:
+        status = 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 141
+    except (LedgerError, OSError) as error:
+        click.echo(f"Error: {error}", err=True)
+        status = 2
+    except Exception:
+        sys.excepthook(*sys.exc_info())  # type: ignore[arg-type]
+        status = 2
+    sys.exit(status or 0)

@@ -1,0 +1,26 @@
+"""Options that mean the same in every command."""
+
+import click
+
+url = click.option(
+    "--url",
+    envvar="TALLYSTICK_URL",
+    show_envvar=True,
+    metavar="URL",
+    help="The ledger: a folder, http(s)://HOST:PORT, or to send only, kafka://HOST:PORT.  [default: ~/.tallystick]",
+)
+output_format = click.option(
+    "--format",
+    "output_format",
+    type=click.Choice(["table", "json", "csv"]),
+    default="table",
+    show_default=True,
+)
+prefix = click.option(
+    "--prefix",
+    envvar="TALLYSTICK_PREFIX",
+    show_envvar=True,
+    default="tallystick",
+    show_default=True,
+    help="What the names of the Kafka topics start with.",
+)

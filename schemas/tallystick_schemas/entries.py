@@ -1,0 +1,255 @@
+"""The entries that the fold puts out, as frozen models. They are the ledger's truth."""
+
+from typing import Annotated, ClassVar, Literal, get_args
+
+import msgspec
+from pydantic import BaseModel, ConfigDict, WithJsonSchema
+
+ENTRY_FORMAT = 1
+
+Instant = Annotated[str, WithJsonSchema({"type": "string", "format": "date-time"})]
+JsonText = Annotated[str, WithJsonSchema({"type": "string", "contentMediaType": "application/json"})]
+
+Topic = Literal["runs", "datasets", "alerts", "strays", "progress"]
+Outcome = Literal["succeeded", "aborted", "failed", "lost"]
+Verdict = Literal["balanced", "unbalanced", "unchecked"]
+AlertState = Literal["firing", "acknowledged", "resolved"]
+VersionState = Literal[
+    "pending", "committed", "suspect", "observed", "superseded", "replaced", "void", "retracted", "withdrawn"
+]
+ReadResult = Literal["matched", "mismatched", "stale", "unchecked", "opening", "not_compared"]
+AlertRule = Literal[
+    "mismatch",
+    "dataset_mismatch",
+    "stale_read",
+    "missing_checkpoint",
+    "out_of_bounds",
+    "assertion_failed",
+    "run_failed",
+    "run_overdue",
+    "run_lost",
+    "run_incomplete",
+    "missed_schedule",
+    "late_event",
+    "conflict",
+]
+
+
+class BaseEntry(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    TOPIC: ClassVar[Topic]
+    KEY: ClassVar[str]
+
+    format: int = ENTRY_FORMAT
+
+    def address(self) -> tuple[Topic, str]:
+        """The public topic that carries this entry, and its key there."""
+        return self.TOPIC, getattr(self, self.KEY) or ""
+
+
+class EventEntry(BaseEntry):
+    """An accepted event. `body` is the event as it came; the other fields are read from it."""
+
+    entry: Literal["event"] = "event"
+    run: str | None
+    id: str
+    job: str | None
+    type: str
+    time: Instant
+    received: Instant
+    hash: str
+    body: JsonText
+    message: JsonText | None = None
+    """The message of another dialect that this event, and those right after it, were made from."""
+    names_job: bool = False
+    """The run's earlier entries carry its id as their job, and this event gives the real name."""
+    frame: str | None = None
+    checkpoint: str | None = None
+    shard: int | None = None
+    role: str | None = None
+    dataset: str | None = None
+    partition: str | None = None
+    measures: dict[str, str] | None = None
+    inputs: list[str] | None = None
+    outputs: list[str] | None = None
+
+    def address(self) -> tuple[Topic, str]:
+        return (
+            ("runs", self.run) if self.run is not None else ("datasets", self.dataset or self.job or self.id)
+        )
+
+
+class CheckEntry(BaseEntry):
+    """One comparison of one measure. `judgement` is set between runs, where a later one replaces it."""
+
+    entry: Literal["check"] = "check"
+    run: str
+    job: str
+    id: str
+    frame: str
+    checkpoint: str
+    dataset: str | None
+    partition: str | None
+    against: str | None
+    plus: str | None = None
+    measure: str
+    expected: str | None
+    actual: str | None
+    difference: str | None
+    ok: bool | None
+    reason: str | None
+    tolerance: str | None
+    received: Instant
+    judgement: int | None = None
+
+    def address(self) -> tuple[Topic, str]:
+        return ("runs", self.run) if self.judgement is None else ("datasets", self.dataset or "")
+
+
+class RunSummary(BaseEntry):
+    KEY = "run"
+
+    run: str
+    job: str
+    parent: str | None
+    partition: str | None
+    code: str | None
+    params: JsonText | None
+    info: JsonText | None
+    error: str | None
+    started: Instant
+    ended: Instant | None
+    opened: Instant
+    """When the first of the run's events was received."""
+    events: int
+
+
+class ProgressEntry(RunSummary):
+    """How an open run stands. The next one, or the seal, replaces it."""
+
+    TOPIC = "progress"
+
+    entry: Literal["progress"] = "progress"
+    status: Literal["running", "overdue", "ended"]
+    outcome: Outcome | None
+    verdict: Verdict | None
+
+
+class SealEntry(RunSummary):
+    """A run's last entry."""
+
+    TOPIC = "runs"
+
+    entry: Literal["seal"] = "seal"
+    outcome: Outcome
+    verdict: Verdict
+    complete: bool | None
+    missing: list[str]
+    frames: dict[str, dict[str, str]]
+    """Each frame's last measures."""
+    root: str
+    sealed: Instant
+    reads: int
+    """How many of its reads are judged against their datasets."""
+    closed: Instant
+    """When the last of the run's events was received."""
+
+
+class ReadEntry(BaseEntry):
+    """How a read stands against its dataset. The checks with the same `judgement` give the figures."""
+
+    TOPIC = "datasets"
+    KEY = "dataset"
+
+    entry: Literal["read"] = "read"
+    run: str
+    job: str
+    id: str
+    checkpoint: str
+    dataset: str
+    partition: str | None
+    version: str | None
+    result: ReadResult
+    judgement: int
+    time: Instant
+    received: Instant
+
+
+class VersionEntry(BaseEntry):
+    """A partition's content at one time. A later entry with the same `serial` replaces it."""
+
+    TOPIC = "datasets"
+    KEY = "dataset"
+
+    entry: Literal["version"] = "version"
+    dataset: str
+    partition: str | None
+    serial: int
+    version: str
+    role: Literal["writes", "appends", "reads"]
+    state: VersionState
+    run: str
+    job: str
+    id: str
+    measures: dict[str, str] | None
+    """The whole content, or null while that is unknown."""
+    written: dict[str, str]
+    """The figures of this one checkpoint."""
+    time: Instant
+    received: Instant
+
+
+class AlertEntry(BaseEntry):
+    """An alert has changed. A later entry for the same `alert` replaces it."""
+
+    TOPIC = "alerts"
+    KEY = "alert"
+
+    entry: Literal["alert"] = "alert"
+    alert: str
+    rule: AlertRule
+    state: AlertState
+    run: str | None
+    job: str | None
+    dataset: str | None
+    partition: str | None
+    frame: str | None
+    checkpoint: str | None
+    message: str
+    raised: Instant
+    resolved: Instant | None
+    changed: Instant
+    failures: int
+    """How many times the check has failed since the alert was raised."""
+    needs_acknowledge: bool
+    acknowledged_by: str | None
+    acknowledged_reason: str | None
+
+
+class StrayEntry(BaseEntry):
+    """Input kept outside any run's record."""
+
+    TOPIC = "strays"
+    KEY = "run"
+
+    entry: Literal["stray"] = "stray"
+    kind: Literal["rejected", "conflict", "late"]
+    reason: str
+    run: str | None
+    body: str
+    received: Instant
+
+
+Entry = (
+    EventEntry | CheckEntry | ProgressEntry | SealEntry | ReadEntry | VersionEntry | AlertEntry | StrayEntry
+)
+
+MODELS: dict[str, type[Entry]] = {model.model_fields["entry"].default: model for model in get_args(Entry)}
+
+_encode = msgspec.json.Encoder().encode
+
+
+def encode(entry: Entry) -> bytes:
+    """One line of JSON. Entries are flat, so their fields can go straight to the faster encoder."""
+    return _encode(entry.__dict__)

@@ -1,0 +1,227 @@
+"""The events that producers send, as frozen models."""
+
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+from tallystick_schemas import canonical, limits
+from tallystick_schemas.balance import Expect
+from tallystick_schemas.fields import (
+    Allowance,
+    Bound,
+    Exact,
+    LastSequence,
+    Measures,
+    Name,
+    Names,
+    Partition,
+    Seconds,
+    Sequence,
+    Time,
+    Tolerance,
+    Version,
+)
+
+SCHEMA_VERSION = 1
+
+Role = Literal["reads", "writes", "appends"]
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(frozen=True, strict=True, extra="allow", defer_build=True)
+
+    @classmethod
+    def model_validate_json(cls, json_data: str | bytes | bytearray, **options: Any) -> Self:
+        """pydantic's own parser reads a number through a float, which loses digits."""
+        data = json_data.encode() if isinstance(json_data, str) else bytes(json_data)
+        return cls.model_validate(canonical.loads(data)[0], **options)
+
+
+class BaseEvent(Part):
+    id: Name | None = Field(None, description="Default: the event's hash.")
+    time: Time | None = Field(None, description="Default: when the event was received.")
+    schema_version: Annotated[int, Field(ge=1, le=SCHEMA_VERSION)] | None = SCHEMA_VERSION
+
+
+class RunEvent(BaseEvent):
+    run: Name
+    job: Name | None = Field(None, description="Default: the run's id.")
+    emitter: Name | None = None
+    seq: Sequence | None = Field(None, description="1, 2, 3… for each emitter, so that a gap shows.")
+
+
+class Start(RunEvent):
+    """A run has begun."""
+
+    type: Literal["start"] = "start"
+    parent: Name | None = None
+    partition: Partition | None = None
+    code: str | None = Field(None, description="Any text that changes with the code.")
+    params: dict[str, Any] | None = None
+    overdue_after: Seconds | None = None
+    lost_after: Seconds | None = None
+
+
+class Checkpoint(RunEvent):
+    """The measures of a frame at one named point."""
+
+    type: Literal["checkpoint"] = "checkpoint"
+    name: Name
+    measures: Measures
+    rounding: dict[str, Bound] | None = Field(
+        None, description="How far float rounding may have moved a sum."
+    )
+    frame: Name | None = Field(None, description="Default: main.")
+    after: Names | None = None
+    plus: Names | None = None
+    expect: Expect | None = Field(None, description="Default: same.")
+    keeps: Annotated[list[Name], Field(max_length=limits.MEASURES)] | None = None
+    renames: dict[Name, Name] | None = Field(None, description="Measures, old name to new.")
+    tolerance: Tolerance | None = None
+    reads: Name | None = None
+    writes: Name | None = None
+    appends: Name | None = None
+    partition: Partition | None = None
+    version: Version | None = None
+    shard: Sequence | None = None
+    shards: Annotated[int, Field(ge=1, le=limits.EVENTS_IN_A_RUN)] | None = None
+    info: dict[str, Any] | None = None
+    sketch: Any = None
+
+    @model_validator(mode="after")
+    def _is_coherent(self) -> Self:
+        if (self.reads is not None) + (self.writes is not None) + (self.appends is not None) > 1:
+            raise ValueError("reads, writes, appends: give only one of them; send a checkpoint for each")
+        if (self.shard is None) != (self.shards is None):
+            raise ValueError("shard, shards: give both or neither")
+        if self.shard and self.shards and self.shard > self.shards:
+            raise ValueError(f"shard: {self.shard} is more than shards ({self.shards}); count from 1")
+        return self
+
+    @property
+    def role(self) -> Role | None:
+        return "reads" if self.reads else "writes" if self.writes else "appends" if self.appends else None
+
+    @property
+    def dataset(self) -> str | None:
+        return self.reads or self.writes or self.appends
+
+
+class DatasetRef(Part):
+    dataset: Name
+    partition: Partition | None = None
+    version: Version | None = None
+
+
+Datasets = list[Name | DatasetRef]
+
+
+def dataset_names(datasets: Datasets | None) -> list[str]:
+    return list(dict.fromkeys(item if isinstance(item, str) else item.dataset for item in datasets or ()))
+
+
+class Lineage(RunEvent):
+    """What a run read and wrote, without figures."""
+
+    type: Literal["lineage"] = "lineage"
+    inputs: Datasets | None = None
+    outputs: Datasets | None = None
+    sql: str | None = None
+
+
+class Info(RunEvent):
+    """Facts about a run or one of its frames. For each key the last value wins."""
+
+    type: Literal["info"] = "info"
+    values: dict[str, Any]
+    frame: Name | None = None
+
+
+class Heartbeat(RunEvent):
+    """Moves the run's deadline. It is not stored, and a `seq` on it is ignored."""
+
+    type: Literal["heartbeat"] = "heartbeat"
+
+
+class End(RunEvent):
+    """A run is over."""
+
+    type: Literal["end"] = "end"
+    outcome: Literal["succeeded", "failed", "aborted"] | None = Field(None, description="Default: succeeded.")
+    error: str | dict[str, Any] | None = None
+    emitters: dict[str, LastSequence] | None = Field(None, description="Each emitter's last seq.")
+    grace: Seconds | None = None
+
+
+class Schedule(Part):
+    cron: Name
+    zone: Name | None = Field(None, description="An IANA zone. Default: UTC.")
+    grace: Seconds | None = None
+
+
+class Bounds(Part):
+    min: Exact | None = None
+    max: Exact | None = None
+    max_change: Allowance | None = None
+
+
+class Job(BaseEvent):
+    """Declares a job. A later declaration replaces the fields that it gives."""
+
+    type: Literal["job"] = "job"
+    job: Name
+    inputs: Datasets | None = None
+    outputs: Datasets | None = None
+    sql: str | None = None
+    command: str | list[str] | None = None
+    code: str | None = None
+    owner: str | None = None
+    runbook: str | None = None
+    schedule: Schedule | None = None
+    requires: Names | None = None
+    bounds: dict[Name, dict[Name, Bounds]] | None = None
+
+
+class Dataset(BaseEvent):
+    """Declares a dataset. A later declaration replaces the fields that it gives."""
+
+    type: Literal["dataset"] = "dataset"
+    dataset: Name
+    job: Name | None = Field(None, description="The job that builds it.")
+    inputs: Datasets | None = Field(None, description="The datasets that it is built from.")
+    owner: str | None = None
+    info: dict[str, Any] | None = None
+    aliases: Names | None = None
+
+
+class Annotation(BaseEvent):
+    reason: Annotated[str, Field(max_length=10_000)]
+    by: Name | None = None
+
+    @field_validator("reason")
+    @classmethod
+    def _says_something(cls, reason: str) -> str:
+        if not reason.strip():
+            raise ValueError("is empty; say why, for whoever reads the ledger later")
+        return reason
+
+
+class Acknowledge(Annotation):
+    """Someone has seen an alert and accepts it."""
+
+    type: Literal["acknowledge"] = "acknowledge"
+    alert: Name
+
+
+class Retract(Annotation):
+    """Takes a wrong write out of the totals. The original stays visible."""
+
+    type: Literal["retract"] = "retract"
+    dataset: Name
+    version: Version
+    partition: Partition | None = None
+
+
+Event = Start | Checkpoint | Lineage | Info | Heartbeat | End | Job | Dataset | Acknowledge | Retract
+
+MODELS: dict[str, type[Event]] = {model.model_fields["type"].default: model for model in get_args(Event)}

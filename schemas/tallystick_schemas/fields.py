@@ -1,0 +1,156 @@
+"""The types of event fields: what each accepts, and the one form it is given."""
+
+from datetime import datetime
+from decimal import Decimal
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, PlainValidator, StringConstraints, WithJsonSchema
+
+from tallystick_schemas import exact, limits, times
+from tallystick_schemas.canonical import Written
+from tallystick_schemas.limits import quoted
+from tallystick_schemas.measures import NOT_FINITE, kind_of
+
+_CENTURY_SECONDS = 100 * 366 * 24 * 3600
+_VALUE_CHARACTERS = 4_096
+
+
+def _spelled(value: Any) -> str:
+    """The text of a number or of a text, as its sender wrote it."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, Written):
+        return value.text
+    if isinstance(value, int | Decimal | float) and not isinstance(value, bool):
+        return str(value)
+    shown = "null" if value is None else quoted(value)
+    raise ValueError(f"{shown} is not a number or text")
+
+
+def _amount(text: str) -> Decimal:
+    value = exact.parse(text)
+    if value is None or value < 0:
+        raise ValueError(f'{quoted(text)} is not an amount of zero or more, such as "0.01"')
+    return value
+
+
+def _measure_value(name: str, value: Any) -> str:
+    if type(value) is int and 0 <= value < 10**20:
+        return str(value)
+    kind = kind_of(name)
+    if value is None:
+        raise ValueError("null is not a value; a sum over no rows is 0, and an unknown measure is left out")
+    text = _spelled(value)
+    if not kind.adds and isinstance(value, str):
+        if len(text) > _VALUE_CHARACTERS:
+            raise ValueError(f"the text is longer than {_VALUE_CHARACTERS} characters, which is the limit")
+        return text
+    number = exact.parse(text)
+    if number is None:
+        if text in NOT_FINITE and not kind.counts:
+            return text
+        raise ValueError(f'{quoted(text)} is not a number; write it like "1234.50", with no separators')
+    if (kind.counts or kind.modulus) and (number < 0 or number != number.to_integral_value()):
+        raise ValueError(f"{quoted(text)} is not a whole number of zero or more")
+    return exact.plain(number)
+
+
+def _measures(values: Any) -> dict[str, str]:
+    if not isinstance(values, dict):
+        raise ValueError('must be an object of names and values, such as {"count": 1000}')
+    if len(values) > limits.MEASURES:
+        raise ValueError(f"{len(values):,} measures are more than the limit of {limits.MEASURES:,}")
+    found = {}
+    for name, value in values.items():
+        try:
+            if not 0 < len(name) <= limits.NAME_CHARACTERS:
+                raise ValueError(f"a measure's name has 1 to {limits.NAME_CHARACTERS:,} characters")
+            found[name] = _measure_value(name, value)
+        except ValueError as error:
+            raise ValueError(f"{name[:80]}: {error}") from None
+    return found
+
+
+def _bound(value: Any) -> str:
+    return exact.plain(_amount(_spelled(value)))
+
+
+def _allowance(value: Any) -> str:
+    text = _spelled(value)
+    return _bound(text[:-1].rstrip()) + "%" if text.endswith("%") else _bound(text)
+
+
+def _tolerance(value: Any) -> dict[str, str] | str:
+    if isinstance(value, dict):
+        return {name: _allowance(amount) for name, amount in value.items()}
+    return _allowance(value)
+
+
+def _exact(value: Any) -> str:
+    number = exact.parse(_spelled(value))
+    if number is None:
+        raise ValueError(f"{quoted(value)} is not a number")
+    return exact.plain(number)
+
+
+def _seconds(value: Any) -> Decimal:
+    if isinstance(value, str):
+        raise ValueError(f"{quoted(value)} is text; send a number of seconds")
+    seconds = _amount(_spelled(value))
+    if seconds > _CENTURY_SECONDS:
+        raise ValueError("is more than a hundred years; it is in seconds")
+    return seconds
+
+
+def _time(value: Any) -> datetime:
+    if isinstance(value, datetime):
+        value = value.isoformat()
+    return times.parse(value if isinstance(value, str) else repr(value))
+
+
+def partition_text(value: Any) -> Any:
+    """An object means its sorted `key=value` pairs, joined by a slash."""
+    if not isinstance(value, dict):
+        return value
+    parts = {
+        key: str(item).lower() if isinstance(item, bool) else _spelled(item) for key, item in value.items()
+    }
+    return "/".join(f"{key}={parts[key]}" for key in sorted(parts))
+
+
+def _label(value: Any) -> Any:
+    return str(value) if type(value) is int else value
+
+
+_NUMBER_OR_TEXT = {"type": ["number", "string"]}
+# The fold joins names with NUL to make its keys.
+_TEXT = StringConstraints(max_length=limits.NAME_CHARACTERS, pattern=r"^[^\x00]*$")
+_NOT_EMPTY = StringConstraints(min_length=1)
+
+Name = Annotated[str, _NOT_EMPTY, _TEXT]
+Names = Annotated[list[Name], Field(max_length=limits.REFERENCES)]
+Version = Annotated[Name, BeforeValidator(_label, json_schema_input_type=Name | int)]
+Partition = Annotated[
+    str,
+    _TEXT,
+    BeforeValidator(partition_text, json_schema_input_type=str | dict[str, str | float | bool]),
+]
+Sequence = Annotated[int, Field(ge=1, lt=2**63)]
+LastSequence = Annotated[int, Field(ge=0, lt=2**63)]
+Time = Annotated[datetime, PlainValidator(_time), WithJsonSchema({"type": "string", "format": "date-time"})]
+Seconds = Annotated[Decimal, PlainValidator(_seconds), WithJsonSchema({"type": "number", "minimum": 0})]
+Exact = Annotated[str, PlainValidator(_exact), WithJsonSchema(_NUMBER_OR_TEXT)]
+Bound = Annotated[str, PlainValidator(_bound), WithJsonSchema(_NUMBER_OR_TEXT)]
+Allowance = Annotated[str, PlainValidator(_allowance), WithJsonSchema(_NUMBER_OR_TEXT)]
+Tolerance = Annotated[
+    dict[str, str] | str,
+    PlainValidator(_tolerance),
+    WithJsonSchema({"type": ["number", "string", "object"], "additionalProperties": _NUMBER_OR_TEXT}),
+]
+Measures = Annotated[
+    dict[str, str],
+    PlainValidator(_measures),
+    WithJsonSchema(
+        {"type": "object", "maxProperties": limits.MEASURES, "additionalProperties": _NUMBER_OR_TEXT}
+    ),
+]

@@ -1,0 +1,159 @@
+"""From one message in any dialect to valid events, or to the reason why not. Pure, and the same on every way in."""
+
+from difflib import get_close_matches
+from functools import lru_cache
+from hashlib import sha256
+from typing import Any
+
+from msgspec import Struct
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from tallystick_schemas import canonical, dialects, limits
+from tallystick_schemas.events import MODELS, SCHEMA_VERSION, Checkpoint, Event, Heartbeat
+from tallystick_schemas.limits import MIB, Invalid, quoted
+
+
+class Parsed(Struct, frozen=True, gc=False):
+    event: Event
+    hash: bytes
+    body: str
+    message: str | None = None
+    """The message in another dialect, kept with the first event that it gave."""
+
+
+class Accepted(Struct, frozen=True, gc=False):
+    events: list[Parsed]
+    warnings: list[str]
+
+
+class Rejected(Struct, frozen=True, gc=False):
+    reason: str
+    run: str | None = None
+
+
+def read(message: bytes) -> Accepted | Rejected:
+    """A message is accepted or rejected whole."""
+    document = None
+    try:
+        if len(message) > limits.MESSAGE_BYTES:
+            raise Invalid(_too_big("message", len(message), limits.MESSAGE_BYTES))
+        document, form = canonical.loads(message)
+        if not isinstance(document, dict):
+            raise Invalid(f"an event is a JSON object with a type, not {quoted(document)}")
+        dialect = dialects.recognise(document)
+        if dialect is not None:
+            return _translated(dialect, document, message, form)
+        warnings: list[str] = []
+        event = _validate(document, len(message), warnings)
+        return Accepted([Parsed(event, sha256(form).digest(), message.decode())], warnings)
+    except Invalid as error:
+        run = document.get("run") if isinstance(document, dict) else None
+        return Rejected(str(error), run[: limits.NAME_CHARACTERS] if isinstance(run, str) else None)
+
+
+def _translated(dialect: dialects.Dialect, document: dict[str, Any], message: bytes, form: bytes) -> Accepted:
+    if len(message) > dialect.most_bytes:
+        raise Invalid(_too_big(f"{dialect.name} message", len(message), dialect.most_bytes))
+    warnings: list[str] = []
+    found: list[Parsed] = []
+    try:
+        for native in dialect.translate(document, sha256(form).digest(), warnings):
+            body = canonical.canonical(native)
+            event = _validate(native, len(body), warnings)
+            found.append(
+                Parsed(event, sha256(body).digest(), body.decode(), None if found else message.decode())
+            )
+    except Invalid as error:
+        raise Invalid(f"{dialect.name}: {error}") from None
+    return Accepted(found, warnings)
+
+
+def _too_big(what: str, size: int, most: int) -> str:
+    return f"the {what} is {size:,} bytes and the limit is {most // MIB} MiB; send less in it"
+
+
+def _validate(document: dict[str, Any], size: int, warnings: list[str]) -> Event:
+    if size > limits.EVENT_BYTES:
+        raise Invalid(_too_big("event", size, limits.EVENT_BYTES))
+    kind = document.get("type")
+    model = MODELS.get(kind) if isinstance(kind, str) else None
+    if model is None:
+        raise Invalid(_explain_type(document))
+    try:
+        event: Event = model.__pydantic_validator__.validate_python(document)
+    except ValidationError as error:
+        problems = error.errors(include_url=False)
+        raise Invalid("; ".join(_explain(problem, document) for problem in problems[:3])) from None
+    if event.__pydantic_extra__:
+        unknown = [name for name in event.__pydantic_extra__ if not name.startswith("x_")]
+        warnings.extend(_unknown_field(event.type, name[:80]) for name in unknown[:10])
+    if isinstance(event, Checkpoint):
+        _advise(event, warnings)
+    elif isinstance(event, Heartbeat) and event.seq is not None:
+        warnings.append("seq: a heartbeat is not stored, so a seq spent on it leaves a gap; leave it out")
+    return event
+
+
+def _explain_type(document: dict[str, Any]) -> str:
+    kind, choices = document.get("type"), ", ".join(MODELS)
+    if kind is None:
+        return f"type: is required; it is one of {choices}"
+    return _newer(document) or f"type: {quoted(kind)} is not one of {choices}"
+
+
+def _newer(document: dict[str, Any]) -> str | None:
+    version = document.get("schema_version")
+    if isinstance(version, int) and version > SCHEMA_VERSION:
+        return f"schema_version: {version} is newer than this release reads ({SCHEMA_VERSION}); upgrade Tallystick"
+    return None
+
+
+def _explain(problem: ErrorDetails, document: dict[str, Any]) -> str:
+    # pydantic puts the name of a union's member in the path, which means nothing to a sender.
+    steps = [
+        str(step)[:80] for step in problem["loc"] if step not in ("constrained-str", "str", "DatasetRef")
+    ]
+    field = ".".join(steps)
+    if field == "schema_version" and (newer := _newer(document)):
+        return newer
+    match problem["type"]:
+        case "missing":
+            near = get_close_matches(
+                steps[-1], [name[:80] for name in list(document)[:100]], n=1, cutoff=0.75
+            )
+            cause = "is required" + (f" (the event has {near[0]!r})" if near else "")
+        case "value_error":
+            cause = problem["msg"].removeprefix("Value error, ")
+        case "string_pattern_mismatch":
+            cause = "holds a NUL character; remove it"
+        case _:
+            shown = "null" if problem["input"] is None else quoted(problem["input"])
+            cause = f"{problem['msg'].removeprefix('Input ')}, not {shown}"
+    return f"{field}: {cause}" if field else cause
+
+
+@lru_cache(maxsize=1024)
+def _unknown_field(kind: str, name: str) -> str:
+    nearest = get_close_matches(name.lower(), MODELS[kind].model_fields, n=1, cutoff=0)[0]
+    return (
+        f"{name}: not a field of {kind} events, so it is kept and has no effect. "
+        f"The nearest field is {nearest!r}; start your own fields with x_"
+    )
+
+
+def _advise(event: Checkpoint, warnings: list[str]) -> None:
+    if (
+        event.appends
+        and event.id is None
+        and event.seq is None
+        and event.time is None
+        and event.version is None
+    ):
+        warnings.append(
+            "appends: with no id, seq, time or version, a second append of the same figures in this run "
+            "counts as a repeat of this one; add one of them"
+        )
+    if isinstance(event.tolerance, dict):
+        unused = [name for name in event.tolerance if name not in event.measures]
+        warnings.extend(f"tolerance: {quoted(name)} is not among the measures" for name in unused[:10])

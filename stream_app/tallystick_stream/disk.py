@@ -1,0 +1,60 @@
+"""Committed state on local disk, for both hosts. SQLite, because the fold reads single keys and DuckDB scans."""
+
+import sqlite3
+from pathlib import Path
+
+from tallystick_stream.fold.state import STATE_FORMAT, Changes
+
+_CACHE_KIB = 16 * 1024
+
+
+class NewerState(RuntimeError):
+    def __init__(self, path: Path, found: int) -> None:
+        super().__init__(
+            f"{path} has state format {found}, and this release reads up to {STATE_FORMAT}. "
+            "Nothing was changed. Upgrade Tallystick."
+        )
+
+
+class Disk:
+    """An ordered key-value store. With `durable` off, a power cut can undo the last commits but never tear one."""
+
+    def __init__(self, path: Path, *, durable: bool) -> None:
+        self._db = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+        (found,) = self._db.execute("pragma user_version").fetchone()
+        if found > STATE_FORMAT:
+            self._db.close()
+            raise NewerState(path, found)
+        self._db.execute("pragma auto_vacuum = full")
+        self._db.execute("pragma journal_mode = wal")
+        self._db.execute(f"pragma synchronous = {'full' if durable else 'normal'}")
+        self._db.execute(f"pragma cache_size = -{_CACHE_KIB}")
+        self._db.execute(f"pragma journal_size_limit = {_CACHE_KIB * 1024}")
+        if not found:
+            self._db.executescript(
+                "begin; create table state (key blob primary key, value blob not null) without rowid;"
+                f"pragma user_version = {STATE_FORMAT}; commit"
+            )
+
+    def get(self, key: bytes) -> bytes | None:
+        row = self._db.execute("select value from state where key = ?", (key,)).fetchone()
+        return None if row is None else bytes(row[0])
+
+    def scan(self, start: bytes, stop: bytes) -> list[tuple[bytes, bytes]]:
+        query = "select key, value from state where key >= ? and key < ? order by key"
+        return self._db.execute(query, (start, stop)).fetchall()
+
+    def apply(self, changes: Changes) -> None:
+        """All or nothing."""
+        items = sorted(changes.items())
+        self._db.execute("begin immediate")
+        try:
+            self._db.executemany("delete from state where key = ?", [(k,) for k, v in items if v is None])
+            self._db.executemany("replace into state values (?, ?)", [i for i in items if i[1] is not None])
+            self._db.execute("commit")
+        finally:
+            if self._db.in_transaction:
+                self._db.execute("rollback")
+
+    def close(self) -> None:
+        self._db.close()

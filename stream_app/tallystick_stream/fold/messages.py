@@ -1,0 +1,252 @@
+"""What one stage hands the next. On Kafka these are stored, so add fields only at the end, with defaults."""
+
+from typing import Literal
+from zlib import crc32
+
+import msgspec
+from msgspec import Struct
+
+from tallystick_schemas.balance import Rule
+from tallystick_schemas.entries import AlertRule, Outcome
+from tallystick_schemas.events import Role
+from tallystick_schemas.measures import Figures
+
+MESSAGE_FORMAT = 1
+
+Door = Literal["direct", "http"]
+"""How an event came in. While our server is down, only the runs that use it are excused their silence."""
+
+
+class Record(Struct, array_like=True, gc=False):
+    """Times are microseconds since 1970, and spans are microseconds."""
+
+
+def shard_of(name: str) -> int:
+    """A stable number for a run, job or dataset. Its partition is this modulo the partition count."""
+    return crc32(name.encode()) & 0xFFFFFF
+
+
+class Tick(Record, tag="tick"):
+    """All that had reached partition `source` of the stage before by `at` has been handed on.
+
+    It goes to every partition. More than `longest_gap` between two ticks is an outage of ours; None says that
+    intake does not depend on whoever ticks, as with the embedded inbox.
+    """
+
+    at: int
+    source: int = 0
+    sources: int = 1
+    longest_gap: int | None = None
+
+
+class Pulse(Record, tag="pulse"):
+    """Our server was taking events at `at`. It goes to every partition of the run stage."""
+
+    at: int
+
+
+class Started(Record, tag="started"):
+    parent: str | None
+    partition: str | None
+    code: str | None
+    params: str | None
+    overdue_after: int | None
+    lost_after: int | None
+
+
+class Step(Record, tag="step"):
+    """A checkpoint."""
+
+    name: str
+    frame: str
+    figures: Figures
+    rule: Rule
+    after: list[str] | None
+    plus: list[str] | None
+    role: Role | None
+    dataset: str | None
+    partition: str | None
+    version: str | None
+    shard: int | None
+    shards: int | None
+
+
+class Edges(Record, tag="edges"):
+    inputs: list[str]
+    outputs: list[str]
+
+
+class Noted(Record, tag="noted"):
+    """Info, with each value as JSON text."""
+
+    frame: str | None
+    values: dict[str, str]
+
+
+class Ended(Record, tag="ended"):
+    outcome: Outcome
+    error: str | None
+    emitters: dict[str, int] | None
+    grace: int | None
+
+
+class Arrival(Record, tag="arrival"):
+    """An event of a run."""
+
+    run: str
+    type: str
+    id: str
+    hash: bytes
+    job: str | None
+    emitter: str
+    seq: int | None
+    time: int | None
+    received: int
+    door: Door
+    body: str
+    message: str | None
+    detail: Started | Step | Edges | Noted | Ended
+
+    @property
+    def at(self) -> int:
+        """When it happened. A producer's fast clock cannot put it after it was received."""
+        return self.received if self.time is None or self.time > self.received else self.time
+
+    @property
+    def shard(self) -> int:
+        return shard_of(self.run)
+
+
+class Beat(Record, tag="beat"):
+    run: str
+    job: str | None
+    received: int
+    door: Door
+
+    @property
+    def shard(self) -> int:
+        return shard_of(self.run)
+
+
+class Died(Record, tag="died"):
+    """The run's process is gone, and all that it sent has been handed on."""
+
+    run: str
+    at: int
+
+    @property
+    def shard(self) -> int:
+        return shard_of(self.run)
+
+
+class Statement(Record, tag="statement"):
+    """An event that belongs to no run. The run stage passes it on."""
+
+    shard: int
+    id: str
+    hash: bytes
+    can_repeat: bool
+    received: int
+    body: str
+    message: str | None
+
+
+class Use(Record):
+    """A checkpoint that names a dataset."""
+
+    dataset: str
+    partition: str
+    run: str
+    job: str
+    id: str
+    at: int
+    received: int
+    order: int
+    """Its place among the checkpoints of its run."""
+    figures: Figures
+    version: str | None
+    label: str
+    """The name of a version that this makes: `version`, or the start of the event's hash."""
+
+    @property
+    def shard(self) -> int:
+        return shard_of(self.dataset)
+
+
+class Write(Use, tag="write"):
+    appends: bool
+    outcome: Outcome | None
+    ended: int | None
+
+
+class Read(Use, tag="read"):
+    frame: str
+    checkpoint: str
+    rule: Rule
+    started: int
+    time: int
+
+
+class Settled(Record, tag="settled"):
+    """The run that made a write is over."""
+
+    dataset: str
+    partition: str
+    run: str
+    id: str
+    outcome: Outcome
+    ended: int
+
+    @property
+    def shard(self) -> int:
+        return shard_of(self.dataset)
+
+
+class Finding(Record, tag="finding"):
+    """What a run showed about one alert.
+
+    `failed` and `passed` count by `started`, so that their order of arrival does not matter. `withdrawn` takes
+    back the failure of `witness`, and `kept` says that its lost rows reached an append.
+    """
+
+    result: Literal["failed", "passed", "withdrawn", "kept"]
+    rule: AlertRule
+    subject: str
+    """The job, or for a rule between runs, the dataset."""
+    partition: str | None
+    frame: str | None
+    checkpoint: str | None
+    started: int
+    at: int
+    witness: str = ""
+    run: str | None = None
+    job: str | None = None
+    dataset: str | None = None
+    message: str = ""
+    amount: str = ""
+    """What was lost. An acknowledgement covers the amount that was seen."""
+
+    @property
+    def shard(self) -> int:
+        return shard_of(self.subject)
+
+
+class Cleared(Record, tag="cleared"):
+    """A run was sealed without breaking these rules, which each cover a whole job."""
+
+    job: str
+    rules: list[AlertRule]
+    started: int
+    at: int
+
+    @property
+    def shard(self) -> int:
+        return shard_of(self.job)
+
+
+ToRuns = Arrival | Beat | Died | Statement | Tick | Pulse
+ToSubjects = Write | Read | Settled | Finding | Cleared | Statement | Tick
+
+encode = msgspec.msgpack.Encoder().encode
+decode_for_runs = msgspec.msgpack.Decoder(list[ToRuns]).decode
+decode_for_subjects = msgspec.msgpack.Decoder(list[ToSubjects]).decode

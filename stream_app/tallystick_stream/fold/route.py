@@ -1,0 +1,178 @@
+"""Stage one: from the bytes that were sent to messages for the run that they belong to. It keeps no state."""
+
+from collections.abc import Iterable
+from decimal import Decimal
+from typing import Any
+
+from msgspec import Struct, field
+
+from tallystick_schemas import canonical, events, framing, intake, limits, times
+from tallystick_schemas.balance import Rule
+from tallystick_schemas.entries import Entry, StrayEntry
+from tallystick_schemas.measures import Figures
+from tallystick_stream.fold.alerts import shard_of_alert
+from tallystick_stream.fold.messages import (
+    Arrival,
+    Beat,
+    Door,
+    Edges,
+    Ended,
+    Noted,
+    Started,
+    Statement,
+    Step,
+    ToRuns,
+    shard_of,
+)
+
+_SAME = Rule()
+_SUMMARY_CHARACTERS = 64 * 1024
+_STRAY_BYTES = limits.EVENT_BYTES
+
+
+class Receipt(Struct):
+    """What became of the messages of one request or file. Indexes count its messages from 0."""
+
+    accepted: int = 0
+    rejected: list[tuple[int, str]] = field(default_factory=list)
+    warnings: list[tuple[int, str]] = field(default_factory=list)
+
+
+class Router:
+    """Collects `messages` for the run stage and `entries` for what was rejected. The host takes both."""
+
+    def __init__(self) -> None:
+        self.messages: list[ToRuns] = []
+        self.entries: list[Entry] = []
+
+    def route_record(self, data: bytes, received: int, door: Door = "direct") -> Receipt:
+        """Route a Kafka record, a request or a file: one message, an array or JSON lines."""
+        return self.route(framing.split(data), received, door)
+
+    def route(self, messages: Iterable[bytes], received: int, door: Door = "direct") -> Receipt:
+        """Each message is received a microsecond after the one before, so that their order is kept."""
+        receipt = Receipt()
+        for index, message in enumerate(messages):
+            result = intake.read(message)
+            if isinstance(result, intake.Rejected):
+                receipt.rejected.append((index, result.reason))
+                self.reject(message, result.reason, received + index, result.run)
+                continue
+            receipt.accepted += 1
+            if result.warnings:
+                receipt.warnings.extend((index, warning) for warning in result.warnings)
+            for parsed in result.events:
+                self.messages.append(_message(parsed, received + index, door))
+        return receipt
+
+    def reject(self, data: bytes, reason: str, received: int, run: str | None = None) -> None:
+        body = data[:_STRAY_BYTES].decode(errors="backslashreplace")
+        if len(data) > _STRAY_BYTES:
+            reason += f" (the first {_STRAY_BYTES:,} of its {len(data):,} bytes are kept)"
+        self.entries.append(
+            StrayEntry(kind="rejected", reason=reason, run=run, body=body, received=times.spell(received))
+        )
+
+    def take(self) -> tuple[list[ToRuns], list[Entry]]:
+        taken = self.messages, self.entries
+        self.messages, self.entries = [], []
+        return taken
+
+
+def _message(parsed: intake.Parsed, received: int, door: Door) -> ToRuns:
+    event = parsed.event
+    detail: Started | Step | Edges | Noted | Ended
+    match event:
+        case events.Checkpoint():
+            detail = _step(event)
+        case events.Start():
+            detail = _started(event)
+        case events.End():
+            error = event.error if isinstance(event.error, str) else _json(event.error)
+            detail = Ended(event.outcome or "succeeded", _clipped(error), event.emitters, _span(event.grace))
+        case events.Lineage():
+            detail = Edges(events.dataset_names(event.inputs), events.dataset_names(event.outputs))
+        case events.Info():
+            detail = Noted(event.frame, {k: canonical.dumps(v).decode() for k, v in event.values.items()})
+        case events.Heartbeat():
+            return Beat(event.run, event.job, received, door)
+        case _:
+            return _statement(event, parsed, received)
+    return Arrival(
+        event.run,
+        event.type,
+        event.id or parsed.hash.hex(),
+        parsed.hash,
+        event.job,
+        event.emitter or "",
+        event.seq,
+        event.time and times.micros(event.time),
+        received,
+        door,
+        parsed.body,
+        parsed.message,
+        detail,
+    )
+
+
+def _step(event: events.Checkpoint) -> Step:
+    rule = _SAME
+    if event.expect or event.keeps is not None or event.renames or event.tolerance is not None:
+        rule = Rule(event.expect or "same", event.keeps, event.renames, event.tolerance)
+    return Step(
+        event.name,
+        event.frame or "main",
+        Figures(event.measures, event.rounding),
+        rule,
+        event.after,
+        event.plus,
+        event.role,
+        event.dataset,
+        event.partition or None,
+        event.version,
+        event.shard,
+        event.shards,
+    )
+
+
+def _started(event: events.Start) -> Started:
+    params = _json(event.params)
+    if params and len(params) > _SUMMARY_CHARACTERS:
+        params = _json(
+            {"x_too_long": f"see the start event; its hash is {canonical.event_hash(event.params).hex()}"}
+        )
+    return Started(
+        event.parent,
+        event.partition or None,
+        _clipped(event.code),
+        params,
+        _span(event.overdue_after),
+        _span(event.lost_after),
+    )
+
+
+def _statement(
+    event: events.Job | events.Dataset | events.Acknowledge | events.Retract,
+    parsed: intake.Parsed,
+    received: int,
+) -> Statement:
+    if isinstance(event, events.Acknowledge):
+        shard = shard_of_alert(event.alert)
+    else:
+        shard = shard_of(event.job if isinstance(event, events.Job) else event.dataset)
+    can_repeat = event.id is not None or event.time is not None
+    identity = event.id or parsed.hash.hex()
+    return Statement(shard, identity, parsed.hash, can_repeat, received, parsed.body, parsed.message)
+
+
+def _json(value: Any) -> str | None:
+    return None if value is None else canonical.canonical(value).decode()
+
+
+def _clipped(text: str | None) -> str | None:
+    """The whole text stays in the event. This copy goes into every summary of the run."""
+    return text if text is None or len(text) <= _SUMMARY_CHARACTERS else text[:_SUMMARY_CHARACTERS] + "…"
+
+
+def _span(seconds: Decimal | None) -> int | None:
+    return None if seconds is None else int(seconds * times.SECOND)

@@ -1,0 +1,174 @@
+"""A stage's memory: named groups of small values, and timers, over any ordered key-value store.
+
+A stage reads and writes decoded values here. Its host takes the encoded changes after a batch and commits them
+with the batch's output. If that commit fails, the host throws this object away and makes a new one.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, Protocol
+
+import msgspec
+
+STATE_FORMAT = 1
+
+Changes = dict[bytes, bytes | None]
+"""Keys to set, and with None, keys to delete."""
+
+_CACHED_VALUES = 100_000
+_SPILLED = b"\xc0"  # MessagePack's nil, in place of the group's values.
+_WITHIN = b"\xff"  # No UTF-8 text holds this byte, so no name can reach into another group.
+_encode = msgspec.msgpack.Encoder().encode
+
+
+class Backing(Protocol):
+    """What has been committed so far."""
+
+    def get(self, key: bytes) -> bytes | None: ...
+
+    def scan(self, start: bytes, stop: bytes) -> Iterable[tuple[bytes, bytes]]:
+        """The items with `start <= key < stop`, in order."""
+
+
+class Group:
+    """The values of one run, dataset or job.
+
+    A small group is stored as one value. Past `inline` values it spills to a key for each, so that the cost of a
+    change does not grow with the group. A value that is changed in place must be `put` again.
+    """
+
+    __slots__ = ("_changed", "_inline", "_key", "_spilled", "_state", "_values")
+
+    def __init__(self, state: "State", key: bytes, inline: int) -> None:
+        self._state, self._key, self._inline = state, key, inline
+        stored = state.backing.get(key)
+        self._spilled = stored == _SPILLED
+        self._values: dict[str, Any] = {} if stored is None or self._spilled else state.decode_group(stored)
+        self._changed: set[str] = set()
+        state.cached += len(self._values) + 1
+
+    def get(self, name: str) -> Any:
+        value = self._values.get(name)
+        if value is None and self._spilled and name not in self._values:
+            stored = self._state.backing.get(self._key + _WITHIN + name.encode())
+            value = self._values[name] = None if stored is None else self._state.decode_value(stored)
+            self._state.cached += 1
+        return value
+
+    def put(self, name: str, value: Any) -> None:
+        """None deletes."""
+        self._values[name] = value
+        if not self._changed:
+            self._state.changed[self._key] = self
+        self._changed.add(name)
+
+    def items(self, prefix: str = "") -> Iterator[tuple[str, Any]]:
+        """The values whose names start with `prefix`, in no particular order."""
+        if self._spilled:
+            skip = len(self._key) + 1
+            for key, stored in self._scan(prefix):
+                name = key[skip:].decode()
+                if name not in self._values:
+                    self._values[name] = self._state.decode_value(stored)
+                    self._state.cached += 1
+        return iter(
+            [item for item in self._values.items() if item[0].startswith(prefix) and item[1] is not None]
+        )
+
+    def clear(self) -> None:
+        if self._spilled:
+            self._state.deleted.update((key, None) for key, _ in self._scan(""))
+        self._values, self._changed, self._spilled = {}, set(), False
+        self._state.changed[self._key] = self
+
+    def write(self, changes: Changes) -> None:
+        names: Iterable[str] = self._changed
+        self._state.cached += len(self._changed)
+        if not self._spilled:
+            self._values = {name: value for name, value in self._values.items() if value is not None}
+            self._spilled = len(self._values) > self._inline
+            changes[self._key] = (
+                _SPILLED if self._spilled else _encode(self._values) if self._values else None
+            )
+            names = self._values if self._spilled else ()
+        for name in names:
+            value = self._values[name]
+            changes[self._key + _WITHIN + name.encode()] = None if value is None else _encode(value)
+        self._changed = set()
+
+    def _scan(self, prefix: str) -> Iterable[tuple[bytes, bytes]]:
+        start = self._key + _WITHIN + prefix.encode()
+        return self._state.backing.scan(start, start + _WITHIN)
+
+
+class Timers:
+    """Names to look at again once the clock has passed a time."""
+
+    def __init__(self, backing: Backing, prefix: bytes) -> None:
+        self._backing, self._prefix = backing, prefix
+        self._added: set[tuple[int, str]] = set()
+        self._removed: set[tuple[int, str]] = set()
+
+    def set(self, at: int, name: str) -> None:
+        """Set a timer that is not set already."""
+        if (at, name) in self._removed:
+            self._removed.remove((at, name))
+        else:
+            self._added.add((at, name))
+
+    def cancel(self, at: int, name: str) -> None:
+        if (at, name) in self._added:
+            self._added.remove((at, name))
+        else:
+            self._removed.add((at, name))
+
+    def take_due(self, now: int) -> list[tuple[int, str]]:
+        skip = len(self._prefix)
+        stored = (
+            (int.from_bytes(key[skip : skip + 8]), key[skip + 8 :].decode())
+            for key, _ in self._backing.scan(self._prefix, self._key(now + 1, ""))
+        )
+        due = sorted({*stored, *(timer for timer in self._added if timer[0] <= now)} - self._removed)
+        for timer in due:
+            self.cancel(*timer)
+        return due
+
+    def write(self, changes: Changes) -> None:
+        changes.update((self._key(*timer), None) for timer in self._removed)
+        changes.update((self._key(*timer), b"\x01") for timer in self._added)
+        self._added, self._removed = set(), set()
+
+    def _key(self, at: int, name: str) -> bytes:
+        return self._prefix + at.to_bytes(8) + name.encode()
+
+
+class State:
+    """`space` starts every key, so that stages can share a store. `values` is the union of the stored types."""
+
+    def __init__(self, backing: Backing, space: bytes, values: Any) -> None:
+        self.backing = backing
+        self.timers = Timers(backing, space + b"t")
+        self.decode_value = msgspec.msgpack.Decoder(values).decode
+        self.decode_group = msgspec.msgpack.Decoder(dict[str, values]).decode
+        self.changed: dict[bytes, Group] = {}
+        self.deleted: Changes = {}
+        self.cached = 0
+        self._prefix = space + b"g"
+        self._groups: dict[str, Group] = {}
+
+    def group(self, name: str, inline: int = 16) -> Group:
+        """Do not keep a group across `take_changes`."""
+        group = self._groups.get(name)
+        if group is None:
+            group = self._groups[name] = Group(self, self._prefix + name.encode(), inline)
+        return group
+
+    def take_changes(self) -> Changes:
+        """The host must apply these to the backing store before the stage handles anything more."""
+        changes, self.deleted = self.deleted, {}
+        for group in self.changed.values():
+            group.write(changes)
+        self.changed = {}
+        self.timers.write(changes)
+        if self.cached > _CACHED_VALUES:
+            self._groups, self.cached = {}, 0
+        return changes

@@ -1,0 +1,32 @@
+"""Finding the real parts that tests need. A missing one skips the test, except in CI, where it fails."""
+
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+TALLYSTICK = str(Path(sys.executable).with_name("tallystick"))
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tallystick-tests"
+
+
+def missing(how_to_get_it):
+    if os.environ.get("CI"):
+        pytest.fail(how_to_get_it)
+    pytest.skip(how_to_get_it)
+
+
+@pytest.fixture(scope="session")
+def samples():
+    """Public files with known values, which are not ours to redistribute."""
+    folder = Path(os.environ.get("TALLYSTICK_SAMPLES") or ROOT.parent / "shared" / "samples")
+    if not folder.is_dir():
+        missing("Set TALLYSTICK_SAMPLES to the folder of public sample files.")
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def _no_real_ledger(monkeypatch, tmp_path_factory):
+    monkeypatch.setenv("TALLYSTICK_URL", str(tmp_path_factory.getbasetemp() / "default-ledger"))
+    monkeypatch.delenv("TALLYSTICK_RUN", raising=False)
