@@ -66,9 +66,7 @@ def judge_read(rule: Rule, read: Figures, content: Figures) -> list[Comparison]:
     return [
         _check(rule, measure, [read], [content])
         for measure in read.measures
-        if measure in kept
-        and measure in content.measures
-        and (rule.expect == "same" or kind_of(measure).only_falls)
+        if measure in kept and measure in content.measures and (rule.expect == "same" or kind_of(measure).only_falls)
     ]
 
 

@@ -51,9 +51,7 @@ def loads(data: bytes) -> tuple[Any, bytes]:
     """Return the value that `data` holds, and its canonical form. Refuse it if it breaks a limit."""
     try:
         value = _decode(data)
-        if _LONG_RUN_OF_DIGITS in data.translate(_DIGITS_AS_ZERO) or (
-            data.count(b"{") + data.count(b"[") > NESTING
-        ):
+        if _LONG_RUN_OF_DIGITS in data.translate(_DIGITS_AS_ZERO) or (data.count(b"{") + data.count(b"[") > NESTING):
             _check_limits(value, (), 1)
         form = canonical(value)
         # The fast parser drops a repeated key and the sign of -0. Both leave traces in the bytes.
@@ -86,9 +84,7 @@ def event_hash(event: Any) -> bytes:
 
 def _in_utf16_order(value: Any) -> Any:
     if isinstance(value, dict):
-        return {
-            key: _in_utf16_order(value[key]) for key in sorted(value, key=lambda k: k.encode("utf-16-be"))
-        }
+        return {key: _in_utf16_order(value[key]) for key in sorted(value, key=lambda k: k.encode("utf-16-be"))}
     if isinstance(value, list):
         return [_in_utf16_order(item) for item in value]
     return value

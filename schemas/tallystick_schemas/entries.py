@@ -75,9 +75,7 @@ class EventEntry(BaseEntry):
     outputs: list[str] | None = None
 
     def address(self) -> tuple[Topic, str]:
-        return (
-            ("runs", self.run) if self.run is not None else ("datasets", self.dataset or self.job or self.id)
-        )
+        return ("runs", self.run) if self.run is not None else ("datasets", self.dataset or self.job or self.id)
 
 
 class CheckEntry(BaseEntry):
@@ -241,9 +239,7 @@ class StrayEntry(BaseEntry):
     received: Instant
 
 
-Entry = (
-    EventEntry | CheckEntry | ProgressEntry | SealEntry | ReadEntry | VersionEntry | AlertEntry | StrayEntry
-)
+Entry = EventEntry | CheckEntry | ProgressEntry | SealEntry | ReadEntry | VersionEntry | AlertEntry | StrayEntry
 
 MODELS: dict[str, type[Entry]] = {model.model_fields["entry"].default: model for model in get_args(Entry)}
 

@@ -68,9 +68,7 @@ class Checkpoint(RunEvent):
     type: Literal["checkpoint"] = "checkpoint"
     name: Name
     measures: Measures
-    rounding: dict[str, Bound] | None = Field(
-        None, description="How far float rounding may have moved a sum."
-    )
+    rounding: dict[str, Bound] | None = Field(None, description="How far float rounding may have moved a sum.")
     frame: Name | None = Field(None, description="Default: main.")
     after: Names | None = None
     plus: Names | None = None

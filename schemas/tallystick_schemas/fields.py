@@ -112,9 +112,7 @@ def partition_text(value: Any) -> Any:
     """An object means its sorted `key=value` pairs, joined by a slash."""
     if not isinstance(value, dict):
         return value
-    parts = {
-        key: str(item).lower() if isinstance(item, bool) else _spelled(item) for key, item in value.items()
-    }
+    parts = {key: str(item).lower() if isinstance(item, bool) else _spelled(item) for key, item in value.items()}
     return "/".join(f"{key}={parts[key]}" for key in sorted(parts))
 
 
@@ -150,7 +148,5 @@ Tolerance = Annotated[
 Measures = Annotated[
     dict[str, str],
     PlainValidator(_measures),
-    WithJsonSchema(
-        {"type": "object", "maxProperties": limits.MEASURES, "additionalProperties": _NUMBER_OR_TEXT}
-    ),
+    WithJsonSchema({"type": "object", "maxProperties": limits.MEASURES, "additionalProperties": _NUMBER_OR_TEXT}),
 ]

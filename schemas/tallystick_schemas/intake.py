@@ -61,9 +61,7 @@ def _translated(dialect: dialects.Dialect, document: dict[str, Any], message: by
         for native in dialect.translate(document, sha256(form).digest(), warnings):
             body = canonical.canonical(native)
             event = _validate(native, len(body), warnings)
-            found.append(
-                Parsed(event, sha256(body).digest(), body.decode(), None if found else message.decode())
-            )
+            found.append(Parsed(event, sha256(body).digest(), body.decode(), None if found else message.decode()))
     except Invalid as error:
         raise Invalid(f"{dialect.name}: {error}") from None
     return Accepted(found, warnings)
@@ -111,17 +109,13 @@ def _newer(document: dict[str, Any]) -> str | None:
 
 def _explain(problem: ErrorDetails, document: dict[str, Any]) -> str:
     # pydantic puts the name of a union's member in the path, which means nothing to a sender.
-    steps = [
-        str(step)[:80] for step in problem["loc"] if step not in ("constrained-str", "str", "DatasetRef")
-    ]
+    steps = [str(step)[:80] for step in problem["loc"] if step not in ("constrained-str", "str", "DatasetRef")]
     field = ".".join(steps)
     if field == "schema_version" and (newer := _newer(document)):
         return newer
     match problem["type"]:
         case "missing":
-            near = get_close_matches(
-                steps[-1], [name[:80] for name in list(document)[:100]], n=1, cutoff=0.75
-            )
+            near = get_close_matches(steps[-1], [name[:80] for name in list(document)[:100]], n=1, cutoff=0.75)
             cause = "is required" + (f" (the event has {near[0]!r})" if near else "")
         case "value_error":
             cause = problem["msg"].removeprefix("Value error, ")
@@ -143,13 +137,7 @@ def _unknown_field(kind: str, name: str) -> str:
 
 
 def _advise(event: Checkpoint, warnings: list[str]) -> None:
-    if (
-        event.appends
-        and event.id is None
-        and event.seq is None
-        and event.time is None
-        and event.version is None
-    ):
+    if event.appends and event.id is None and event.seq is None and event.time is None and event.version is None:
         warnings.append(
             "appends: with no id, seq, time or version, a second append of the same figures in this run "
             "counts as a repeat of this one; add one of them"

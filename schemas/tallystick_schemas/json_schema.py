@@ -19,9 +19,7 @@ def schemas() -> dict[str, dict[str, Any]]:
 
 
 def files() -> dict[str, str]:
-    return {
-        name: json.dumps(schema, indent=2, ensure_ascii=False) + "\n" for name, schema in schemas().items()
-    }
+    return {name: json.dumps(schema, indent=2, ensure_ascii=False) + "\n" for name, schema in schemas().items()}
 
 
 def _schema(title: str, union: Any, tag: str) -> dict[str, Any]:

@@ -11,9 +11,7 @@ def root(leaves: Iterable[bytes]) -> bytes:
     while len(level) > 1:
         # Carrying an odd node up unchanged gives the RFC's split at the largest power of two.
         odd = level[-1:] if len(level) % 2 else []
-        level = [
-            sha256(b"\x01" + level[i] + level[i + 1]).digest() for i in range(0, len(level) - 1, 2)
-        ] + odd
+        level = [sha256(b"\x01" + level[i] + level[i + 1]).digest() for i in range(0, len(level) - 1, 2)] + odd
     return level[0]
 
 

@@ -47,9 +47,7 @@ def table(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> list[str]:
 
     def line(row: Sequence[str]) -> str:
         gaps = [" " * (width - _width(text)) for text, width in zip(row, widths, strict=True)]
-        padded = (
-            gap + text if right else text + gap for text, gap, right in zip(row, gaps, numeric, strict=True)
-        )
+        padded = (gap + text if right else text + gap for text, gap, right in zip(row, gaps, numeric, strict=True))
         return "  ".join(padded).rstrip()
 
     return [line(headings), line(["-" * width for width in widths]), *map(line, cells)]

@@ -72,9 +72,7 @@ def stages(document: Document, warnings: list[str]) -> list[Stage]:
     found.sort(key=lambda stage: stage.order)
     names = {stage.name for stage in found}
     if "Raw" in names and "Source" not in names:
-        warnings.append(
-            "checkpoints: there is a Raw stage and no Source stage, so nothing checks the extract"
-        )
+        warnings.append("checkpoints: there is a Raw stage and no Source stage, so nothing checks the extract")
     elif found and found[-1].order > len(found):
         warnings.append("checkpoints: the order numbers have a gap, so a stage seems to be missing")
     return found
@@ -88,9 +86,7 @@ def _metadata(document: Document, warnings: list[str]) -> Document:
     _check_format(metadata["informationDate"], "dd-MM-yyyy", "metadata.informationDate", warnings)
     extra = metadata.get("additionalInfo") or {}
     if isinstance(extra, list):
-        warnings.append(
-            "metadata.additionalInfo: is a list, as in Atum's Kafka message and not in an _INFO file"
-        )
+        warnings.append("metadata.additionalInfo: is a list, as in Atum's Kafka message and not in an _INFO file")
         pairs = _objects(metadata, "additionalInfo", "metadata.additionalInfo")
         extra = {str(pair.get("key")): pair.get("value") for pair in pairs}
     if not isinstance(extra, dict):
@@ -110,13 +106,9 @@ def _stage(item: Document, path: str, warnings: list[str]) -> Stage:
     for control in controls:
         first = values.setdefault(control.measure, control.value)
         if (exact.number(first) or first) != (exact.number(control.value) or control.value):
-            raise Invalid(
-                f"{path}.controls: {control.measure} is given twice, as {first} and {control.value}"
-            )
+            raise Invalid(f"{path}.controls: {control.measure} is given twice, as {first} and {control.value}")
     info = {key: value for key, value in item.items() if key not in ("name", "controls")}
-    return Stage(
-        _field(item, "order", int, f"{path}."), _field(item, "name", str, f"{path}."), controls, info
-    )
+    return Stage(_field(item, "order", int, f"{path}."), _field(item, "name", str, f"{path}."), controls, info)
 
 
 def _control(raw: Document, path: str, warnings: list[str]) -> Control | None:
@@ -129,9 +121,7 @@ def _control(raw: Document, path: str, warnings: list[str]) -> Control | None:
     if isinstance(value, bool) or not isinstance(value, str | int | Decimal) or value == "N/A":
         warnings.append(f"{path}controlValue: holds no value, so {measure} is not checked here")
         return None
-    return Control(
-        str(raw.get("controlName")), measure, value.strip() if isinstance(value, str) else repr(value)
-    )
+    return Control(str(raw.get("controlName")), measure, value.strip() if isinstance(value, str) else repr(value))
 
 
 def _checkpoint(stage: Stage, previous: Stage | None, position: int) -> Document:

@@ -138,9 +138,7 @@ def _step(event: events.Checkpoint) -> Step:
 def _started(event: events.Start) -> Started:
     params = _json(event.params)
     if params and len(params) > _SUMMARY_CHARACTERS:
-        params = _json(
-            {"x_too_long": f"see the start event; its hash is {canonical.event_hash(event.params).hex()}"}
-        )
+        params = _json({"x_too_long": f"see the start event; its hash is {canonical.event_hash(event.params).hex()}"})
     return Started(
         event.parent,
         event.partition or None,

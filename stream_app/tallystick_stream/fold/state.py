@@ -70,9 +70,7 @@ class Group:
                 if name not in self._values:
                     self._values[name] = self._state.decode_value(stored)
                     self._state.cached += 1
-        return iter(
-            [item for item in self._values.items() if item[0].startswith(prefix) and item[1] is not None]
-        )
+        return iter([item for item in self._values.items() if item[0].startswith(prefix) and item[1] is not None])
 
     def clear(self) -> None:
         if self._spilled:
@@ -86,9 +84,7 @@ class Group:
         if not self._spilled:
             self._values = {name: value for name, value in self._values.items() if value is not None}
             self._spilled = len(self._values) > self._inline
-            changes[self._key] = (
-                _SPILLED if self._spilled else _encode(self._values) if self._values else None
-            )
+            changes[self._key] = _SPILLED if self._spilled else _encode(self._values) if self._values else None
             names = self._values if self._spilled else ()
         for name in names:
             value = self._values[name]
