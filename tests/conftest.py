@@ -1,1 +1,1 @@
-pytest_plugins = ["tests.support.parts"]
+pytest_plugins = ["tests.support.parts", "tests.support.kafka"]
