@@ -64,6 +64,7 @@ class EventEntry(BaseEntry):
     """The message of another dialect that this event, and those right after it, were made from."""
     names_job: bool = False
     """The run's earlier entries carry its id as their job, and this event gives the real name."""
+    seq: int | None = None
     frame: str | None = None
     checkpoint: str | None = None
     shard: int | None = None

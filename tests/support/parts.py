@@ -29,4 +29,5 @@ def samples():
 @pytest.fixture(autouse=True)
 def _no_real_ledger(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("TALLYSTICK_URL", str(tmp_path_factory.getbasetemp() / "default-ledger"))
+    monkeypatch.setenv("TALLYSTICK_OUTBOX", str(tmp_path_factory.getbasetemp() / "default-outbox"))
     monkeypatch.delenv("TALLYSTICK_RUN", raising=False)

@@ -167,6 +167,8 @@ class Use(Record):
     version: str | None
     label: str
     """The name of a version that this makes: `version`, or the start of the event's hash."""
+    started: int
+    """When its run started."""
 
     @property
     def shard(self) -> int:
@@ -183,7 +185,6 @@ class Read(Use, tag="read"):
     frame: str
     checkpoint: str
     rule: Rule
-    started: int
     time: int
 
 
@@ -225,6 +226,8 @@ class Finding(Record, tag="finding"):
     message: str = ""
     amount: str = ""
     """What was lost. An acknowledgement covers the amount that was seen."""
+    measures: list[str] = []
+    """Of a failure, those that failed. Of a pass, those that it left unchecked."""
 
     @property
     def shard(self) -> int:

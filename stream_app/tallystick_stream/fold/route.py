@@ -10,7 +10,6 @@ from tallystick_schemas import canonical, events, framing, intake, limits, times
 from tallystick_schemas.balance import Rule
 from tallystick_schemas.entries import Entry, StrayEntry
 from tallystick_schemas.measures import Figures
-from tallystick_stream.fold.alerts import shard_of_alert
 from tallystick_stream.fold.messages import (
     Arrival,
     Beat,
@@ -24,6 +23,7 @@ from tallystick_stream.fold.messages import (
     ToRuns,
     shard_of,
 )
+from tallystick_stream.fold.subjects.alerts import shard_of_alert
 
 _SAME = Rule()
 _SUMMARY_CHARACTERS = 64 * 1024
@@ -106,7 +106,7 @@ def _message(parsed: intake.Parsed, received: int, door: Door) -> ToRuns:
         event.job,
         event.emitter or "",
         event.seq,
-        event.time and times.micros(event.time),
+        None if event.time is None else times.micros(event.time),
         received,
         door,
         parsed.body,

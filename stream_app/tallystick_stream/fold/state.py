@@ -105,10 +105,9 @@ class Timers:
         self._removed: set[tuple[int, str]] = set()
 
     def set(self, at: int, name: str) -> None:
-        """Set a timer that is not set already."""
         if (at, name) in self._removed:
             self._removed.remove((at, name))
-        else:
+        elif self._backing.get(self._key(at, name)) is None:
             self._added.add((at, name))
 
     def cancel(self, at: int, name: str) -> None:
@@ -117,13 +116,13 @@ class Timers:
         else:
             self._removed.add((at, name))
 
-    def take_due(self, now: int) -> list[tuple[int, str]]:
+    def take_due(self, now: int, most: int) -> list[tuple[int, str]]:
         skip = len(self._prefix)
         stored = (
             (int.from_bytes(key[skip : skip + 8]), key[skip + 8 :].decode())
             for key, _ in self._backing.scan(self._prefix, self._key(now + 1, ""))
         )
-        due = sorted({*stored, *(timer for timer in self._added if timer[0] <= now)} - self._removed)
+        due = sorted({*stored, *(timer for timer in self._added if timer[0] <= now)} - self._removed)[:most]
         for timer in due:
             self.cancel(*timer)
         return due

@@ -1,0 +1,34 @@
+"""From comparisons to what an alert should hear of them."""
+
+from collections.abc import Sequence
+
+from tallystick_schemas.balance import Comparison
+
+_MEASURES_IN_A_MESSAGE = 3
+_CHARACTERS_OF_A_VALUE = 120
+
+
+def describe(failed: Sequence[Comparison], where: str, against: str) -> str:
+    """Such as: count is 990 at loaded, against 1000 at extracted (-10)."""
+    first, *others = failed[:_MEASURES_IN_A_MESSAGE]
+    parts = [
+        f"{first.measure} is {_cut(first.actual)} at {where}, against {_cut(first.expected)} {against}{_by(first)}"
+    ]
+    parts += [f"{c.measure} is {_cut(c.actual)} against {_cut(c.expected)}{_by(c)}" for c in others]
+    if len(failed) > _MEASURES_IN_A_MESSAGE:
+        parts.append(f"{len(failed) - _MEASURES_IN_A_MESSAGE} more differ")
+    return "; ".join(parts)
+
+
+def amount(failed: Sequence[Comparison]) -> str:
+    return ";".join(f"{c.measure}={_cut(c.difference or c.actual)}" for c in failed[:_MEASURES_IN_A_MESSAGE])
+
+
+def _by(comparison: Comparison) -> str:
+    difference = comparison.difference
+    return "" if difference is None else f" ({difference if difference.startswith('-') else '+' + difference})"
+
+
+def _cut(value: str | None) -> str:
+    text = value or '""'
+    return text if len(text) <= _CHARACTERS_OF_A_VALUE else text[:_CHARACTERS_OF_A_VALUE] + "…"

@@ -1,0 +1,75 @@
+"""Telling a new event from a repeat or a conflict, before the seal and after it."""
+
+from hashlib import blake2b
+from typing import Literal
+
+from tallystick_schemas import times
+from tallystick_schemas.entries import Entry, StrayEntry
+from tallystick_schemas.limits import quoted
+from tallystick_stream.fold.messages import Arrival, Finding, ToSubjects
+from tallystick_stream.fold.runs.memory import Tombstone
+from tallystick_stream.fold.state import Group
+
+_ID_BYTES, _HASH_BYTES = 8, 12
+_BUCKETS = 256
+
+
+def entomb(group: Group, hashes: dict[str, bytes], tombstone: Tombstone) -> None:
+    """Replace all that an open run needed with 20 bytes for each event, which is enough to know it again."""
+    strays = list(group.items("x"))
+    group.clear()
+    tombstone.buckets = 1 if len(hashes) <= _BUCKETS else _BUCKETS
+    buckets: dict[int, list[bytes]] = {}
+    for event_id, digest in hashes.items():
+        key = _key(event_id)
+        buckets.setdefault(key[0] % tombstone.buckets, []).append(key + digest[:_HASH_BYTES])
+    for name, value in [("h", tombstone), *strays, *((f"d{n}", b"".join(keys)) for n, keys in buckets.items())]:
+        group.put(name, value)
+
+
+def recall(group: Group, tombstone: Tombstone, event_id: str) -> bytes | None:
+    """The start of the hash of the sealed run's event with this id."""
+    key = _key(event_id)
+    digests: bytes = group.get(f"d{key[0] % tombstone.buckets}") or b""
+    found = digests.find(key)
+    while found > 0 and found % (_ID_BYTES + _HASH_BYTES):
+        found = digests.find(key, found + 1)
+    return None if found < 0 else digests[found + _ID_BYTES : found + _ID_BYTES + _HASH_BYTES]
+
+
+def reused_id(event: Arrival) -> str:
+    return f"id: {quoted(event.id)} was already used in this run for other content, and the first stands"
+
+
+def reused_seq(event: Arrival) -> str:
+    return f"seq: {event.seq} of emitter {quoted(event.emitter)} was already used in this run, and the first stands"
+
+
+def set_aside(
+    group: Group,
+    event: Arrival,
+    kind: Literal["rejected", "conflict", "late"],
+    reason: str,
+    job: str,
+    entries: list[Entry],
+    messages: list[ToSubjects],
+) -> bool:
+    """Record a stray, unless this very event is one already. Return whether it is new."""
+    mark = "x" + event.hash[:16].hex()
+    if group.get(mark):
+        return False
+    group.put(mark, 1)
+    at = event.received
+    entries.append(StrayEntry(kind=kind, reason=reason, run=event.run, body=event.body, received=times.spell(at)))
+    if kind != "rejected":
+        rule: Literal["late_event", "conflict"] = "late_event" if kind == "late" else "conflict"
+        message = f"a {event.type} event of run {event.run} was set aside: {reason}"
+        # It counts from when it came: runs that were sealed before then say nothing about it.
+        messages.append(
+            Finding("failed", rule, job, None, None, None, at, at, event.run, event.run, job, None, message)
+        )
+    return True
+
+
+def _key(event_id: str) -> bytes:
+    return blake2b(event_id.encode(), digest_size=_ID_BYTES).digest()

@@ -1,0 +1,272 @@
+"""The run stage: takes each message to its run, and seals the run when its time has come."""
+
+from collections.abc import Iterable
+
+from tallystick_schemas import limits
+from tallystick_schemas.entries import AlertRule, Entry, SealEntry
+from tallystick_schemas.measures import Figures
+from tallystick_schemas.times import SECOND
+from tallystick_stream.fold.clock import Clock
+from tallystick_stream.fold.messages import (
+    Arrival,
+    Beat,
+    Cleared,
+    Died,
+    Ended,
+    Noted,
+    Pulse,
+    Started,
+    Statement,
+    Step,
+    Tick,
+    ToRuns,
+    ToSubjects,
+    Write,
+)
+from tallystick_stream.fold.runs import identity, judging, life, order, placing, summary
+from tallystick_stream.fold.runs.memory import Ending, Head, Run, Stored, Tombstone
+from tallystick_stream.fold.stage import Effects
+from tallystick_stream.fold.state import Backing, Group, State
+
+_INLINE_VALUES = 96
+_ENDS_PAST_THE_LIMIT = 1_000
+_DEADLINES_IN_A_TICK = 5_000  # More wait for the next tick, so that one commit stays small.
+_CLOCK = "\0clock"
+_TOO_MANY = f"the run has {limits.EVENTS_IN_A_RUN:,} events, which is the limit; split the work into several runs"
+
+
+class RunStage:
+    """`source` is this stage's partition, out of `sources`."""
+
+    def __init__(self, backing: Backing, source: int = 0, sources: int = 1) -> None:
+        self._state = State(backing, b"r", Stored)
+        self._source, self._sources = source, sources
+        self._clock: Clock = self._state.group(_CLOCK).get("clock") or Clock()
+        self._entries: list[Entry] = []
+        self._messages: list[ToSubjects] = []
+        self._open: dict[str, Run] = {}
+        self._changed: dict[str, None] = {}
+
+    def fold(self, messages: Iterable[ToRuns]) -> Effects[ToSubjects]:
+        for message in messages:
+            match message:
+                case Arrival():
+                    self._arrive(message)
+                case Beat():
+                    self._beat(message)
+                case Tick():
+                    self._tick(message)
+                case Pulse():
+                    self._clock.pulse(message)
+                    self._state.group(_CLOCK).put("clock", self._clock)
+                case Died():
+                    if (run := self._find(message.run)) is not None and run.head.end is None:
+                        self._lose(run, message.at, "its process is gone")
+                case Statement():
+                    self._messages.append(message)
+        self._arm()
+        self._entries.extend(summary.progress(self._open[name]) for name in self._changed if name in self._open)
+        effects = Effects(self._entries, self._messages, self._state.take_changes())
+        self._entries, self._messages, self._open, self._changed = [], [], {}, {}
+        return effects
+
+    def _group(self, name: str) -> Group:
+        return self._state.group(name, _INLINE_VALUES)
+
+    def _find(self, name: str) -> Run | None:
+        run = self._open.get(name)
+        if run is None and isinstance(head := self._group(name).get("h"), Head):
+            run = self._open[name] = Run(head, self._group(name), self._entries, self._messages)
+        return run
+
+    def _arrive(self, event: Arrival) -> None:
+        run = self._find(event.run)
+        if run is None:
+            group = self._group(event.run)
+            if (tombstone := group.get("h")) is not None:
+                self._after_the_seal(group, tombstone, event)
+                return
+            head = Head(event.run, event.at, event.received, event.received, event.received, event.door, event.job)
+            run = self._open[event.run] = Run(head, group, self._entries, self._messages)
+        if self._is_new(run, event):
+            self._accept(run, event)
+
+    def _is_new(self, run: Run, event: Arrival) -> bool:
+        head, out = run.head, (self._entries, self._messages)
+        known = run.group.get("i" + event.id)
+        if known == event.hash:
+            return False
+        if known is not None or order.is_taken(run, event):
+            reason = identity.reused_seq(event) if known is None else identity.reused_id(event)
+            identity.set_aside(run.group, event, "conflict", reason, head.name, *out)
+            return False
+        if head.events >= limits.EVENTS_IN_A_RUN + (_ENDS_PAST_THE_LIMIT if event.type == "end" else 0):
+            head.refused += identity.set_aside(run.group, event, "rejected", _TOO_MANY, head.name, *out)
+            life.hear(run, max(event.received, self._clock.latest))
+            return False
+        return True
+
+    def _accept(self, run: Run, event: Arrival) -> None:
+        head, detail = run.head, event.detail
+        names_job = head.job is None and event.job is not None
+        head.job = head.job or event.job
+        head.events += 1
+        head.started = min(head.started, event.at)
+        head.opened, head.closed = min(head.opened, event.received), max(head.closed, event.received)
+        if event.door == "http":
+            head.door = "http"
+        run.group.put("i" + event.id, event.hash)
+        self._changed[head.run] = None
+        self._entries.append(summary.event_entry(head, event, names_job=names_job))
+        # An event that waited in a backlog is a sign of life now: the job could not have been heard sooner.
+        life.hear(run, max(event.received, self._clock.latest))
+        if isinstance(detail, Started):
+            head.start = life.merged(head.start, detail)
+        for ready, at in order.admit(run, event):
+            _apply(run, ready, at)
+        if isinstance(detail, Ended):
+            life.end(run, event, detail)
+            judging.settle_writes(run)
+            if not head.gaps and not life.is_whole(head):
+                life.report_failure(run, event.received)
+        if life.is_whole(head):
+            self._seal(run, event.received)
+
+    def _after_the_seal(self, group: Group, sealed: Tombstone, event: Arrival) -> None:
+        known, out = identity.recall(group, sealed, event.id), (self._entries, self._messages)
+        if known is not None:
+            if not event.hash.startswith(known):
+                identity.set_aside(group, event, "conflict", identity.reused_id(event), sealed.job, *out)
+            return
+        reason = f"the run was already sealed as {sealed.outcome}; a retry needs a run id of its own"
+        step = event.detail
+        is_new = identity.set_aside(group, event, "late", reason, sealed.job, *out)
+        if is_new and isinstance(step, Step) and step.dataset is not None and step.role != "reads":
+            self._messages.append(_late_write(event, step, step.dataset, sealed))
+
+    def _beat(self, beat: Beat) -> None:
+        if (run := self._find(beat.run)) is not None:
+            if run.head.overdue:
+                self._changed[beat.run] = None
+            if beat.door == "http":
+                run.head.door = "http"
+            life.hear(run, max(beat.received, self._clock.latest))
+
+    def _tick(self, tick: Tick) -> None:
+        clock = self._clock
+        moved = clock.tick(tick)
+        self._state.group(_CLOCK).put("clock", clock)
+        if not moved:
+            return
+        self._arm()
+        for _, name in self._state.timers.take_due(clock.now, _DEADLINES_IN_A_TICK):
+            if (run := self._find(name)) is not None:
+                run.head.timer = None
+                self._meet_deadline(run)
+        self._messages.append(Tick(clock.now, self._source, self._sources))
+
+    def _meet_deadline(self, run: Run) -> None:
+        head, now = run.head, self._clock.now
+        passed = (then for at, then in life.deadlines(head, self._clock) if self._clock.has_passed(at, head.door))
+        match next(passed, None):
+            case "sealed":
+                self._seal(run, now)
+            case "lost":
+                self._lose(run, now, f"it has been silent for {life.span(now - head.heard)}")
+            case "overdue":
+                life.become_overdue(run, now)
+                self._changed[head.run] = None
+
+    def _arm(self) -> None:
+        """Store the runs that were touched. A timer that is too early costs one look, so it is left alone."""
+        for name, run in self._open.items():
+            head = run.head
+            at = min(at for at, _ in life.deadlines(head, self._clock))
+            if at <= self._clock.now and not self._clock.has_passed(at, head.door):
+                at = self._clock.now + SECOND
+            if head.timer is None or at < head.timer:
+                if head.timer is not None:
+                    self._state.timers.cancel(head.timer, name)
+                self._state.timers.set(at, name)
+                head.timer = at
+            run.group.put("h", head)
+
+    def _lose(self, run: Run, at: int, why: str) -> None:
+        head = run.head
+        head.end = Ending("lost", None, None, head.heard, head.heard, None, False)
+        run.fail("run_lost", at, f"run {head.run} never sent an end, and {why}")
+        self._seal(run, at)
+
+    def _seal(self, run: Run, at: int) -> None:
+        head = run.head
+        missing = _give_up(run)
+        complete = False if head.gaps or head.refused else True if life.is_whole(head) else None
+        judging.settle_writes(run)
+        hashes = {key[1:]: digest for key, digest in run.group.items("i")}
+        seal = summary.seal(run, hashes, complete, missing, max(at, head.closed))
+        _report_seal(run, seal, at)
+        self._entries.append(seal)
+        if head.timer is not None:
+            self._state.timers.cancel(head.timer, head.run)
+        identity.entomb(run.group, hashes, Tombstone(head.name, seal.outcome, head.started, 1))
+        del self._open[head.run]
+
+
+def _apply(run: Run, event: Arrival, at: int, gap_at: int | None = None) -> None:
+    """Take an event whose turn has come."""
+    if isinstance(event.detail, Step):
+        placing.place(run, event, event.detail, at, gap_at)
+    elif isinstance(event.detail, Noted):
+        summary.note(run, event.detail)
+
+
+def _give_up(run: Run) -> list[str]:
+    """Stop waiting: judge what can be judged, and return what never came."""
+    head, missing, gap_at = run.head, list[str](), 0
+    if head.gaps:
+        for event, at, follows_gap in order.give_up(run, missing):
+            gap_at = head.points if follows_gap else gap_at
+            _apply(run, event, at, gap_at)
+    if head.refused:
+        missing.append(f"{head.refused:,} events past the limit of {limits.EVENTS_IN_A_RUN:,}")
+    if head.undecided:
+        judging.give_up(run, missing)
+    return missing
+
+
+def _report_seal(run: Run, seal: SealEntry, at: int) -> None:
+    if run.head.overdue:
+        life.clear_overdue(run, at)
+    life.report_failure(run, at)
+    if seal.outcome == "lost":
+        return
+    cleared: list[AlertRule] = ["run_lost", "run_overdue", "late_event", "conflict"]
+    if seal.outcome == "succeeded":
+        cleared.append("run_failed")
+    if seal.complete is False:
+        run.fail("run_incomplete", at, f"run {seal.run} ended without {', '.join(seal.missing[:3])}")
+    else:
+        cleared.append("run_incomplete")
+    run.messages.append(Cleared(seal.job, cleared, run.head.started, at))
+
+
+def _late_write(event: Arrival, step: Step, dataset: str, sealed: Tombstone) -> Write:
+    """The run's record is closed, but the dataset was still written."""
+    figures = step.figures if (step.shards or 1) == 1 else Figures({})
+    return Write(
+        dataset,
+        step.partition or "",
+        event.run,
+        sealed.job,
+        event.id,
+        event.at,
+        event.received,
+        limits.EVENTS_IN_A_RUN,
+        figures,
+        step.version,
+        placing.label(event, step),
+        sealed.started,
+        step.role == "appends",
+        sealed.outcome,
+        event.at,
+    )

@@ -1,0 +1,130 @@
+"""The entries that describe a run: each accepted event, how the run stands, and its seal."""
+
+from typing import Any
+
+from tallystick_schemas import canonical, merkle, times
+from tallystick_schemas.entries import EventEntry, ProgressEntry, SealEntry, Verdict
+from tallystick_stream.fold.messages import Arrival, Edges, Noted, Step
+from tallystick_stream.fold.runs.memory import Head, Notes, Run
+
+# A summary must fit a Kafka record however much the run said. What is left out here stays in the events.
+_INFO_CHARACTERS = 256 * 1024
+_FRAMES_CHARACTERS = 512 * 1024
+
+
+def event_entry(head: Head, event: Arrival, *, names_job: bool) -> EventEntry:
+    received = times.spell(event.received)
+    fields: dict[str, Any] = {}
+    detail = event.detail
+    if isinstance(detail, Step):
+        fields = {
+            "frame": detail.frame,
+            "checkpoint": detail.name,
+            "shard": detail.shard,
+            "role": detail.role,
+            "dataset": detail.dataset,
+            "partition": detail.partition,
+            "measures": detail.figures.measures,
+        }
+    elif isinstance(detail, Edges):
+        fields = {"inputs": detail.inputs, "outputs": detail.outputs}
+    elif isinstance(detail, Noted):
+        fields = {"frame": detail.frame}
+    return EventEntry(
+        run=head.run,
+        id=event.id,
+        job=head.name,
+        type=event.type,
+        time=received if event.time is None else times.spell(event.time),
+        received=received,
+        hash=event.hash.hex(),
+        body=event.body,
+        message=event.message,
+        names_job=names_job,
+        seq=event.seq,
+        **fields,
+    )
+
+
+def note(run: Run, noted: Noted) -> None:
+    if noted.frame is not None:
+        return
+    notes: Notes = run.group.get("v") or Notes({})
+    for key, value in noted.values.items():
+        if key in notes.values:
+            notes.size -= len(key) + len(notes.values.pop(key))
+        if notes.size + len(key) + len(value) <= _INFO_CHARACTERS:
+            notes.values[key] = value
+            notes.size += len(key) + len(value)
+    run.group.put("v", notes)
+
+
+def progress(run: Run) -> ProgressEntry:
+    head = run.head
+    return ProgressEntry(
+        status="ended" if head.end else "overdue" if head.overdue else "running",
+        outcome=head.end.outcome if head.end else None,
+        verdict="unbalanced" if head.failed else None,
+        **_summary(run),
+    )
+
+
+def seal(run: Run, hashes: dict[str, bytes], complete: bool | None, missing: list[str], at: int) -> SealEntry:
+    head = run.head
+    if head.end is None:
+        raise RuntimeError(f"run {head.run} has no outcome to seal")
+    return SealEntry(
+        outcome=head.end.outcome,
+        verdict=_verdict(head, complete),
+        complete=complete,
+        missing=missing,
+        frames=_frames(run),
+        root=merkle.run_root(hashes.values()),
+        sealed=times.spell(at),
+        reads=head.reads,
+        closed=times.spell(head.closed),
+        **_summary(run),
+    )
+
+
+def _verdict(head: Head, complete: bool | None) -> Verdict:
+    if head.failed:
+        return "unbalanced"
+    return "balanced" if head.passed and not head.unchecked and complete is not False else "unchecked"
+
+
+def _frames(run: Run) -> dict[str, dict[str, str]]:
+    frames, size = {}, 0
+    for key, number in sorted(run.group.items("f")):
+        measures = run.point(number).step.figures.measures
+        size += len(key) + sum(len(name) + len(value) + 6 for name, value in measures.items())
+        if size > _FRAMES_CHARACTERS:
+            break
+        frames[key[1:]] = measures
+    return frames
+
+
+def _summary(run: Run) -> dict[str, Any]:
+    head, start, end = run.head, run.head.start, run.head.end
+    notes: Notes | None = run.group.get("v")
+    ended = None
+    if end is not None and end.outcome != "lost":
+        ended = times.spell(end.received if end.time is None else end.time)
+    return {
+        "run": head.run,
+        "job": head.name,
+        "parent": start and start.parent,
+        "partition": start and start.partition,
+        "code": start and start.code,
+        "params": start and start.params,
+        "info": notes and _json_object(notes.values),
+        "error": end and end.error,
+        "started": times.spell(head.started),
+        "ended": ended,
+        "opened": times.spell(head.opened),
+        "events": head.events,
+    }
+
+
+def _json_object(values: dict[str, str]) -> str:
+    return "{" + ",".join(f"{canonical.dumps(key).decode()}:{values[key]}" for key in sorted(values)) + "}"

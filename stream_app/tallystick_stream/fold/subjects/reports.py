@@ -1,0 +1,117 @@
+"""The entries and findings that come of a dataset's versions and reads."""
+
+from hashlib import blake2b
+
+from msgspec.structs import replace
+
+from tallystick_schemas import times
+from tallystick_schemas.entries import AlertRule, CheckEntry, Entry, ReadEntry, VersionEntry, VersionState
+from tallystick_stream.fold import findings
+from tallystick_stream.fold.messages import Finding, Read, encode
+from tallystick_stream.fold.subjects.alerts import Alerts
+from tallystick_stream.fold.subjects.reads import Judgement
+from tallystick_stream.fold.subjects.timeline import Reading, Version
+
+_RULES: tuple[AlertRule, ...] = ("dataset_mismatch", "stale_read")
+
+
+def witness(read: Read) -> str:
+    return f"{read.run}\0{read.id}"
+
+
+def version_entry(version: Version, state: VersionState) -> VersionEntry:
+    use, total = version.use, version.content.total
+    return VersionEntry(
+        dataset=use.dataset,
+        partition=use.partition or None,
+        serial=version.serial,
+        version=use.label,
+        role="reads" if isinstance(use, Read) else "appends" if use.appends else "writes",
+        state=state,
+        run=use.run,
+        job=use.job,
+        id=use.id,
+        measures=(None if total is None else total.measures) if version.counts else use.figures.measures,
+        written=use.figures.measures,
+        time=times.spell(use.at),
+        received=times.spell(use.received),
+    )
+
+
+def publish_read(reading: Reading, judgement: Judgement, entries: list[Entry], alerts: Alerts) -> None:
+    said = (judgement.result, judgement.version, judgement.against, judgement.comparisons)
+    digest = blake2b(encode(said), digest_size=8).digest()
+    if digest != reading.told:
+        reading.told, reading.result = digest, judgement.result
+        reading.judgement += 1
+        _write_entries(reading, judgement, entries)
+        _tell_alerts(reading, judgement, alerts)
+
+
+def keep(reading: Reading, alerts: Alerts) -> None:
+    reading.kept = True
+    if reading.failure is not None:
+        alerts.hear(replace(reading.failure, result="kept"))
+
+
+def _write_entries(reading: Reading, judgement: Judgement, entries: list[Entry]) -> None:
+    """The checks come first, so whoever has the read's entry has them too."""
+    read = reading.read
+    received, partition = times.spell(read.received), read.partition or None
+    entries.extend(
+        CheckEntry(
+            run=read.run,
+            job=read.job,
+            id=read.id,
+            frame=read.frame,
+            checkpoint=read.checkpoint,
+            dataset=read.dataset,
+            partition=partition,
+            against=judgement.against,
+            measure=result.measure,
+            expected=result.expected,
+            actual=result.actual,
+            difference=result.difference,
+            ok=result.ok,
+            reason=result.reason,
+            tolerance=result.tolerance,
+            received=received,
+            judgement=reading.judgement,
+        )
+        for result in judgement.comparisons
+    )
+    entries.append(
+        ReadEntry(
+            run=read.run,
+            job=read.job,
+            id=read.id,
+            checkpoint=read.checkpoint,
+            dataset=read.dataset,
+            partition=partition,
+            version=read.label if judgement.result == "opening" else judgement.version,
+            result=judgement.result,
+            judgement=reading.judgement,
+            time=times.spell(read.at),
+            received=received,
+        )
+    )
+
+
+def _tell_alerts(reading: Reading, judgement: Judgement, alerts: Alerts) -> None:
+    read, before = reading.read, reading.failure
+    where = (read.dataset, read.partition or None, read.frame, read.checkpoint, read.started, read.received)
+    reading.failure = None
+    if judgement.result in ("mismatched", "stale"):
+        rule: AlertRule = "stale_read" if judgement.result == "stale" else "dataset_mismatch"
+        failed = [result for result in judgement.comparisons if result.ok is False]
+        message = findings.describe(failed, f"{read.job}'s {read.checkpoint}", f"in {judgement.against}")
+        if judgement.result == "stale":
+            message += f"; it equals the older version {judgement.version or 'of the whole'}"
+        about = (witness(read), read.run, read.job, read.dataset, message, findings.amount(failed))
+        reading.failure = Finding("kept" if reading.kept else "failed", rule, *where, *about)
+        alerts.hear(reading.failure)
+    elif judgement.result == "matched":
+        for rule in _RULES:
+            alerts.hear(Finding("passed", rule, *where))
+    if before is not None and (reading.failure is None or reading.failure.rule != before.rule):
+        alerts.hear(replace(before, result="withdrawn"))

@@ -1,0 +1,203 @@
+"""The sum of a dataset's partitions, kept as they change, and judging a read of the whole against it."""
+
+from bisect import insort
+from collections.abc import Callable, Iterator
+from decimal import Decimal
+from itertools import combinations
+
+from msgspec import field
+
+from tallystick_schemas.entries import VersionState
+from tallystick_schemas.exact import EXACT, ZERO, number, plain
+from tallystick_schemas.measures import Figures, combine, kind_of, negate
+from tallystick_stream.fold.messages import Read, Record
+from tallystick_stream.fold.subjects import reads
+from tallystick_stream.fold.subjects.reads import FREE_DOUBTS, SLACK, Judgement
+from tallystick_stream.fold.subjects.timeline import FOR_EVER, LONGEST_WINDOW, WINDOW, Content, Timeline, Version
+
+Tally = dict[str, Decimal]
+"""Contents in a form that can be added and taken away. `=m` is the sum of measure m, `~m` its rounding, and `#m`
+how many partitions have it, out of `#`. `?` is how many have no known total."""
+
+_AGAINST = "the sum of the partitions"
+_ONE = Decimal(1)
+
+
+class Change(Record, order=True):
+    at: int
+    received: int
+    partition: str
+    serial: int
+
+
+class Opening(Record):
+    """What a read of the whole showed to be in the partitions whose totals are unknown."""
+
+    read: int
+    at: int
+    remainder: Figures
+
+
+class Rollup(Record, tag="dataset"):
+    tally: Tally = field(default_factory=dict)
+    first_write: int = FOR_EVER
+    last_write: int = -FOR_EVER
+    last_whole_write: int = -FOR_EVER
+    """The latest write with no partition."""
+    changes: list[Change] = field(default_factory=list)
+    horizon: int = -FOR_EVER
+    """Up to when the versions that have left `changes` were still in doubt, apart from the `unsettled`."""
+    unsettled: int = 0
+    opening: Opening | None = None
+
+    def move(self, old: Content, new: Content) -> None:
+        self.tally = _shifted(self.tally, old, new)
+        if old.figures is not None and not old.known and new.known:
+            self.opening = None  # Some of the remainder was in that partition.
+
+    def note(self, version: Version, was: VersionState | None, now: VersionState) -> None:
+        use = version.use
+        change = Change(use.at, use.received, use.partition, version.serial)
+        self.unsettled += _is_unsettled(now) - _is_unsettled(was)
+        if now == "withdrawn":
+            self.changes = [other for other in self.changes if other != change]
+        elif was is None or (now == "suspect" and change not in self.changes):
+            insort(self.changes, change)
+        elif not _is_unsettled(now) and self.changes and change < self.changes[0]:
+            self.horizon = max(self.horizon, _settled_at(version))
+
+    def trim(self, now: int, line_of: Callable[[str], Timeline]) -> None:
+        index = 0
+        while len(self.changes) - index > WINDOW:
+            is_full = len(self.changes) > LONGEST_WINDOW
+            if self.changes[index + WINDOW // 2].received > now and not is_full:
+                break
+            change = self.changes[index]
+            version = line_of(change.partition).version(change.serial)
+            if version.state == "suspect" and index < WINDOW:
+                index += 1
+                continue
+            self.horizon = max(self.horizon, change.at, _settled_at(version))
+            del self.changes[index]
+
+
+def _is_unsettled(state: VersionState | None) -> bool:
+    return state in ("pending", "suspect")
+
+
+def judge(rollup: Rollup, read: Read, serial: int, line_of: Callable[[str], Timeline]) -> Judgement:
+    """Judge a read of the whole. It may become, or stop being, the rollup's opening balance."""
+    if rollup.opening is not None and rollup.opening.read == serial:
+        rollup.opening = None
+    if read.version is not None:
+        return reads.unchecked(read, "it names a version, and only the partitions have versions")
+    remainder = rollup.opening.remainder if rollup.opening and rollup.opening.at <= read.at else None
+    is_latest = not rollup.changes or rollup.changes[-1].at <= read.at
+    if is_latest and (results := reads.matching(read, _content(rollup.tally, remainder))):
+        return Judgement("matched", results, _AGAINST, firm=True, suspects_landed=True)
+    versions = [line_of(change.partition).version(change.serial) for change in rollup.changes]
+    past = list(_past(rollup.tally, versions))
+    now = next(tally for version, tally in past if version is None or version.use.at <= read.at)
+    older = []
+    replaced_at = FOR_EVER
+    for version, tally in past:
+        if version is None or (version.use.at <= max(read.time, read.at) + SLACK and not _is_own_later(version, read)):
+            if replaced_at < read.started - SLACK:
+                older.append(tally)
+            elif results := reads.matching(read, _content(tally, remainder)):
+                return Judgement("matched", results, _AGAINST, firm=True)
+        replaced_at = version.use.at if version else replaced_at
+    doubtful = [v for v in versions if v.counts and v.use.at <= read.at and v.doubt_until > read.started]
+    for absent in _without(doubtful):
+        tally = now
+        for version in absent:
+            tally = _shifted(tally, version.content, version.before)
+        if results := reads.matching(read, _content(tally, remainder)):
+            return Judgement("matched", results, _AGAINST, absent=tuple(absent), suspects_landed=True)
+    is_clear = rollup.horizon <= read.started and rollup.unsettled <= sum(_is_unsettled(v.state) for v in versions)
+    if now.get("?") and remainder is None:
+        return _open(rollup, read, serial, now) if is_clear and not doubtful else reads.NOT_COMPARED
+    if not is_clear or (len(doubtful) > FREE_DOUBTS and len({v.use.run for v in doubtful}) > FREE_DOUBTS):
+        return reads.unchecked(read, "too many partitions were being written to tell which of them it saw")
+    judgement = reads.disagreement(read, _content(now, remainder), _AGAINST, None)
+    could_be_stale = judgement.result == "mismatched" and read.rule.expect == "same"
+    if could_be_stale and any(reads.matching(read, _content(tally, remainder)) for tally in older[:WINDOW]):
+        return Judgement("stale", judgement.comparisons, _AGAINST)
+    return judgement
+
+
+def _open(rollup: Rollup, read: Read, serial: int, now: Tally) -> Judgement:
+    if read.rule.expect != "same":
+        return reads.NOT_COMPARED
+    rollup.opening = Opening(serial, read.at, combine([read.figures, negate(_figures(now))]))
+    return Judgement("opening")
+
+
+def _is_own_later(version: Version, read: Read) -> bool:
+    return version.use.run == read.run and version.use.order > read.order
+
+
+def _past(tally: Tally, versions: list[Version]) -> Iterator[tuple[Version | None, Tally]]:
+    """The whole as each version left it, latest first, and then as it was before them all."""
+    for version in reversed(versions):
+        yield version, tally
+        tally = _shifted(tally, version.content, version.before)
+    yield None, tally
+
+
+def _without(doubtful: list[Version]) -> Iterator[tuple[Version, ...]]:
+    """The sets of writes that the read may not have seen: any of a few, or of many, the last ones of some runs."""
+    if len(doubtful) <= FREE_DOUBTS:
+        groups = [[version] for version in doubtful]
+    else:
+        runs: dict[str, list[Version]] = {}
+        for version in doubtful:
+            runs.setdefault(version.use.run, []).append(version)
+        groups = list(runs.values())
+        for group in groups:
+            yield from (tuple(group[-count:]) for count in range(1, min(len(group), WINDOW)))
+    for size in range(1, len(groups) + 1 if len(groups) <= FREE_DOUBTS else 2):
+        for chosen in combinations(groups, size):
+            yield tuple(version for group in chosen for version in group)
+
+
+def _settled_at(version: Version) -> int:
+    return version.doubt_until if version.doubt_until < FOR_EVER else version.use.at
+
+
+def _tally(content: Content) -> Tally:
+    if content.figures is None:
+        return {}
+    tally = {"#": _ONE} if content.known else {"#": _ONE, "?": _ONE}
+    for name, text in content.figures.measures.items():
+        if kind_of(name).adds and (value := number(text)) is not None:
+            tally["=" + name], tally["#" + name] = value, _ONE
+    return tally | {"~" + name: Decimal(bound) for name, bound in (content.figures.rounding or {}).items()}
+
+
+def _shifted(tally: Tally, old: Content, new: Content) -> Tally:
+    shifted = dict(tally)
+    for key, value in _tally(new).items():
+        shifted[key] = EXACT.add(shifted.get(key, ZERO), value)
+    for key, value in _tally(old).items():
+        shifted[key] = EXACT.subtract(shifted.get(key, ZERO), value)
+    return shifted
+
+
+def _figures(tally: Tally) -> Figures:
+    """The measures that every partition has."""
+    measures, rounding = {}, {}
+    for key, value in tally.items():
+        name = key[1:]
+        if key[0] == "=" and tally["#" + name] == tally["#"]:
+            modulus = kind_of(name).modulus
+            measures[name] = plain(value) if modulus is None else str(int(value) % modulus)
+            if bound := tally.get("~" + name):
+                rounding[name] = plain(bound)
+    return Figures(measures, rounding or None)
+
+
+def _content(tally: Tally, remainder: Figures | None) -> Content:
+    if remainder is not None:
+        return Content(combine([_figures(tally), remainder]), True)
+    return Content(_figures(tally), bool(tally.get("#")) and not tally.get("?"))

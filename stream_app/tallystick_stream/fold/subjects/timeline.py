@@ -1,0 +1,313 @@
+"""One partition's versions in order of time, and the content that each left. Stored: add fields only at the end.
+
+Each partition has one group: `h` its Head, `v…` versions and `r…` reads by serial, `l…` the serials with one
+label, and `u…` a serial by its run and event. Only a window of recent versions is listed in the head; what came
+before is summed up as its `base`.
+"""
+
+from bisect import bisect_right
+from collections.abc import Collection
+from typing import Literal
+
+from msgspec import Struct, field
+
+from tallystick_schemas.entries import Outcome, ReadResult, VersionState
+from tallystick_schemas.measures import Figures, combine, negate
+from tallystick_stream.fold.messages import Finding, Read, Record, Write
+from tallystick_stream.fold.state import Group
+
+WINDOW = 100
+LONGEST_WINDOW = 5_000
+"""The window grows while a backlog may still hold earlier reads, or to keep a suspect version in view."""
+FOR_EVER = 2**62
+
+
+class Content(Struct, array_like=True, frozen=True, gc=False):
+    figures: Figures | None = None
+    """None before the first version."""
+    known: bool = False
+    """False while `figures` holds only what was appended to rows that nobody measured."""
+    epoch: int = 0
+    """The serial of the overwrite that it grew from."""
+
+    @property
+    def total(self) -> Figures | None:
+        return self.figures if self.known else None
+
+
+NOTHING = Content()
+
+
+class Version(Record, tag="version"):
+    serial: int
+    use: Write | Read
+    fate: Literal["seen", "happened", "void", "retracted"] | None = None
+    """`seen`: a read matched it while its run was open. `happened`, `void`: a read settled it after a failure."""
+    fate_at: int = 0
+    before: Content = NOTHING
+    content: Content = NOTHING
+    same_label: list[int] = field(default_factory=list)
+    """Earlier appends that this one replaces."""
+    replaced_at: int | None = None
+    superseded: bool = False
+    adjustments: list[int] = field(default_factory=list)
+    """Of an opening balance: appends under way at the time, which it missed or had counted already."""
+    told: tuple[VersionState, Figures | None] | None = None
+
+    @property
+    def counts(self) -> bool:
+        return self.fate != "void" and self.fate != "retracted"
+
+    @property
+    def is_append(self) -> bool:
+        return isinstance(self.use, Write) and self.use.appends
+
+    @property
+    def outcome(self) -> Outcome | None:
+        return self.use.outcome if isinstance(self.use, Write) else "succeeded"
+
+    @property
+    def ended(self) -> int:
+        use = self.use
+        return use.at if isinstance(use, Read) else FOR_EVER if use.ended is None else use.ended
+
+    @property
+    def doubt_until(self) -> int:
+        """A run that started before this time may have read the content with this version or without it."""
+        if self.fate is not None and self.fate != "seen":
+            return self.fate_at
+        if self.outcome == "succeeded":
+            return 0 if isinstance(self.use, Read) else self.ended
+        return FOR_EVER if self.replaced_at is None else self.replaced_at
+
+    @property
+    def state(self) -> VersionState:
+        if self.fate == "void" or self.fate == "retracted":
+            return self.fate
+        if isinstance(self.use, Read):
+            return "observed"
+        if self.replaced_at is not None:
+            return "replaced"
+        if self.outcome == "succeeded" or self.fate == "happened":
+            return "committed"
+        return "superseded" if self.superseded else "pending" if self.outcome is None else "suspect"
+
+
+class Reading(Record, tag="reading"):
+    serial: int
+    read: Read
+    judgement: int = 0
+    told: bytes = b""
+    """A digest of the last judgement, so that an unchanged one is not repeated."""
+    result: ReadResult | None = None
+    failure: Finding | None = None
+    kept: bool = False
+    opened: int | None = None
+    """The serial of the version that this read made."""
+
+
+class Serials(Record, tag="serials"):
+    serials: list[int]
+
+
+class Head(Record, tag="partition"):
+    serial: int = 0
+    versions: list[int] = field(default_factory=list)
+    times: list[int] = field(default_factory=list)
+    base: Content = NOTHING
+    floor: int | None = None
+    """The time of the last version to leave the window."""
+    overwritten: int = -FOR_EVER
+    """The time of the last overwrite or opening balance to leave the window."""
+    current: Content = NOTHING
+    first_write: int = FOR_EVER
+    suspects: list[int] = field(default_factory=list)
+    reads: list[int] = field(default_factory=list)
+    read_times: list[int] = field(default_factory=list)
+    loose: list[int] = field(default_factory=list)
+    """The reads whose judgement later news could change."""
+    held: list[int] = field(default_factory=list)
+    """The reads that look wrong, and wait for what else had been received by then."""
+
+
+class Timeline:
+    """`changed` collects the versions that were altered, for the caller to publish."""
+
+    def __init__(self, group: Group) -> None:
+        self.group = group
+        self.head: Head = group.get("h") or Head()
+        self.changed: dict[int, Version] = {}
+
+    def version(self, serial: int) -> Version:
+        version: Version = self.group.get(f"v{serial}")
+        return version
+
+    def at(self, index: int) -> Version:
+        return self.version(self.head.versions[index])
+
+    def content_at(self, index: int) -> Content:
+        return self.head.base if index < 0 else self.at(index).content
+
+    def index_at(self, time: int) -> int:
+        """The index of the version that was current at a time, or -1."""
+        return bisect_right(self.head.times, time) - 1
+
+    def index_of(self, version: Version) -> int | None:
+        index = self.index_at(version.use.at)
+        while index >= 0 and self.head.times[index] == version.use.at:
+            if self.head.versions[index] == version.serial:
+                return index
+            index -= 1
+        return None
+
+    def labelled(self, label: str) -> list[Version]:
+        found: Serials | None = self.group.get("l" + label)
+        return sorted(map(self.version, found.serials), key=_order) if found else []
+
+    def next_serial(self) -> int:
+        self.head.serial += 1
+        return self.head.serial
+
+    def save(self, version: Version) -> None:
+        self.group.put(f"v{version.serial}", version)
+        self.changed[version.serial] = version
+
+    def add(self, version: Version) -> None:
+        """List a new version. The contents from its time on are wrong until `recompute`."""
+        head, use = self.head, version.use
+        self.save(version)
+        if head.floor is not None and use.at < head.floor:
+            self._add_to_base(version)
+            return
+        self._label(version, add=True)
+        index = self.index_at(use.at) + 1
+        while index and head.times[index - 1] == use.at and _comes_first(use, self.at(index - 1).use):
+            index -= 1
+        head.versions.insert(index, version.serial)
+        head.times.insert(index, use.at)
+
+    def remove(self, version: Version) -> None:
+        if (index := self.index_of(version)) is not None:
+            del self.head.versions[index], self.head.times[index]
+            self._label(version, add=False)
+
+    def retract(self, version: Version, at: int) -> None:
+        in_base = self.index_of(version) is None and version.use.at >= self.head.overwritten
+        before = self._share_of_base(version.use.label)
+        version.fate, version.fate_at = "retracted", at
+        self.save(version)
+        if in_base and version.is_append:
+            self._shift_base(before, self._share_of_base(version.use.label))
+        elif in_base:
+            self.head.base = Content(Figures({}), False, self.head.base.epoch)
+
+    def recompute(self, since: int) -> None:
+        """Bring the contents up to date from a time on."""
+        first = bisect_right(self.head.times, since - 1)
+        content = self.content_at(first - 1)
+        for index in range(first, len(self.head.versions)):
+            version = self.at(index)
+            if version.is_append and version.use.version is not None:
+                self._find_replaced(version, content)
+            before, content = content, self.apply(content, version) if version.counts else content
+            if version.before != before or version.content != content:
+                version.before, version.content = before, content
+                self.save(version)
+
+    def apply(self, content: Content, version: Version, flipped: Collection[int] = ()) -> Content:
+        """The content after a version. `flipped` holds the serials of those taken to have gone the other way."""
+        use = version.use
+        if isinstance(use, Read):
+            adjustments = set(version.adjustments) ^ {-serial for serial in flipped if serial < 0}
+            parts = [self._adjustment(use, serial) for serial in adjustments]
+            return Content(combine([use.figures, *parts]) if parts else use.figures, True, content.epoch)
+        if not use.appends:
+            return Content(use.figures, bool(use.figures.measures), version.serial)
+        parts = [use.figures] if content.figures is None else [content.figures, use.figures]
+        for earlier in map(self.version, reversed(version.same_label)):
+            if earlier.counts != (earlier.serial in flipped):
+                parts.append(negate(earlier.use.figures))
+                break
+        figures = combine(parts)
+        return Content(figures, content.known and bool(figures.measures), content.epoch)
+
+    def trim(self, now: int) -> None:
+        head = self.head
+        while len(head.versions) > WINDOW + 1:
+            oldest = self.at(0)
+            needed = self.at(WINDOW // 2).use.received > now or oldest.serial in head.suspects
+            if needed and len(head.versions) <= LONGEST_WINDOW:
+                break
+            head.base, head.floor = oldest.content, oldest.use.at
+            if oldest.counts and not oldest.is_append:
+                head.overwritten = oldest.use.at
+            del head.versions[0], head.times[0]
+
+    def _adjustment(self, opening: Read, serial: int) -> Figures:
+        append = self.version(serial).use
+        return append.figures if append.at <= opening.at else negate(append.figures)
+
+    def _find_replaced(self, version: Version, before: Content) -> None:
+        earlier = [
+            other
+            for other in self.labelled(version.use.label)
+            if other.is_append and _order(other) < _order(version) and other.content.epoch == before.epoch
+        ]
+        if version.same_label != (serials := [other.serial for other in earlier]):
+            version.same_label = serials
+            self.save(version)
+        replaced_at = version.ended if version.counts else None
+        if earlier and earlier[-1].replaced_at != replaced_at:
+            earlier[-1].replaced_at = replaced_at
+            self.save(earlier[-1])
+
+    def _add_to_base(self, version: Version) -> None:
+        """A write from before the window. If it was overwritten since, it changes nothing."""
+        head, label = self.head, version.use.label
+        before = self._share_of_base(label)
+        self._label(version, add=True)
+        version.content = Content(version.use.figures, not version.is_append, -1)
+        if version.use.at < head.overwritten:
+            return
+        if version.is_append:
+            version.content = Content(version.use.figures, False, head.base.epoch)
+            self._shift_base(before, self._share_of_base(label))
+        else:
+            # What was appended between it and the window can no longer be told apart.
+            head.base, head.overwritten = Content(Figures({}), False, version.serial), version.use.at
+
+    def _share_of_base(self, label: str) -> Figures | None:
+        shares = [
+            version.use.figures
+            for version in self.labelled(label)
+            if version.is_append and version.counts
+            if version.content.epoch == self.head.base.epoch and self.index_of(version) is None
+        ]
+        return shares[-1] if shares else None
+
+    def _shift_base(self, old: Figures | None, new: Figures | None) -> None:
+        base = self.head.base
+        parts = [part for part in (base.figures, new, old and negate(old)) if part is not None]
+        if parts:
+            figures = combine(parts)
+            self.head.base = Content(figures, base.known and bool(figures.measures), base.epoch)
+
+    def _label(self, version: Version, *, add: bool) -> None:
+        key = "l" + version.use.label
+        found: Serials = self.group.get(key) or Serials([])
+        others = [serial for serial in found.serials if serial != version.serial]
+        found.serials = [*others[-WINDOW:], version.serial] if add else others
+        self.group.put(key, found if found.serials else None)
+
+
+def _order(version: Version) -> tuple[int, int, int]:
+    return version.use.at, version.use.received, version.serial
+
+
+def _comes_first(use: Write | Read, other: Write | Read) -> bool:
+    """Break a tie in time."""
+    if use.run == other.run:
+        return use.order < other.order
+    if isinstance(use, Read) != isinstance(other, Read):
+        return isinstance(use, Write)
+    return use.received < other.received
