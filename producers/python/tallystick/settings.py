@@ -51,6 +51,10 @@ def resolve_url(url: str | os.PathLike[str] | None = None) -> Target:
     raise ValueError(f"The ledger's URL {text!r} is of a kind that Tallystick does not know: {_FORMS}.")
 
 
+def topic_prefix() -> str:
+    return os.environ.get("TALLYSTICK_PREFIX") or "tallystick"
+
+
 def _folder(path: str) -> Target:
     if "\0" in path:
         raise ValueError(f"The ledger's folder {path!r} holds a NUL character: {_FORMS}.")

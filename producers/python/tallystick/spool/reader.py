@@ -68,9 +68,12 @@ class _Cursor:
 class Reader:
     """For one process at a time. With `finished_only`, the files of live writers are left to them."""
 
-    def __init__(self, directory: str | os.PathLike[str], *, finished_only: bool = False) -> None:
+    def __init__(
+        self, directory: str | os.PathLike[str], *, finished_only: bool = False, lines: int = BATCH_LINES
+    ) -> None:
         self._directory = Path(directory)
         self._finished_only = finished_only
+        self._lines = lines
 
     def dead_runs(self) -> list[Claim]:
         """Claims whose process is gone. Ask before reading: all that it wrote is then among the batches."""
@@ -98,7 +101,7 @@ class Reader:
                 batch.lines.append(line)
                 batch.positions[cursor.name] = cursor.position
                 size += len(line.data)
-            if len(batch.lines) >= BATCH_LINES or size >= BATCH_BYTES or len(spent) >= BATCH_FILES:
+            if len(batch.lines) >= self._lines or size >= BATCH_BYTES or len(spent) >= BATCH_FILES:
                 if batch.positions:
                     yield batch
                 batch, size, spent = Batch([], _remove(spent)), 0, []

@@ -1,0 +1,64 @@
+"""Events to Kafka, keyed by run so that they keep their order."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from tallystick.delivery.transports import Undelivered
+from tallystick.settings import topic_prefix
+from tallystick_schemas import limits
+
+_WAIT_MS = 3_000
+_DELIVERY_MS = 15_000
+
+
+class _Keyed(msgspec.Struct):
+    run: str = ""
+
+
+_keyed = msgspec.json.Decoder(_Keyed).decode
+
+
+class KafkaTransport:
+    def __init__(self, address: str) -> None:
+        self._address = address
+        self._topic = f"{topic_prefix()}.events"
+        self._producer: Any = None
+
+    def deliver(self, events: Sequence[bytes]) -> None:
+        try:
+            self._producer = self._producer or self._connect()
+            sends = [self._producer.send(self._topic, event, _keyed(event).run.encode()) for event in events]
+            # `flush` returns normally after failed sends. Only each send's own result tells.
+            for send in sends:
+                send.get(_DELIVERY_MS / 1000 + 1)
+        except Exception as error:
+            self.close()
+            raise Undelivered(str(error) or type(error).__name__) from error
+
+    def close(self) -> None:
+        producer, self._producer = self._producer, None
+        if producer:
+            with suppress(Exception):
+                producer.close(timeout=0)
+
+    def _connect(self) -> Any:
+        from kafka import KafkaProducer
+
+        from tallystick_schemas import kafka_settings
+
+        return KafkaProducer(
+            bootstrap_servers=kafka_settings.servers(self._address),
+            client_id="tallystick-python",
+            # An event leaves the outbox once it is confirmed, so every replica in sync must have it.
+            acks="all",
+            enable_idempotence=True,
+            bootstrap_timeout_ms=_WAIT_MS,
+            max_block_ms=_WAIT_MS,
+            request_timeout_ms=_DELIVERY_MS // 2,
+            delivery_timeout_ms=_DELIVERY_MS,
+            max_request_size=2 * limits.EVENT_BYTES,
+            **kafka_settings.client_options(),
+        )

@@ -1,0 +1,276 @@
+"""Polars, eager and lazy. A lazy checkpoint is collected in the same query as the job's own sink."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from decimal import Decimal
+from typing import Any, Literal
+
+import polars as pl
+
+from tallystick.engines.base import Call, Engine, Ride
+from tallystick.engines.query import SUMMABLE_DIGITS, QueryScan
+from tallystick.measuring import floats
+from tallystick.measuring.names import Measure
+from tallystick.measuring.reading import Results, ask
+from tallystick.measuring.scan import Column, Kind, Later
+from tallystick.measuring.totals import WIDE, How, Total, add_up, total_of
+
+_ARITHMETIC = floats.Arithmetic(
+    absolute=lambda x: x.abs(),
+    truncate=lambda x: x.abs().floor() * x.sign(),
+    nearby_whole=lambda x: x.round(0),
+    times=lambda x, factor: x * factor,
+    minus=lambda x, y: x - y,
+)
+_BLOCKS = floats.Blocks(
+    _ARITHMETIC,
+    widen=lambda block: block.cast(pl.Float64),
+    without_nan=lambda block: block.drop_nans(),
+    pairwise_sum=lambda block: block.sum(),
+    count=lambda block: len(block) - block.null_count(),
+)
+_SINKS = frozenset({"sink_parquet", "sink_csv", "sink_ipc", "sink_ndjson", "sink_batches"})
+
+
+class PolarsScan(QueryScan):
+    arithmetic = _ARITHMETIC
+
+    def __init__(self, frame: pl.DataFrame | pl.LazyFrame) -> None:
+        self._frame = frame
+        self._schema = frame.collect_schema()
+        self._questions: list[pl.Expr] = []
+        self.answers = pl.DataFrame()
+
+    def query(self) -> pl.LazyFrame:
+        return self._frame.lazy().select(self._questions)
+
+    def run(self) -> None:
+        if self._questions:
+            self.answers = (
+                self._frame.select(self._questions) if isinstance(self._frame, pl.DataFrame) else self.query().collect()
+            )
+
+    def fields(self, parent: Column | None) -> list[str]:
+        if parent is None:
+            return self._schema.names()
+        return [field.name for field in parent.type.fields] if isinstance(parent.type, pl.Struct) else []
+
+    def field(self, parent: Column | None, name: str) -> Column:
+        # By position, because `pl.col` takes some names for patterns.
+        position = self.fields(parent).index(name)
+        if parent is None:
+            return _column(pl.nth(position), self._schema[name])
+        return _column(parent.data.struct[position], parent.type.fields[position].dtype)
+
+    def rows(self) -> Later[int]:
+        return self._ask(pl.len()) if isinstance(self._frame, pl.LazyFrame) else self._frame.__len__
+
+    def count(self, column: Column) -> Later[int]:
+        return self._ask(_present(column).count())
+
+    def distinct(self, columns: Sequence[Column]) -> Later[int]:
+        if len(columns) == 1:
+            values = _present(columns[0])
+            return self._ask(values.n_unique() - (values.null_count() > 0).cast(pl.UInt32))
+        parts = [_present(column).alias(str(index)) for index, column in enumerate(columns)]
+        return self._ask(pl.struct(parts).filter(pl.all_horizontal(part.is_not_null() for part in parts)).n_unique())
+
+    def extreme(self, column: Column, which: Literal["min", "max"]) -> Later[Any]:
+        return self._ask(getattr(_present(column), which)())
+
+    def values(self, column: Column) -> Later[Iterable[list[Any]]]:
+        series = self._series(column.data)
+        return lambda: (block.to_list() for block in _blocks(series()))
+
+    def present_values(self, column: Column) -> Later[Iterable[list[Any]]]:
+        return self.values(column._replace(data=column.data.drop_nulls()))
+
+    def sum(self, expression: pl.Expr) -> Later[Any]:
+        return self._ask(expression.sum())
+
+    def doubles(self, column: Column) -> Any:
+        return _present(column).cast(pl.Float64)
+
+    def where_text(self, text: pl.Expr, pattern: str, *, matches: bool = True) -> pl.Expr:
+        return pl.when(text.str.contains(f"^(?:{pattern})$") == matches).then(text)
+
+    def as_decimal(self, text: pl.Expr, precision: int, scale: int) -> Column:
+        return _column(text.cast(pl.Decimal(precision, scale)), pl.Decimal(precision, scale))
+
+    def float_total(self, column: Column, how: How) -> Later[Total]:
+        if isinstance(self._frame, pl.LazyFrame):
+            return super().float_total(column, how)
+        series = self._series(column.data)
+        return lambda: floats.in_memory(_blocks(series()), _BLOCKS, how, single=column.single, is_part=self.is_part)
+
+    def exact_total(self, column: Column, how: How) -> Later[Total]:
+        """Polars wraps around on overflow, so values that could cause one are added elsewhere."""
+        scale = column.type.scale if column.kind == "decimal" else 0
+        units = column.data.to_physical() if column.kind == "decimal" else column.data
+        is_wide = (
+            (column.type.precision or 38) > SUMMABLE_DIGITS if column.kind == "decimal" else "128" in str(column.type)
+        )
+        if isinstance(self._frame, pl.DataFrame):
+            series = self._series(units)
+            return lambda: _scaled(add_up(_block_total(block, scale, how) for block in _blocks(series())), scale)
+        large: Later[Iterable[list[Any]]] = list
+        if is_wide:
+            is_small = units.cast(pl.Float64).abs() < 10.0**SUMMABLE_DIGITS
+            large, units = self.values(column._replace(data=column.data.filter(~is_small))), units.filter(is_small)
+        small = self.sum(_prepared(units.cast(pl.Int128), scale, how))
+        return lambda: add_up([_scaled(Total.of(small()), scale), *(total_of(batch, how) for batch in large())])
+
+    def _ask(self, expression: pl.Expr) -> Later[Any]:
+        name = self._name(expression)
+        return lambda: self.answers[name][0]
+
+    def _name(self, expression: pl.Expr) -> str:
+        name = str(len(self._questions))
+        self._questions.append(expression.alias(name))
+        return name
+
+    def _series(self, expression: pl.Expr) -> Later[pl.Series]:
+        frame = self._frame
+        if isinstance(frame, pl.DataFrame):
+            return lambda: frame.select(expression).to_series()
+        return self._ask(expression.implode())
+
+
+def _column(data: pl.Expr, dtype: Any) -> Column:
+    if dtype == pl.Categorical or dtype == pl.Enum:
+        return Column(data.cast(pl.String), "text", pl.String)
+    kinds: dict[Kind, bool] = {
+        "integer": dtype.is_integer(),
+        "float": dtype.is_float(),
+        "decimal": dtype.is_decimal(),
+        "text": dtype == pl.String,
+        "null": dtype == pl.Null,
+        "ordered": dtype in (pl.Boolean, pl.Date, pl.Datetime, pl.Time, pl.Binary),
+    }
+    kind = next((kind for kind, holds in kinds.items() if holds), "other")
+    return Column(data, kind, dtype, single=kind == "float" and dtype != pl.Float64)
+
+
+def _present(column: Column) -> Any:
+    return column.data.fill_nan(None) if column.kind == "float" else column.data
+
+
+def _blocks(series: pl.Series) -> list[pl.Series]:
+    """Each is one piece of memory, because Polars adds pairwise only within a piece."""
+    pieces = series.get_chunks() if series.n_chunks() <= 1 + len(series) // 10_000 else [series.rechunk()]
+    size = 2 * floats.BLOCK_ROWS
+    return [piece.slice(start, size) for piece in pieces for start in range(0, len(piece), size)]
+
+
+def _prepared(units: Any, scale: int, how: How) -> Any:
+    if how.truncated and scale:
+        ones = pl.Series([10**scale], dtype=pl.Int128)
+        one = pl.lit(ones).first() if isinstance(units, pl.Expr) else ones
+        whole = units.abs() // one * one
+        return whole if how.absolute else whole * units.sign()
+    return units.abs() if how.absolute else units
+
+
+def _block_total(units: pl.Series, scale: int, how: How) -> Total:
+    low, high = (int(bound or 0) for bound in (units.min(), units.max()))  # type: ignore[arg-type]
+    reach = max(-low, high) * len(units)
+    if reach >= 2**127:
+        values = (Decimal(value).scaleb(-scale, WIDE) for value in units.drop_nulls().to_list())
+        return _scaled(total_of(values, how), -scale)
+    wide_enough = pl.Int64 if reach < 2**63 and not scale else pl.Int128
+    units = units if units.dtype in (wide_enough, pl.Int128) else units.cast(wide_enough)
+    return Total.of(_prepared(units, scale, how._replace(absolute=how.absolute and low < 0)).sum())
+
+
+def _scaled(total: Total, scale: int) -> Total:
+    return total._replace(value=total.value.scaleb(-scale, WIDE))
+
+
+class PolarsRide:
+    def __init__(self, frame: pl.LazyFrame, measures: Sequence[Measure], arrive: Callable[[Results], None]) -> None:
+        self.scan = PolarsScan(frame)
+        self._results, self._arrive = ask(self.scan, measures), arrive
+
+    def answer(self, answers: pl.DataFrame) -> None:
+        self.scan.answers = answers
+        self._arrive(self._results())
+
+    def force(self) -> None:
+        self.answer(self.scan.query().collect())
+
+    def catch_up(self) -> None:
+        pass
+
+    def abandon(self) -> str:
+        return "no collect or sink was called on its tracked frame; pass eager=True to give it a scan of its own"
+
+
+def _collect(queries: Sequence[pl.LazyFrame], rides: Sequence[Ride], **options: Any) -> list[pl.DataFrame]:
+    ours = [ride for ride in rides if isinstance(ride, PolarsRide)]
+    frames: list[pl.DataFrame] = pl.collect_all([*queries, *(ride.scan.query() for ride in ours)], **options)
+    for ride, answers in zip(ours, frames[len(queries) :], strict=True):
+        ride.answer(answers)
+    return frames[: len(queries)]
+
+
+class Polars(Engine):
+    relabelling = frozenset({"rename", "columns="})
+    stacking = frozenset({"vstack", "extend", "merge_sorted", "concat", "union"})
+
+    def is_frame(self, value: Any) -> bool:
+        return isinstance(value, pl.DataFrame | pl.LazyFrame)
+
+    def leads_to_frame(self, value: Any, call: Call) -> bool:
+        return type(value).__name__.endswith("GroupBy")
+
+    def is_lazy(self, frame: Any) -> bool:
+        return isinstance(frame, pl.LazyFrame)
+
+    def scan(self, frame: Any) -> PolarsScan:
+        return PolarsScan(frame)
+
+    def concat(self, frames: Sequence[Any], **options: Any) -> Any:
+        return pl.concat(frames, **options)
+
+    def stacks(self, call: Call) -> bool:
+        return super().stacks(call) and str(call.kwargs.get("how", "vertical")).startswith(("vertical", "diagonal"))
+
+    def ride(self, frame: Any, measures: Sequence[Measure], arrive: Callable[[Results], None]) -> tuple[Any, Ride]:
+        # Without the cache, Polars pushes filters down each branch apart, and scans the source for each.
+        shared = frame.cache()
+        return shared, PolarsRide(shared, measures, arrive)
+
+    def take(self, frame: Any, measures: Sequence[Measure], rides: Sequence[Ride]) -> Results:
+        if not rides or not self.is_lazy(frame):
+            return super().take(frame, measures, rides)
+        scan = PolarsScan(frame)
+        results = ask(scan, measures)
+        (scan.answers,) = _collect([scan.query()], rides)
+        return results()
+
+    def act(self, function: Callable[..., Any], call: Call, rides: Sequence[Ride]) -> Any:
+        options = {key: value for key, value in call.kwargs.items() if key in ("engine", "optimizations")}
+        is_plain = rides and options.keys() == call.kwargs.keys()
+        if rides and call.name in _SINKS and not call.kwargs.get("lazy"):
+            _collect([function(*call.args, **{**call.kwargs, "lazy": True})], rides, **options)
+            return None
+        if is_plain and call.name == "collect" and self.is_lazy(call.target):
+            return _collect([call.target], rides, **options)[0]
+        if is_plain and function is pl.collect_all:
+            return _collect(list(call.args[0]), rides, **options)
+        return super().act(function, call, rides)
+
+    def aliases(self, call: Call) -> Iterator[tuple[str, str]]:
+        if call.name not in ("select", "with_columns", "agg"):
+            return
+        for name, value in (*((None, value) for value in call.flat_args()), *call.kwargs.items()):
+            expression = pl.col(value) if isinstance(value, str) else value
+            if isinstance(expression, pl.Expr) and len(roots := expression.meta.root_names()) == 1:
+                bare, new = (
+                    expression.meta.undo_aliases(),
+                    name or expression.meta.output_name(raise_if_undetermined=False),
+                )
+                if new and new != roots[0] and (bare.meta.eq(pl.col(roots[0])) or bare.meta.eq(pl.col(roots[0]).sum())):
+                    yield roots[0], new
+
+
+ENGINE = Polars()

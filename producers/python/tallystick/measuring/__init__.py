@@ -1,0 +1,1 @@
+"""Measures, defined once. An engine only answers the questions in `scan`."""

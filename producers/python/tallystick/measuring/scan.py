@@ -1,0 +1,96 @@
+"""What an engine must be able to say about a frame. Questions are asked first, and answered after one scan."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Literal, NamedTuple, TypeVar
+
+from tallystick.errors import ColumnNotFound, MeasureError
+from tallystick.measuring import texts
+from tallystick.measuring.names import path_of
+from tallystick.measuring.totals import How, Total, add_up, total_of
+
+T = TypeVar("T")
+Later = Callable[[], T]
+"""An answer that can be read once the scan has run."""
+
+Kind = Literal["integer", "float", "decimal", "text", "null", "ordered", "objects", "other"]
+"""`ordered` is a boolean, a date, a time or bytes; `objects` is a column of any Python values."""
+
+
+class Column(NamedTuple):
+    data: Any
+    """The engine's expression or array."""
+    kind: Kind
+    type: Any
+    """The engine's own type."""
+    single: bool = False
+
+
+class Scan(ABC):
+    ignores_case = False
+    is_part = False
+    """The frame is one chunk of several."""
+    is_untyped = False
+    """The source has only text, as a CSV file does."""
+
+    @abstractmethod
+    def fields(self, parent: Column | None) -> list[str]:
+        """The frame's columns, or a struct's fields."""
+
+    @abstractmethod
+    def field(self, parent: Column | None, name: str) -> Column: ...
+
+    @abstractmethod
+    def rows(self) -> Later[int]: ...
+
+    @abstractmethod
+    def count(self, column: Column) -> Later[int]:
+        """The values that are neither null nor NaN. No other answer counts those either."""
+
+    @abstractmethod
+    def distinct(self, columns: Sequence[Column]) -> Later[int]: ...
+
+    @abstractmethod
+    def extreme(self, column: Column, which: Literal["min", "max"]) -> Later[Any]: ...
+
+    @abstractmethod
+    def values(self, column: Column) -> Later[Iterable[list[Any]]]:
+        """Batches of Python values, with None for null. Several columns' values line up."""
+
+    @abstractmethod
+    def float_total(self, column: Column, how: How) -> Later[Total]: ...
+
+    @abstractmethod
+    def exact_total(self, column: Column, how: How) -> Later[Total]:
+        """Of integers or decimals, however large."""
+
+    def text_total(self, column: Column, how: How) -> Later[Total]:
+        return self.python_total(column, how)
+
+    def python_total(self, column: Column, how: How) -> Later[Total]:
+        batches = self.values(column)
+        return lambda: add_up(total_of(batch, how) for batch in batches())
+
+    def crc32(self, column: Column) -> Later[int]:
+        batches = self.values(column)
+        return lambda: sum(texts.crc32_total(batch, single=column.single) for batch in batches())
+
+    def run(self) -> None:  # noqa: B027
+        """Scan the frame. An engine that holds it in memory answers each question as it is read."""
+
+    def column(self, reference: str) -> Column:
+        """A column that has the whole name, dots and all, comes before a struct's field."""
+        column = None
+        for name in (reference,) if reference in self.fields(None) else path_of(reference):
+            names = self.fields(column)
+            found = [other for other in names if other == name]
+            if not found and self.ignores_case:
+                found = [other for other in names if other.lower() == name.lower()]
+            if not found:
+                raise ColumnNotFound.among(reference, names or self.fields(None))
+            if len(found) > 1:
+                raise MeasureError(f"the data has {len(found)} columns named {name!r}. Rename all but one.")
+            column = self.field(column, found[0])
+        if column is None:
+            raise ColumnNotFound.among(reference, self.fields(None))
+        return column
