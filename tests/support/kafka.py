@@ -166,3 +166,21 @@ def prefix():
 
 def new_prefix():
     return f"test-{uuid.uuid4().hex[:12]}"
+
+
+@pytest.fixture
+def unstarted_stack(broker, prefix, tmp_path):
+    """A `Stack` whose workers and server the test starts itself."""
+    from tests.support.kafka_stack import Stack
+
+    with Stack(broker, prefix, tmp_path) as stack:
+        yield stack
+
+
+@pytest.fixture(scope="module")
+def stack(broker, tmp_path_factory):
+    """A running worker and `serve --kafka` under a fresh prefix. The tests of one file share it."""
+    from tests.support.kafka_stack import Stack
+
+    with Stack(broker, new_prefix(), tmp_path_factory.mktemp("stack")) as stack:
+        yield stack.start()

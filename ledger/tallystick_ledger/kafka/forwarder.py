@@ -1,0 +1,44 @@
+"""Passing on to Kafka what jobs write to the ledger's folder. A crash sends a batch twice, and repeats count once."""
+
+from collections.abc import Callable
+from itertools import groupby
+from pathlib import Path
+
+from tallystick import spool
+from tallystick_ledger.kafka import parcels
+from tallystick_ledger.kafka.parcels import Parcel
+from tallystick_stream.disk import Disk
+
+
+class Forwarder:
+    def __init__(self, folder: Path, send: Callable[[list[Parcel]], None]) -> None:
+        self._reader, self._send = spool.Reader(folder / "inbox"), send
+        self._disk = Disk(folder / "forwarded.sqlite", durable=True)
+
+    def forward(self) -> None:
+        dead = self._reader.dead_runs()
+        positions = {name.decode(): int(position) for name, position in self._disk.scan(b"", b"\xff")}
+        for batch in self._reader.batches(positions):
+            if batch.lines:
+                self._send(_parcels(batch.lines))
+            self._disk.apply(
+                {name.encode(): None if at is None else b"%d" % at for name, at in batch.positions.items()}
+            )
+        if dead:
+            self._send([parcels.death(claim.run) for claim in dead])
+        for claim in dead:
+            claim.forget()
+
+    def close(self) -> None:
+        self._disk.close()
+
+
+def _parcels(lines: list[spool.Line]) -> list[Parcel]:
+    found = []
+    for problem, alike in groupby(lines, lambda line: line.problem):
+        if problem is None:
+            # These reach Kafka only while the server runs, so its outages must excuse their silence too.
+            found += parcels.wrap((line.data for line in alike), "http")[0]
+        else:
+            found += [parcels.stray(line.data, problem) for line in alike]
+    return found

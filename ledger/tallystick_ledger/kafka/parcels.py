@@ -1,0 +1,46 @@
+"""From the messages of a request to what is sent for each, and the receipt."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from tallystick_schemas import intake, limits
+from tallystick_stream.fold.messages import Door
+from tallystick_stream.fold.route import Receipt
+from tallystick_stream.host.records import DIED, DOOR, REJECTED
+
+
+class Parcel(NamedTuple):
+    """One record of the events topic. Those of one run share a partition, so they keep their order."""
+
+    run: str | None
+    value: bytes
+    headers: list[tuple[str, bytes | None]]
+
+
+def wrap(messages: Iterable[bytes], door: Door) -> tuple[list[Parcel], Receipt]:
+    """Rejected messages are sent too. A worker reads them again, and makes the strays."""
+    parcels, receipt = [], Receipt()
+    headers: list[tuple[str, bytes | None]] = [(DOOR, door.encode())]
+    for index, message in enumerate(messages):
+        result = intake.read(message)
+        if isinstance(result, intake.Rejected):
+            receipt.rejected.append((index, result.reason))
+            too_big = len(message) > limits.MESSAGE_BYTES
+            parcels.append(stray(message, result.reason) if too_big else Parcel(None, message, headers))
+        else:
+            receipt.accepted += 1
+            receipt.warnings.extend((index, warning) for warning in result.warnings)
+            runs = (getattr(parsed.event, "run", None) for parsed in result.events)
+            parcels.append(Parcel(next(filter(None, runs), None), message, headers))
+    return parcels, receipt
+
+
+def stray(data: bytes, reason: str) -> Parcel:
+    if len(data) > limits.EVENT_BYTES:
+        reason += f" (the first {limits.EVENT_BYTES:,} of its {len(data):,} bytes are kept)"
+    headers: list[tuple[str, bytes | None]] = [(DOOR, b"http"), (REJECTED, reason.encode(errors="backslashreplace"))]
+    return Parcel(None, data[: limits.EVENT_BYTES], headers)
+
+
+def death(run: str) -> Parcel:
+    return Parcel(run, b"", [(DOOR, b"http"), (DIED, run.encode())])

@@ -1,0 +1,97 @@
+"""Every use of aiokafka's private parts, apart from those in `transport`. A test fails when a release moves one."""
+
+import asyncio
+import gzip
+import mmap
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NoReturn
+
+import cramjam
+from aiokafka import AIOKafkaProducer, codec
+from aiokafka.errors import ProducerClosed
+from aiokafka.producer import sender
+from aiokafka.record import default_records
+
+from tallystick_schemas.limits import MIB
+
+UNPACKED_BYTES = 128 * MIB
+
+_XERIAL = b"\x82SNAPPY\0"
+_closing: set[asyncio.Task[None]] = set()
+
+
+def install() -> None:
+    # The pause before asking again whether the last transaction has ended. Its 20 ms would be most of a hop.
+    sender.BACKOFF_OVERRIDE = 0.003
+    for name, function in CODECS.items():
+        setattr(records_module(), name, function)
+
+
+def records_module() -> Any:
+    """The compiled one, where aiokafka has it."""
+    return __import__(default_records.DefaultRecordBatch.__module__, fromlist=["_"])
+
+
+def abandon(producer: AIOKafkaProducer) -> None:
+    """Close without sending or waiting. With the broker away, `stop` alone would retry for ever."""
+
+    async def refuse(*_: object) -> NoReturn:
+        raise ProducerClosed
+
+    async def close() -> None:
+        with suppress(Exception):
+            await asyncio.wait_for(producer.stop(), 30)
+        await producer.client.close()
+
+    producer.client.coordinator_lookup = refuse
+    producer._message_accumulator.fail_all(ProducerClosed())
+    task = asyncio.create_task(close())
+    _closing.add(task)
+    task.add_done_callback(_closing.discard)
+
+
+def _gunzip(packed: bytes) -> bytes:
+    unpacked = b""
+    while packed:
+        member = zlib.decompressobj(wbits=31)
+        unpacked += member.decompress(packed, UNPACKED_BYTES + 1 - len(unpacked))
+        if len(unpacked) > UNPACKED_BYTES:
+            raise ValueError("too large")
+        packed = member.unused_data
+    return unpacked
+
+
+def _bounded(unpack_into: Callable[[Any, Any], int]) -> Callable[[bytes], bytes]:
+    def unpack(packed: bytes) -> bytes:
+        with mmap.mmap(-1, UNPACKED_BYTES, flags=mmap.MAP_PRIVATE) as room:  # Only the pages written take memory.
+            return room[: unpack_into(bytes(packed), room)]
+
+    return unpack
+
+
+def _unsnappy(packed: bytes) -> bytes:
+    data, size = bytes(packed), 0
+    if data.startswith(_XERIAL):
+        at = 16
+        while at < len(data):
+            end = at + 4 + int.from_bytes(data[at : at + 4])
+            size, at = size + cramjam.snappy.decompress_raw_len(data[at + 4 : end]), end
+    else:
+        size = cramjam.snappy.decompress_raw_len(data)
+    if size > UNPACKED_BYTES:
+        raise ValueError("too large")
+    unpacked: bytes = codec.snappy_decode(data)
+    return unpacked
+
+
+CODECS: dict[str, Callable[[bytes], bytes]] = {
+    # aiokafka's level 9 costs more than the fold does.
+    "gzip_encode": lambda data: gzip.compress(data, 1, mtime=0),
+    # aiokafka unpacks without a limit, so one small batch could take all memory at every start.
+    "gzip_decode": _gunzip,
+    "snappy_decode": _unsnappy,
+    "lz4_decode": _bounded(cramjam.lz4.decompress_into),
+    "zstd_decode": _bounded(cramjam.zstd.decompress_into),
+}
