@@ -41,7 +41,9 @@ class BaseEntry(BaseModel):
     TOPIC: ClassVar[Topic]
     KEY: ClassVar[str]
 
+    # These two come first in the JSON, where a reader can tell an entry's kind without parsing it.
     format: int = ENTRY_FORMAT
+    entry: str
 
     def address(self) -> tuple[Topic, str]:
         """The public topic that carries this entry, and its key there."""

@@ -6,6 +6,8 @@ import re
 
 import msgspec
 
+from tallystick_schemas.limits import Invalid
+
 _whole = msgspec.json.Decoder(msgspec.Raw).decode
 _items = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _NOT_JSON = (msgspec.DecodeError, RecursionError, UnicodeError)
@@ -27,8 +29,20 @@ def as_utf8(data: bytes) -> bytes:
         return data
 
 
-def split(data: bytes) -> list[bytes]:
-    """Never fails: a piece that is not JSON is returned as a message, to be refused with a reason."""
+def split(data: bytes, most: int | None = None) -> list[bytes]:
+    """A piece that is not JSON is returned as a message too, to be refused with a reason.
+
+    It raises Invalid only for more than `most` messages, and for line breaks it does so before they fill memory.
+    """
+    if most is not None and data.count(b"\n") > 8 * most:
+        raise Invalid(f"it has more than {8 * most:,} lines, which is the limit; send less at once")
+    messages = _split(data)
+    if most is not None and len(messages) > most:
+        raise Invalid(f"it holds more than {most:,} messages, which is the limit; send less at once")
+    return messages
+
+
+def _split(data: bytes) -> list[bytes]:
     if data[:2] == b'{"' and data[-1:] == b"}" and b"\n" not in data and b"\r" not in data:
         return [data]
     data = as_utf8(data).strip(_AROUND_A_LINE)

@@ -47,6 +47,6 @@ def main() -> None:
         click.echo(f"Error: {error}", err=True)
         status = 2
     except Exception:
-        sys.excepthook(*sys.exc_info())  # type: ignore[arg-type]
+        sys.excepthook(*sys.exc_info())
         status = 2
     sys.exit(status or 0)

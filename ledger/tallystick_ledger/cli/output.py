@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from tallystick_ledger.results import Result
 from tallystick_schemas import canonical, exact
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
@@ -25,14 +26,24 @@ def print_rows(columns: Sequence[str], rows: Sequence[Sequence[Any]], output_for
         lines = [canonical.dumps(dict(zip(names, row, strict=True))).decode() for row in rows]
         click.echo("[\n" + ",\n".join(lines) + "\n]" if lines else "[]")
     elif output_format == "csv":
-        click.echo(as_csv(columns, rows), nl=False)
+        click.echo(as_csv([columns, *rows]), nl=False)
     else:
         click.echo("\n".join(table(columns, rows)))
 
 
-def as_csv(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
+def print_listing(result: Result, limit: int, output_format: str, when_empty: str) -> None:
+    """Print a query that asked for one row more than `limit`, and say if that one came."""
+    if result.rows or output_format != "table":
+        print_rows(result.columns, result.rows[:limit], output_format)
+    else:
+        click.echo(when_empty)
+    if len(result.rows) > limit:
+        click.echo(f"These are the first {limit:,}. For more, raise --limit.", err=True)
+
+
+def as_csv(rows: Sequence[Sequence[Any]]) -> str:
     text = io.StringIO()
-    csv.writer(text).writerows([_inert(_text(value)) for value in row] for row in (columns, *rows))
+    csv.writer(text).writerows([_inert(_text(value)) for value in row] for row in rows)
     return text.getvalue()
 
 

@@ -17,7 +17,7 @@ Door = Literal["direct", "http"]
 """How an event came in. While our server is down, only the runs that use it are excused their silence."""
 
 
-class Record(Struct, array_like=True, gc=False):
+class Record(Struct, array_like=True, gc=False, tag_field="_"):
     """Times are microseconds since 1970, and spans are microseconds."""
 
 

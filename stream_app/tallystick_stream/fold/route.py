@@ -37,6 +37,12 @@ class Receipt(Struct):
     rejected: list[tuple[int, str]] = field(default_factory=list)
     warnings: list[tuple[int, str]] = field(default_factory=list)
 
+    def extend(self, part: "Receipt", start: int) -> None:
+        """Add the receipt for the messages from index `start` on."""
+        self.accepted += part.accepted
+        self.rejected += [(start + index, reason) for index, reason in part.rejected]
+        self.warnings += [(start + index, warning) for index, warning in part.warnings]
+
 
 class Router:
     """Collects `messages` for the run stage and `entries` for what was rejected. The host takes both."""

@@ -104,7 +104,7 @@ def _tell_alerts(reading: Reading, judgement: Judgement, alerts: Alerts) -> None
     if judgement.result in ("mismatched", "stale"):
         rule: AlertRule = "stale_read" if judgement.result == "stale" else "dataset_mismatch"
         failed = [result for result in judgement.comparisons if result.ok is False]
-        message = findings.describe(failed, f"{read.job}'s {read.checkpoint}", f"in {judgement.against}")
+        message = findings.describe(failed, f"{read.checkpoint} of {read.job}", f"in {judgement.against}")
         if judgement.result == "stale":
             message += f"; it equals the older version {judgement.version or 'of the whole'}"
         about = (witness(read), read.run, read.job, read.dataset, message, findings.amount(failed))

@@ -1,0 +1,33 @@
+"""`tallystick serve`"""
+
+import logging
+from pathlib import Path
+
+import click
+
+from tallystick_ledger import connection
+from tallystick_ledger.cli import options, session
+
+
+@click.command()
+@options.url
+@click.option("--host", "address", default="127.0.0.1", show_default=True, metavar="ADDRESS")
+@click.option("--port", type=click.IntRange(0, 65535), default=8470, show_default=True, help="0 takes a free one.")
+@click.option("--kafka", metavar="HOST:PORT", help="Send events to Kafka, and follow what its workers put out.")
+@options.prefix
+@click.option(
+    "--trust-network", is_flag=True, help="Listen beyond loopback with no tokens: something else guards the port."
+)
+def command(url: str | None, address: str, port: int, kafka: str | None, prefix: str, trust_network: bool) -> None:
+    """Serve the ledger in the --url folder over HTTP. Other commands on that folder then ask this server."""
+    target = connection.target_of(url)
+    if target.kind != "folder":
+        raise click.UsageError(f"serve keeps the ledger in a folder, and the URL is {target}. Give --url a folder.")
+
+    from tallystick_ledger.server import running
+    from tallystick_stream.host import logs
+
+    logs.configure()
+    logging.getLogger("tallystick_ledger").setLevel(logging.INFO)
+    session.collect_less_often()
+    running.serve(running.Settings(Path(target.address), address, port, kafka, prefix, trust_network))

@@ -1,0 +1,60 @@
+"""A ledger's folder, and the lock that gives it to one process at a time."""
+
+import fcntl
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from tallystick_ledger.errors import LedgerError
+
+
+class Folder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.inbox = path / "inbox"
+        self.database = path / "ledger.duckdb"
+        self.state = path / "state.sqlite"
+        # DuckDB's own lock vanishes if its process opens the file a second time, so this one is the gate.
+        self._lock = path / "ledger.lock"
+        self._address = path / "server.json"
+        self._held: int | None = None
+
+    def try_lock(self) -> bool:
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            descriptor = os.open(self._lock, os.O_RDWR | os.O_CREAT, 0o666)
+        except OSError as error:
+            raise LedgerError(
+                f"{self.path} cannot be used as a ledger folder: {error.strerror}. Give --url a writable folder."
+            ) from None
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(descriptor)
+            return False
+        self._held = descriptor
+        self._address.unlink(missing_ok=True)  # Left by a server that was killed.
+        return True
+
+    def unlock(self) -> None:
+        if self._held is not None:
+            self._address.unlink(missing_ok=True)
+            os.close(self._held)
+            self._held = None
+
+    def announce(self, **facts: Any) -> None:
+        """Tell the commands that find the folder locked where its server is."""
+        draft = self._address.with_suffix(".new")
+        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w", encoding="utf-8") as file:
+            json.dump({"format": 1, **facts}, file)
+        draft.rename(self._address)
+
+    def server(self) -> dict[str, Any] | None:
+        try:
+            facts: dict[str, Any] = json.loads(self._address.read_bytes())
+        except FileNotFoundError:
+            return None
+        except PermissionError:
+            raise LedgerError(f"Another user's server holds {self.path}. Give --url its http:// address.") from None
+        return facts

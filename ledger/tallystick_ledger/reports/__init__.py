@@ -1,0 +1,1 @@
+"""Answers built from the views, for the commands and the pages alike."""

@@ -1,0 +1,49 @@
+"""The application: its routes, its description, and how a failure is answered."""
+
+import json
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from tallystick_ledger.errors import LedgerError, QueryError
+from tallystick_ledger.server import events, health, sql
+from tallystick_ledger.server.bodies import ExactJson
+from tallystick_ledger.server.services import Services
+from tallystick_schemas import json_schema
+
+
+class _Application(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        """Events are read by our own exact parser, so FastAPI does not know their models."""
+        if self.openapi_schema is None:
+            event = json_schema.schemas()["event.schema.json"]
+            event = json.loads(json.dumps(event).replace("#/$defs/", "#/components/schemas/"))
+            del event["$schema"]
+            super().openapi()["components"]["schemas"] |= event.pop("$defs") | {"Event": event}
+        return super().openapi()
+
+
+def create(services: Services) -> FastAPI:
+    # FastAPI's own documentation pages load scripts from another site, so they are off.
+    app = _Application(title="Tallystick", version=version("tallystick"), docs_url=None, redoc_url=None)
+    app.state.services = services
+    for routes in (events, sql, health):
+        app.include_router(routes.router)
+    for failure in (HTTPException, LedgerError, RequestValidationError, ClientDisconnect):
+        app.add_exception_handler(failure, _refuse)
+    return app
+
+
+async def _refuse(request: Request, error: Exception) -> ExactJson:
+    if isinstance(error, HTTPException):
+        return ExactJson({"error": error.detail}, error.status_code, error.headers)
+    if isinstance(error, RequestValidationError):
+        first = error.errors()[0]
+        return ExactJson({"error": f"{first['loc'][-1]}: {first['msg']}"}, 400)
+    if isinstance(error, QueryError | ClientDisconnect):
+        return ExactJson({"error": str(error)}, 400)
+    return ExactJson({"error": str(error)}, 503, {"Retry-After": "1"})

@@ -1,0 +1,89 @@
+"""Starting and stopping a server, in order."""
+
+import ipaddress
+import logging
+import signal
+import socket
+import sys
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+import uvicorn
+
+from tallystick_ledger import connection, local
+from tallystick_ledger.embedded.host import EmbeddedHost
+from tallystick_ledger.errors import LedgerError
+from tallystick_ledger.folder import Folder
+from tallystick_ledger.host import Host
+from tallystick_ledger.server import app
+from tallystick_ledger.server.metrics import Metrics
+from tallystick_ledger.server.services import Services
+from tallystick_ledger.store import Store
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Settings:
+    folder: Path
+    address: str
+    port: int
+    kafka: str | None
+    prefix: str
+    trust_network: bool
+
+
+def serve(settings: Settings) -> None:
+    # uvicorn raises the signal again once it has stopped. As an exit, that lets the stack below unwind.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    folder = Folder(settings.folder)
+    if (other := connection.hold(folder, log.info)) is not None:
+        raise LedgerError(f"{folder.path} is already served at {other.url}. Use that, or give --url another folder.")
+    with ExitStack() as stack:
+        stack.callback(folder.unlock)
+        listener = stack.enter_context(_listen(settings))
+        store = Store(folder.database)
+        stack.callback(store.close)
+        host = _host(settings, folder, store)
+        stack.callback(host.stop)
+        host.start()
+        application = app.create(Services(folder, store, host, Metrics(store, host)))
+        url = _url(listener)
+        folder.announce(url=url)
+        log.info("Serving %s at %s", folder.path, url)
+        config = uvicorn.Config(application, log_config=None, access_log=False, timeout_graceful_shutdown=10)
+        uvicorn.Server(config).run([listener])
+
+
+def _host(settings: Settings, folder: Folder, store: Store) -> Host:
+    if settings.kafka is None:
+        local.feed(store, folder, local.EMBEDDED)
+        return EmbeddedHost(store, folder)
+    from tallystick_ledger.kafka import KafkaHost
+
+    local.feed(store, folder, f"the Kafka topics {settings.prefix}.*")
+    return KafkaHost(store, folder.path, settings.kafka, settings.prefix)
+
+
+def _listen(settings: Settings) -> socket.socket:
+    try:
+        family, *_, address = socket.getaddrinfo(settings.address, settings.port, type=socket.SOCK_STREAM)[0]
+        if not ipaddress.ip_address(address[0]).is_loopback and not settings.trust_network:
+            raise LedgerError(
+                f"Anyone who can reach {settings.address} could read and write the ledger. "
+                "Keep to 127.0.0.1, or add --trust-network if something else guards the port."
+            )
+        listener = socket.create_server(address[:2], family=family, backlog=1024)
+    except OSError as error:
+        raise LedgerError(
+            f"Cannot listen on {settings.address}:{settings.port}: {error.strerror}. Choose another --host or --port."
+        ) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _url(listener: socket.socket) -> str:
+    address, port = listener.getsockname()[:2]
+    address = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address)
+    return f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"

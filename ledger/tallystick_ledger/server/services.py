@@ -1,0 +1,27 @@
+"""What the routes work with."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import Depends, Request
+
+from tallystick_ledger.folder import Folder
+from tallystick_ledger.host import Host
+from tallystick_ledger.server.metrics import Metrics
+from tallystick_ledger.store import Store
+
+
+@dataclass(frozen=True)
+class Services:
+    folder: Folder
+    store: Store
+    host: Host
+    metrics: Metrics
+
+
+async def _services(request: Request) -> Services:
+    services: Services = request.app.state.services
+    return services
+
+
+Given = Annotated[Services, Depends(_services)]

@@ -1,0 +1,144 @@
+"""The DuckDB file. One process has it open; in that process one thread writes at a time, and any may query."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from tallystick_ledger.errors import LedgerError
+from tallystick_ledger.results import Limits, Result
+from tallystick_ledger.store import derived, door, schema, sorting
+from tallystick_ledger.store.tables import tables
+
+_LAST_ENTRY = "entries"
+
+
+class Store:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._writing = threading.RLock()
+        self._listeners: list[Callable[[], None]] = []
+        with self._explaining("opened"):
+            if not path.exists():
+                _create(path)
+            self._db = _connect(path)
+            try:
+                schema.prepare(self._db, path)
+                self._positions: dict[str, int] = dict(self._db.execute("from kept.positions").fetchall())
+                # From here on no query can lift the limits that `_connect` set.
+                self._db.execute("set lock_configuration = true")
+            except BaseException:
+                self._db.close()
+                raise
+
+    def append(self, lines: list[bytes], positions: dict[str, int]) -> None:
+        """Store encoded entries, and the caller's positions in its input, in one transaction."""
+        added = {kind: (len(rows), b"\n".join(rows)) for kind, rows in sorting.by_table(lines).items()}
+        with self._writing:
+            before = last = self.last_entry
+            with self._transaction() as db:
+                for kind, (count, text) in added.items():
+                    db.execute(tables()[kind].insert(), [last, text.decode()])
+                    last += count
+                derived.update(db, before, {kind: text for kind, (_, text) in added.items()})
+                if derived.is_untidy(before, last):
+                    derived.tidy(db)
+                positions = self._store_positions(db, positions | {_LAST_ENTRY: last})
+            self._positions = positions
+        for listener in self._listeners if lines else ():
+            listener()
+
+    def positions(self) -> dict[str, int]:
+        return {name: position for name, position in self._positions.items() if name != _LAST_ENTRY}
+
+    @property
+    def last_entry(self) -> int:
+        """The `n` of the newest entry. Every entry up to it can be queried."""
+        return self._positions.get(_LAST_ENTRY, 0)
+
+    def on_append(self, listener: Callable[[], None]) -> None:
+        """Call a quick function, such as one that wakes a thread, after each commit of entries."""
+        self._listeners.append(listener)
+
+    def query(self, sql: str, params: Sequence[Any] = (), limits: Limits | None = None) -> Result:
+        with self._explaining("read"), self._db.cursor() as cursor:
+            return door.query(cursor, sql, params, limits or Limits())
+
+    def fact(self, name: str) -> str | None:
+        with self._writing:
+            return schema.facts(self._db).get(name)
+
+    def set_fact(self, name: str, value: str) -> None:
+        with self._transaction() as db:
+            schema.set_fact(db, name, value)
+
+    def rebuild(self) -> None:
+        """Make the views, and the tables derived for them, again from the entries."""
+        with self._writing, self._explaining("written"):
+            schema.prepare(self._db, self._path, force=True)
+
+    def close(self) -> None:
+        # What a failed checkpoint leaves in the write-ahead log is read at the next opening.
+        with self._writing, suppress(duckdb.Error):
+            self._db.close()
+
+    def _store_positions(self, db: duckdb.DuckDBPyConnection, changed: dict[str, int]) -> dict[str, int]:
+        positions = self._positions | changed
+        db.execute("delete from kept.positions")
+        db.execute("insert into kept.positions select unnest($1), unnest($2)", [[*positions], [*positions.values()]])
+        return positions
+
+    @contextmanager
+    def _transaction(self) -> Iterator[duckdb.DuckDBPyConnection]:
+        with self._writing, self._explaining("written"):
+            self._db.begin()
+            try:
+                yield self._db
+                self._db.commit()
+            except BaseException:
+                with suppress(duckdb.Error):  # A commit that fails has rolled back already.
+                    self._db.rollback()
+                raise
+
+    @contextmanager
+    def _explaining(self, verb: str) -> Iterator[None]:
+        try:
+            yield
+        except duckdb.Error as error:
+            raise LedgerError(
+                f"{self._path} could not be {verb}: {error} Nothing that was accepted is lost. "
+                "Check the disk's free space and the folder's permissions, and try again."
+            ) from error
+
+
+def _connect(path: Path) -> duckdb.DuckDBPyConnection:
+    db = duckdb.connect(
+        path,
+        config={
+            # Nothing is fetched or loaded at run time, and a query cannot see Python's variables.
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "python_enable_replacements": False,
+            "memory_limit": os.environ.get("TALLYSTICK_MEMORY", "256MB"),
+            "max_temp_directory_size": "4GB",
+            "storage_compatibility_version": "v2.0.0",
+        },
+    )
+    # Read-only is not enough: without this, a query could read and write any file.
+    db.execute("set global timezone = 'UTC'; set enable_external_access = false")
+    return db
+
+
+def _create(path: Path) -> None:
+    """A full disk half way through would leave a file that never opens, so it gets its name only when whole."""
+    draft = path.with_name(path.name + ".new")
+    for leftover in (draft, draft.with_name(draft.name + ".wal")):
+        leftover.unlink(missing_ok=True)
+    with _connect(draft) as db:
+        schema.prepare(db, path)
+        db.execute("checkpoint")
+    draft.rename(path)

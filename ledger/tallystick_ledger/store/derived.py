@@ -1,0 +1,68 @@
+"""The small tables that keep the views fast. Each can be made again from the entries."""
+
+import duckdb
+
+CREATE = """
+create table if not exists derived.named (run varchar, job varchar);
+create table if not exists derived.edges (
+    job varchar, dataset varchar, direction varchar, declared boolean, first_seen timestamp, last_seen timestamp
+);
+"""
+
+_NAME_RUNS = "insert into derived.named select run, job from entry.event where n > $1 and names_job"
+_LISTED = """
+    select job, unnest(inputs) as dataset, 'input' as direction, {declared} as declared, time from entry.{table}
+    where n > $1 and job is not null and inputs is not null
+    union all
+    select job, unnest(outputs), 'output', {declared}, time from entry.{table}
+    where n > $1 and job is not null and outputs is not null
+"""
+_EDGES = {
+    "read": "select job, dataset, 'input', false, time from entry.read where n > $1 and judgement = 1",
+    "version": "select job, dataset, 'output', false, time from entry.version where n > $1 and role != 'reads'",
+    "event": _LISTED.format(table="event", declared="false"),
+    "statement": _LISTED.format(table="statement", declared="true"),
+}
+_ADD_EDGES = """
+    insert into derived.edges
+    select job, dataset, direction, declared, min(time), max(time)
+    from ({sources}) as seen (job, dataset, direction, declared, time) group by all
+"""
+_FOLD_EDGES = """
+    create temp table folded as
+    select job, dataset, direction, declared, min(first_seen), max(last_seen) from derived.edges group by all;
+    delete from derived.edges; insert into derived.edges from folded; drop table folded;
+"""
+_DROP_OLD_PROGRESS = """
+    delete from entry.progress
+    where n not in (select max(n) from entry.progress group by run) or run in (select run from entry.seal)
+"""
+_ROWS_BETWEEN_TIDYINGS = 20_000
+
+
+def update(db: duckdb.DuckDBPyConnection, after: int, added: dict[str, bytes]) -> None:
+    """Take in the entries past `after`. `added` holds them as text, to skip the statements that have no work."""
+    events = added.get("event", b"")
+    if b'"names_job":true' in events:
+        db.execute(_NAME_RUNS, [after])
+    sources = [sql for table, sql in _EDGES.items() if table in added and (table != "event" or b'"inputs":[' in events)]
+    if sources:
+        db.execute(_ADD_EDGES.format(sources=" union all ".join(sources)), [after])
+
+
+def is_untidy(before: int, after: int) -> bool:
+    return before // _ROWS_BETWEEN_TIDYINGS != after // _ROWS_BETWEEN_TIDYINGS
+
+
+def tidy(db: duckdb.DuckDBPyConnection) -> None:
+    """Drop what later rows have replaced. The views give the same answers before and after."""
+    db.execute(_DROP_OLD_PROGRESS)
+    ((rows, distinct),) = db.execute("select count(*), count(distinct (job, dataset)) from derived.edges").fetchall()
+    if rows > 3 * distinct + _ROWS_BETWEEN_TIDYINGS:
+        db.execute(_FOLD_EDGES)
+
+
+def rebuild(db: duckdb.DuckDBPyConnection) -> None:
+    db.execute("drop schema derived cascade; create schema derived;" + CREATE)
+    db.execute(_NAME_RUNS, [0])
+    db.execute(_ADD_EDGES.format(sources=" union all ".join(_EDGES.values())), [0])

@@ -1,0 +1,40 @@
+-- Datasets and checks. A version or a read can be judged again; these views show the latest word on each.
+
+create or replace view versions as
+select dataset, partition, version, state, run, coalesce(named.job, v.job) as job, measures, time, role, written,
+       id, received
+from (from entry.version qualify n = max(n) over (partition by dataset, partition, serial)) v
+left join derived.named using (run)
+where state != 'withdrawn';
+
+create or replace view datasets as
+select dataset, partition, version,
+       case when bool_or(state = 'suspect') over slice then 'suspect' else state end as state,
+       run, job, measures, time
+from versions
+where state not in ('void', 'retracted')
+window slice as (partition by dataset, partition)
+qualify row_number() over (slice order by time desc, role = 'reads' desc, received desc) = 1;
+
+create or replace view reads as
+select run, coalesce(named.job, r.job) as job, checkpoint, dataset, partition, version, result, time, id, judgement,
+       received
+from (from entry.read qualify n = max(n) over (partition by run, id, dataset, received)) r
+left join derived.named using (run);
+
+create or replace view checks as
+select run, coalesce(named.job, c.job) as job, frame, dataset, partition, checkpoint, against, measure,
+       expected, actual, difference, ok, reason,
+       try_cast(expected as double) as expected_number,
+       try_cast(actual as double) as actual_number,
+       try_cast(difference as double) as difference_number,
+       plus, tolerance, case when judgement is null then 'run' else 'dataset' end as scope, id, received
+from (
+    from entry.check where judgement is null
+    union all
+    from entry.check semi join (
+        select run, id, dataset, received, max(judgement) as judgement from entry.read group by all
+    ) using (run, id, dataset, received, judgement)
+    where judgement is not null
+) c
+left join derived.named using (run);

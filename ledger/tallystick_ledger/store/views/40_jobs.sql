@@ -1,0 +1,44 @@
+-- Jobs, declarations and lineage. Of each declared field, the latest value stands.
+
+create or replace macro derived.declared(body, field, time, n) as
+arg_max(json_extract(body, field), (time, n)) filter (where json_type(body, field) != 'NULL');
+
+create or replace view declared_jobs as
+select job,
+       derived.declared(body, '$.owner', time, n) ->> '$' as owner,
+       derived.declared(body, '$.runbook', time, n) ->> '$' as runbook,
+       derived.declared(body, '$.code', time, n) ->> '$' as code,
+       derived.declared(body, '$.sql', time, n) ->> '$' as sql,
+       derived.declared(body, '$.command', time, n) as command,
+       derived.declared(body, '$.schedule', time, n) as schedule,
+       derived.declared(body, '$.requires', time, n) as requires,
+       derived.declared(body, '$.bounds', time, n) as bounds,
+       arg_max(inputs, (time, n)) filter (where json_type(body, '$.inputs') = 'ARRAY') as inputs,
+       arg_max(outputs, (time, n)) filter (where json_type(body, '$.outputs') = 'ARRAY') as outputs,
+       max(time) as declared
+from entry.statement where type = 'job' group by job;
+
+create or replace view declared_datasets as
+select dataset,
+       arg_max(job, (time, n)) as job,
+       derived.declared(body, '$.owner', time, n) ->> '$' as owner,
+       derived.declared(body, '$.info', time, n) as info,
+       derived.declared(body, '$.aliases', time, n)::varchar[] as aliases,
+       arg_max(inputs, (time, n)) filter (where json_type(body, '$.inputs') = 'ARRAY') as inputs,
+       max(time) as declared
+from entry.statement where type = 'dataset' group by dataset;
+
+create or replace view jobs as
+select job, owner, last_run, last_started, coalesce(runs, 0) as runs, runbook, code, command, schedule, requires, bounds
+from (
+    select job, arg_max(run, (started, run)) as last_run, max(started) as last_started, count(*) as runs
+    from runs group by job
+)
+full join declared_jobs using (job)
+full join (select distinct job from declared_datasets where job is not null) using (job);
+
+create or replace view lineage as
+select coalesce(named.job, edges.job) as job, dataset, direction, min(first_seen) as first_seen,
+       max(last_seen) as last_seen, bool_or(declared) as declared, bool_or(not declared) as observed
+from derived.edges left join derived.named on named.run = edges.job
+group by all;
