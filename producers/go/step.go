@@ -1,0 +1,49 @@
+package tallystick
+
+import (
+	"maps"
+	"reflect"
+)
+
+// Expect says how a checkpoint relates to those before it.
+type Expect string
+
+// The relations that a Step can declare.
+const (
+	Same   Expect = "same"   // Every row is kept. The default.
+	Subset Expect = "subset" // Rows may be dropped.
+	Any    Expect = "any"    // The step makes something new.
+)
+
+// A Step is what a checkpoint says about itself. The zero value says that every row was kept.
+type Step struct {
+	Frame     string
+	After     []string // Ids or names. Nil means the frame's previous checkpoint.
+	Plus      []string // Checkpoints that, with this one, add up to After.
+	Expect    Expect
+	Keeps     []string          // The measures that an aggregate preserves.
+	Renames   map[string]string // Measures, old name to new.
+	Tolerance map[string]string // By measure: "0.01", or "0.1%".
+	Rounding  map[string]string // By measure: how far rounding may have moved a float sum made elsewhere.
+
+	Reads, Writes, Appends string // A dataset; at most one of the three.
+	Partition              any    // Text, or a map of keys and values.
+	Version                string
+
+	Shard, Shards int
+	Info          Fields
+}
+
+func (s Step) fields() Fields {
+	return given(Fields{
+		"frame": s.Frame, "after": s.After, "plus": s.Plus, "expect": s.Expect, "keeps": s.Keeps,
+		"renames": s.Renames, "tolerance": s.Tolerance, "reads": s.Reads, "writes": s.Writes, "appends": s.Appends,
+		"partition": s.Partition, "version": s.Version, "shard": s.Shard, "shards": s.Shards, "info": s.Info,
+	})
+}
+
+// given removes the fields left at their zero value. An empty list stays: After with no names means "after nothing".
+func given(fields Fields) Fields {
+	maps.DeleteFunc(fields, func(_ string, value any) bool { return value == nil || reflect.ValueOf(value).IsZero() })
+	return fields
+}

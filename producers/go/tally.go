@@ -1,0 +1,73 @@
+package tallystick
+
+import (
+	"errors"
+	"regexp"
+	"sync"
+)
+
+// A Tally measures rows as they pass, in constant memory. It is safe for concurrent use.
+//
+// A measure that cannot be taken is left out with a warning, so the ledger shows it as unchecked.
+type Tally struct {
+	mu     sync.Mutex
+	rows   int64
+	totals map[string]*total
+}
+
+var measureName = regexp.MustCompile(`(?s)^(count|crc32|(?:abs_)?(?:trunc_)?sum)\((.+)\)$`)
+
+// NewTally counts rows, and takes each of count(c), sum(c), abs_sum(c), trunc_sum(c), abs_trunc_sum(c) and crc32(c)
+// that is named.
+func NewTally(measures ...string) *Tally {
+	t := &Tally{totals: map[string]*total{}}
+	for _, name := range measures {
+		if parts := measureName.FindStringSubmatch(name); parts != nil {
+			t.totals[name] = &total{function: parts[1], column: parts[2]}
+		} else if name != "count" {
+			t.totals[name] = &total{problem: errors.New("a Tally takes only counts, sums and crc32, such as sum(amount)")}
+		}
+	}
+	return t
+}
+
+// Add measures one row, which needs only the columns that are measured.
+// A value may be a number, text, a decimal type, a pointer or an sql.Null.
+func (t *Tally) Add(row Fields) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.rows++
+	for _, total := range t.totals {
+		if value, present := row[total.column]; present && total.problem == nil {
+			total.seen = true
+			total.problem = total.add(plain(value))
+		}
+	}
+}
+
+func (t *Tally) figures(warn *warnings) (Fields, map[string]string) {
+	measures, rounding := Fields{}, map[string]string{}
+	if t == nil {
+		return measures, rounding
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	measures["count"] = t.rows
+	for name, total := range t.totals {
+		value, bound, err := total.result()
+		if err == nil && t.rows > 0 && !total.seen { // A misspelt column would balance at zero for ever.
+			err = errors.New("no row has that column")
+		}
+		if err != nil {
+			warn.once(name + " is left out: " + err.Error())
+			continue
+		}
+		if total.skipped {
+			warn.once(name + " skips text that is not a number")
+		}
+		if measures[name] = value; bound != "" {
+			rounding[name] = bound
+		}
+	}
+	return measures, rounding
+}

@@ -1,0 +1,90 @@
+package tallystick;
+
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
+
+/**
+ * Measures rows as they pass, in constant memory. It is safe for concurrent use.
+ *
+ * <p>A measure that cannot be taken is left out with a warning, so the ledger shows it as unchecked.
+ */
+public final class Tally {
+  private static final Pattern NAME = Pattern.compile("(?s)(count|crc32|(?:abs_)?(?:trunc_)?sum)\\((.+)\\)");
+
+  private static final class Measure {
+    private String name;
+    private String column;
+    private Total total;
+    private boolean seen;
+    private String problem;
+  }
+
+  private final List<Measure> measures = new ArrayList<>();
+  private long rows;
+
+  /**
+   * Counts rows, and takes each of count(c), sum(c), abs_sum(c), trunc_sum(c), abs_trunc_sum(c) and crc32(c)
+   * that is named.
+   */
+  public Tally(String... names) {
+    for (String name : names) {
+      Measure measure = new Measure();
+      measure.name = String.valueOf(name);
+      Matcher parts = NAME.matcher(measure.name);
+      if (parts.matches()) {
+        measure.total = new Total(parts.group(1));
+        measure.column = parts.group(2);
+      } else {
+        measure.problem = "a Tally takes only counts, sums and crc32, such as sum(amount)";
+      }
+      if (!measure.name.equals("count")) {
+        measures.add(measure);
+      }
+    }
+  }
+
+  /** Measures one row, which needs only the columns that are measured. A value is a number, text or null. */
+  public synchronized void add(Map<String, ?> row) {
+    rows++;
+    for (Measure measure : measures) {
+      try {
+        if (measure.problem == null && row != null && row.containsKey(measure.column)) {
+          measure.seen = true;
+          measure.total.add(row.get(measure.column));
+        }
+      } catch (RuntimeException cause) {
+        measure.problem = String.valueOf(cause.getMessage());
+      }
+    }
+  }
+
+  synchronized Figures figures(Warnings warn) {
+    Figures figures = new Figures();
+    figures.measures().put("count", rows);
+    for (Measure measure : measures) {
+      String problem = report(measure, figures, warn);
+      if (problem != null) {
+        warn.once(measure.name + " is left out: " + problem);
+      }
+    }
+    return figures;
+  }
+
+  private String report(Measure measure, Figures figures, Warnings warn) {
+    if (measure.problem != null) {
+      return measure.problem;
+    }
+    if (rows > 0 && !measure.seen) { // A misspelt column would balance at zero for ever.
+      return "no row has that column";
+    }
+    try {
+      measure.total.report(measure.name, figures, warn);
+      return null;
+    } catch (IllegalArgumentException cause) {
+      return cause.getMessage();
+    }
+  }
+}
