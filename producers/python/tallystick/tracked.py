@@ -271,12 +271,12 @@ def _unwrapped(value: Any, found: list[Tracked[Any]]) -> Any:
 def _wrapped(value: Any, call: Call, trail: Trail) -> Any:
     if type(value) in _CONTAINERS and value:
         last = next(reversed(value.values())) if isinstance(value, dict) else value[-1]
-        if not (engine := engine_of(last)) or not engine.is_frame(last) or call.name in engine.exporting:
+        if not (engine := engine_of(last)) or not engine.is_frame(last):
             return value
         if isinstance(value, dict):
             return {key: _wrapped(item, call, trail) for key, item in value.items()}
         return type(value)(_wrapped(item, call, trail) for item in value)
     engine = engine_of(value)
-    if engine and call.name not in engine.exporting and (engine.is_frame(value) or engine.leads_to_frame(value, call)):
+    if engine and (engine.is_frame(value) or engine.leads_to_frame(value, call)):
         return Tracked(value, trail)
     return value

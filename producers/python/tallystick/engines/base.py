@@ -45,8 +45,6 @@ class Engine(ABC):
     stacking: frozenset[str] = frozenset()
     """Methods and functions that put one frame's rows after another's."""
     piping: frozenset[str] = frozenset({"pipe"})
-    exporting: frozenset[str] = frozenset()
-    """Methods whose frames are for another library, which needs them plain."""
 
     @abstractmethod
     def is_frame(self, value: Any) -> bool: ...

@@ -9,7 +9,7 @@ short cut: its own pairwise sum is enough whenever its worst error cannot change
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from decimal import ROUND_CEILING, Context, Decimal
 from typing import Any, NamedTuple
 
@@ -72,8 +72,8 @@ def from_limbs(sums: Sequence[float | None], magnitude: float | None, count: int
     return Total(Total.of(*parts).value, count, magnitude or 0.0, single)
 
 
-def in_memory(blocks: Sequence[Any], engine: Blocks, how: How, *, single: bool, is_part: bool) -> Total:
-    """A part of a larger whole needs its exact sum, because only the whole is rounded."""
+def in_memory(blocks: Iterable[Any], engine: Blocks, how: How, *, single: bool, is_part: bool) -> Total:
+    """A part of a larger whole needs its exact sum, because only the whole is rounded. May walk twice."""
     if not is_part:
         total = add_up(_block_total(block, engine, how, single, exactly=False) for block in blocks)
         if _is_certain(total):

@@ -1,0 +1,159 @@
+"""DuckDB relations. A checkpoint is one aggregate query, run at once on the relation's own connection."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from functools import reduce
+from typing import Any, Literal
+
+import duckdb
+
+from tallystick.engines.base import Call, Engine, sql_aliases
+from tallystick.engines.query import SUMMABLE_DIGITS, QueryScan
+from tallystick.measuring import floats
+from tallystick.measuring.scan import Column, Kind, Later
+from tallystick.measuring.totals import How, Total, add_up, total_of
+
+_ARITHMETIC = floats.Arithmetic(
+    absolute="abs({})".format,
+    truncate="trunc({})".format,
+    nearby_whole="trunc({})".format,
+    times=lambda x, factor: f"({x} * '{factor!r}'::DOUBLE)",
+    minus="({} - {})".format,
+)
+_KINDS: dict[Kind, str] = {
+    "integer": r"u?(tiny|small|big|huge)int|u?integer",
+    "float": "float|double",
+    "decimal": "decimal",
+    "text": "varchar|enum|uuid",
+    "null": '"?null"?',
+    "ordered": "boolean|date|time.*|blob",
+}
+# Commas that are outside quotes, and outside the brackets of a call.
+_ITEM = re.compile(r"""(?:"[^"]*"|'[^']*'|\([^()]*\)|[^,])+""")
+
+
+def quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+class DuckDBScan(QueryScan):
+    """A column's data is SQL."""
+
+    arithmetic = _ARITHMETIC
+    ignores_case = True
+
+    def __init__(self, relation: duckdb.DuckDBPyRelation) -> None:
+        self.relation = relation
+        self._questions: dict[str, int] = {}
+        self._answers: tuple[Any, ...] = ()
+
+    def run(self) -> None:
+        if self._questions:
+            (self._answers,) = self.relation.aggregate(", ".join(self._questions)).fetchall()
+
+    def fields(self, parent: Column | None) -> list[str]:
+        if parent is None:
+            return self.relation.columns
+        return [name for name, _ in parent.type.children] if parent.type.id == "struct" else []
+
+    def field(self, parent: Column | None, name: str) -> Column:
+        if parent is None:
+            return _column(quoted(name), self.relation.types[self.relation.columns.index(name)])
+        return _column(f"({parent.data}).{quoted(name)}", dict(parent.type.children)[name])
+
+    def rows(self) -> Later[int]:
+        return self._ask("count(*)")
+
+    def count(self, column: Column) -> Later[int]:
+        return self._ask(f"count({_present(column)})")
+
+    def distinct(self, columns: Sequence[Column]) -> Later[int]:
+        values = [_present(column) for column in columns]
+        if len(values) == 1:
+            return self._ask(f"count(DISTINCT {values[0]})")
+        complete = " AND ".join(f"{value} IS NOT NULL" for value in values)
+        return self._ask(f"count(DISTINCT CASE WHEN {complete} THEN row({', '.join(values)}) END)")
+
+    def extreme(self, column: Column, which: Literal["min", "max"]) -> Later[Any]:
+        return self._ask(f"{which}({_present(column)})")
+
+    def values(self, column: Column) -> Later[Iterable[list[Any]]]:
+        values = self._ask(f"list({column.data})")
+        return lambda: [values() or []]
+
+    def present_values(self, column: Column) -> Later[Iterable[list[Any]]]:
+        values = self._ask(f"list({column.data}) FILTER ({column.data} IS NOT NULL)")
+        return lambda: [values() or []]
+
+    def sum(self, expression: str) -> Later[Any]:
+        return self._ask(f"sum({expression})")
+
+    def doubles(self, column: Column) -> str:
+        return f"{_present(column)}::DOUBLE"
+
+    def where_text(self, text: str, pattern: str, *, matches: bool = True) -> str:
+        return f"(CASE WHEN {'' if matches else 'NOT '}regexp_full_match({text}, '{pattern}') THEN {text} END)"
+
+    def as_decimal(self, text: str, precision: int, scale: int) -> Column:
+        return _column(f"{text}::DECIMAL({precision}, {scale})", duckdb.decimal_type(precision, scale))
+
+    def exact_total(self, column: Column, how: How) -> Later[Total]:
+        """DuckDB raises an error on overflow, so values that could cause one are added in Python."""
+        size = dict(column.type.children) if column.kind == "decimal" else {}
+        value = column.data
+        large: Later[Iterable[list[Any]]] = list
+        if size.get("precision", 0) > SUMMABLE_DIGITS or "huge" in column.type.id:
+            limit = f"'1e{SUMMABLE_DIGITS - size.get('scale', 0)}'::{column.type}"
+            is_small = f"{value} < {limit}" + ("" if column.type.id == "uhugeint" else f" AND {value} > -{limit}")
+            large = self.present_values(column._replace(data=f"(CASE WHEN NOT ({is_small}) THEN {value} END)"))
+            value = f"(CASE WHEN {is_small} THEN {value} END)" + ("::HUGEINT" if column.kind == "integer" else "")
+        value = f"trunc({value})" if how.truncated else value
+        signed = self.sum(value)
+        # `abs` overflows on an integer type's lowest value.
+        negative = self.sum(f"least({value}, 0)") if how.absolute and not column.type.id.startswith("u") else int
+
+        def total() -> Total:
+            twice_negative = Total.of(negative(), negative()).value.copy_negate()
+            return add_up([Total.of(signed(), twice_negative), *(total_of(batch, how) for batch in large())])
+
+        return total
+
+    def _ask(self, sql: str) -> Later[Any]:
+        position = self._questions.setdefault(sql, len(self._questions))
+        return lambda: self._answers[position]
+
+
+def _column(sql: str, dtype: Any) -> Column:
+    kind = next((kind for kind, ids in _KINDS.items() if re.fullmatch(ids, dtype.id)), "other")
+    is_coded = kind == "text" and dtype.id != "varchar"
+    return Column(f"{sql}::VARCHAR" if is_coded else sql, kind, dtype, single=dtype.id == "float")
+
+
+def _present(column: Column) -> str:
+    return f"nullif({column.data}, 'NaN'::{column.type})" if column.kind == "float" else str(column.data)
+
+
+class DuckDB(Engine):
+    stacking = frozenset({"union", "concat"})
+
+    def is_frame(self, value: Any) -> bool:
+        return isinstance(value, duckdb.DuckDBPyRelation)
+
+    def scan(self, frame: Any) -> DuckDBScan:
+        return DuckDBScan(frame)
+
+    def concat(self, frames: Sequence[Any], **options: Any) -> Any:
+        return reduce(lambda first, second: first.union(second, **options), frames)
+
+    def aliases(self, call: Call) -> Iterator[tuple[str, str]]:
+        if call.name not in ("project", "select", "aggregate"):
+            return
+        for value in call.flat_args():
+            if isinstance(value, duckdb.Expression):
+                yield from sql_aliases([f"{str(value).partition(' AS ')[0]} AS {quoted(value.get_name())}"])
+            elif isinstance(value, str):
+                renaming = re.search(r"(?i)\brename\s*\((.*?)\)", value)
+                yield from sql_aliases(_ITEM.findall(renaming[1] if renaming else value))
+
+
+ENGINE = DuckDB()
