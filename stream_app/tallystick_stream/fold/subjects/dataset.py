@@ -48,6 +48,9 @@ class Dataset:
             line.retract(version, retracted)
         if write.partition == WHOLE:
             whole.last_whole_write = max(whole.last_whole_write, write.at)
+            for partition in {change.partition for change in whole.changes[-WINDOW:]}:
+                if self._line(partition).head.loose:
+                    self._touch(partition).since = min(self._touch(partition).since, write.at)
         else:
             whole.first_write, whole.last_write = min(whole.first_write, write.at), max(whole.last_write, write.at)
 
@@ -92,7 +95,8 @@ class Dataset:
         for version in line.labelled(label):
             if version.fate != "retracted":
                 line.retract(version, at)
-                news.retracted, news.rewritten = min(news.retracted, version.use.at), True
+                news.since, news.retracted = min(news.since, at), min(news.retracted, version.use.at)
+                news.rewritten = True
 
     def refresh(self, now: int) -> None:
         """Partitions come before the whole, which is their sum. Judging the whole can settle partitions again."""
@@ -148,7 +152,8 @@ class Dataset:
             reading: Reading = line.group.get(f"r{serial}")
             read = reading.read
             is_near = read.version is not None or max(read.time, read.at) + SLACK >= news.since
-            leans = reading.failure is None and reading.result != "not_compared"
+            could_open = read.partition == WHOLE and bool(self._rollup.changes)
+            leans = reading.failure is None and (reading.result != "not_compared" or could_open)
             if news.retracted <= read.at + SLACK or (news.rewritten and is_near) or (news.settled and leans):
                 doubted.add(serial)
         return doubted

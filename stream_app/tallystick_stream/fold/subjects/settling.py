@@ -67,7 +67,8 @@ def learn(line: Timeline, read: Read, judgement: Judgement) -> int:
         matched.fate = "seen"
         line.save(matched)
     adjusted = {-serial for serial in judgement.flipped if serial < 0}
-    if not adjusted:
+    # While an append's run is open, its end may yet show that it was not under way at the opening.
+    if not adjusted or any(line.version(serial).outcome is None for serial in adjusted):
         return FOR_EVER
     opening = next(v for v in map(line.at, range(judgement.index, -1, -1)) if isinstance(v.use, Read))
     opening.adjustments = sorted(set(opening.adjustments) ^ adjusted)
