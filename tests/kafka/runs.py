@@ -26,7 +26,8 @@ def assert_exact(stack, losses):
     """`losses` gives the rows lost by each `whole` run that was sent: nothing is lost or twice, every seal is last."""
     stack.await_entries("runs", len(losses), seconds=240, entry="seal")
     stack.await_entries("datasets", len(losses), entry="version")
-    stack.await_entries("alerts", sum(map(bool, losses.values())), rule="mismatch")
+    unbalanced = {run for run in losses if losses[run]}
+    stack.wait_for(lambda: {alert["run"] for alert in stack.entries("alerts")} >= unbalanced, "every alert")
     by_key = defaultdict(list)
     for entry in stack.entries("runs"):
         by_key[entry["key"]].append(entry)
@@ -37,7 +38,7 @@ def assert_exact(stack, losses):
         assert (seal["entry"], seal["outcome"], seal["complete"], seal["events"]) == ("seal", "succeeded", True, 4)
         assert seal["verdict"] == ("unbalanced" if losses[run] else "balanced")
     alerts = stack.entries("alerts")
-    assert {(alert["rule"], alert["run"]) for alert in alerts} == {("mismatch", run) for run in losses if losses[run]}
+    assert {(alert["rule"], alert["run"]) for alert in alerts} == {("mismatch", run) for run in unbalanced}
     assert {alert["failures"] for alert in alerts} <= {1}
     serials = {
         (version["partition"], version["serial"], version["run"])

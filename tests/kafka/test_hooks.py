@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import threading
 from importlib.metadata import version
 
 import faust
@@ -11,10 +12,13 @@ from aiokafka.consumer.group_coordinator import GroupCoordinator
 from aiokafka.producer import sender
 from aiokafka.producer.message_accumulator import BatchBuilder
 from faust.transport.drivers import aiokafka as driver
+from kafka.errors import KafkaTimeoutError
 
 from tallystick_stream.host import hooks, transport
+from tallystick_stream.host.admin import Admin
 from tallystick_stream.host.reader import Fetched
 from tallystick_stream.host.records import REJECTED
+from tests.support.kafka import free_port
 
 CODECS = {"gzip": 1, "snappy": 2, "lz4": 3, "zstd": 4}
 
@@ -51,6 +55,13 @@ def test_what_we_set_or_call_is_still_there():
     assert "BACKOFF_OVERRIDE" in inspect.getsource(sender.AddPartitionsToTxnHandler)
     assert "self.client.coordinator_lookup" in inspect.getsource(sender.Sender._find_coordinator)
     assert "self._read_offset" in inspect.getsource(driver.Consumer._drain_messages)
+
+
+def test_an_admin_client_that_cannot_connect_leaves_no_thread():
+    before = set(threading.enumerate())
+    with pytest.raises(KafkaTimeoutError):
+        Admin({"bootstrap_servers": [f"127.0.0.1:{free_port()}"]})
+    assert set(threading.enumerate()) <= before
 
 
 def unpacked(name, value):

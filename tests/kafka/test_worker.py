@@ -12,21 +12,13 @@ from confluent_kafka.admin import ConfigResource, NewPartitions, NewTopic, Offse
 
 from tests.kafka.runs import assert_exact, rest, start, whole
 from tests.support.kafka import free_port
-from tests.support.kafka_stack import Stack, http
+from tests.support.kafka_stack import Stack, done, http, shards
 from tests.support.parts import TALLYSTICK
-
-
-def done(futures):
-    return [future.result(60) for future in futures.values()]
 
 
 def settings(stack, name):
     (found,) = done(stack.admin.describe_configs([ConfigResource("topic", stack.topic(name))]))
     return {key: entry.value for key, entry in found.items()}
-
-
-def shards(worker):
-    return http(f"{worker.url}/metrics")[1].count("tallystick_worker_lag{")
 
 
 def test_two_workers_share_the_partitions_and_one_takes_over_from_the_other(unstarted_stack):

@@ -7,6 +7,7 @@ import subprocess
 import urllib.error
 import urllib.request
 from collections import defaultdict
+from contextlib import suppress
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
@@ -32,6 +33,20 @@ def http(url, body=None):
 
 def as_bytes(event):
     return event if isinstance(event, bytes) or event is None else json.dumps(event, separators=(",", ":")).encode()
+
+
+def done(futures):
+    return [future.result(60) for future in futures.values()]
+
+
+def shards(worker):
+    return http(f"{worker.url}/metrics")[1].count("tallystick_worker_lag{")
+
+
+def sql(url, query):
+    status, text = http(f"{url}/api/v1/sql", json.dumps({"sql": query}).encode())
+    assert status == 200, text
+    return json.loads(text)["rows"]
 
 
 class Service:
@@ -73,7 +88,7 @@ class Stack:
         self._port = free_port()
         self.url = f"http://127.0.0.1:{self._port}"
         self._services = []
-        self._client = {"bootstrap.servers": broker, "log_level": 0}
+        self._client = {"bootstrap.servers": broker, "log_level": 0, "reconnect.backoff.max.ms": 500}
         self._producer = self._consumer = self._admin = None
         self._read = defaultdict(list)
 
@@ -118,9 +133,7 @@ class Stack:
         return http(f"{self.url}/api/v1/events", b"\n".join(map(as_bytes, events)))
 
     def sql(self, query):
-        status, text = http(f"{self.url}/api/v1/sql", json.dumps({"sql": query}).encode())
-        assert status == 200, text
-        return json.loads(text)["rows"]
+        return sql(self.url, query)
 
     def topic(self, name):
         return f"{self.prefix}.{name}"
@@ -157,7 +170,9 @@ class Stack:
             self._consumer.assign([TopicPartition(t.topic, n, OFFSET_BEGINNING) for t in topics for n in t.partitions])
         while records := self._consumer.consume(10_000, 0.02):
             for record in records:
-                if not record.error():
+                if record.error():
+                    continue
+                with suppress(ValueError):  # Some tests send junk to these topics.
                     entry = json.loads(record.value())
                     self._read[record.topic()].append(entry | {"key": (record.key() or b"").decode()})
         return [entry for entry in self._read[self.topic(topic)] if fields.items() <= entry.items()]

@@ -1,16 +1,16 @@
 """Following the public topics into the ledger. Entries and offsets are stored together, so each counts once."""
 
 import asyncio
-import logging
+import json
 import time
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Protocol
 
-import msgspec
 from aiokafka.errors import OffsetOutOfRangeError
 
-from tallystick_schemas import entries, limits, times
+from tallystick_ledger.errors import LedgerError
+from tallystick_schemas import entries, limits
 from tallystick_stream.host.cluster import Cluster
 from tallystick_stream.host.layout import Layout
 from tallystick_stream.host.reader import END, FIRST, Fetched, Reader, open_reader
@@ -22,22 +22,11 @@ _WAIT_MS = 1_000
 _SECONDS_BETWEEN_COMMITS = 0.03
 _COMMIT_BYTES = 16 * limits.MIB
 
-log = logging.getLogger(__name__)
-
 
 class Store(Protocol):
     def append(self, lines: list[bytes], positions: dict[str, int]) -> object: ...
 
     def positions(self) -> dict[str, int]: ...
-
-
-class StoreFailed(Exception):
-    """The fault is the ledger's, not Kafka's."""
-
-
-class _Stamp(msgspec.Struct):
-    entry: str = ""
-    format: int = entries.ENTRY_FORMAT
 
 
 class Follower:
@@ -129,10 +118,10 @@ class Follower:
         try:
             self._store.append(lines, positions)
         except Exception as error:
-            sifted = [_entry_or_stray(line, self._cluster.clock.now()) for line in lines]
+            # The store knows an entry by how it starts, and keeps whatever starts otherwise as a stray.
+            sifted = [line if _is_entry(line) else b" " + line for line in lines]
             if sifted == lines:
-                raise StoreFailed(f"The ledger could not store entries: {error}") from error
-            log.warning("A record in a topic of entries was not an entry, and is kept as a stray")
+                raise LedgerError(f"The ledger could not store entries: {error}") from error
             self._store.append(sifted, positions)
 
 
@@ -157,22 +146,9 @@ def _in_commits(fetched: dict[Partition, Fetched]) -> Iterator[tuple[list[bytes]
     yield lines, ends
 
 
-def _entry_or_stray(line: bytes, now: int) -> bytes:
+def _is_entry(line: bytes) -> bool:
     try:
-        stamp = msgspec.json.decode(line, type=_Stamp)
-        if stamp.format > entries.ENTRY_FORMAT:
-            raise Refusal(
-                f"A newer worker has written entry format {stamp.format}, and this server reads up to "
-                f"{entries.ENTRY_FORMAT}. Nothing was lost. Upgrade the server."
-            )
-        entries.MODELS[stamp.entry].model_validate_json(line)
-    except (msgspec.DecodeError, ValueError, KeyError, RecursionError):
-        stray = entries.StrayEntry(
-            kind="rejected",
-            reason="the record was sent to a topic of entries; send events to the events topic",
-            run=None,
-            body=line[: limits.EVENT_BYTES].decode(errors="backslashreplace"),
-            received=times.spell(now),
-        )
-        return entries.encode(stray)
-    return line
+        entries.MODELS[json.loads(line)["entry"]].model_validate_json(line)
+    except (ValueError, KeyError, TypeError, RecursionError):
+        return False
+    return True

@@ -5,14 +5,16 @@ from itertools import groupby
 from pathlib import Path
 
 from tallystick import spool
+from tallystick_ledger.folder import Folder
 from tallystick_ledger.kafka import parcels
 from tallystick_ledger.kafka.parcels import Parcel
+from tallystick_schemas import framing
 from tallystick_stream.disk import Disk
 
 
 class Forwarder:
     def __init__(self, folder: Path, send: Callable[[list[Parcel]], None]) -> None:
-        self._reader, self._send = spool.Reader(folder / "inbox"), send
+        self._reader, self._send = spool.Reader(Folder(folder).inbox), send
         self._disk = Disk(folder / "forwarded.sqlite", durable=True)
 
     def forward(self) -> None:
@@ -38,7 +40,7 @@ def _parcels(lines: list[spool.Line]) -> list[Parcel]:
     for problem, alike in groupby(lines, lambda line: line.problem):
         if problem is None:
             # These reach Kafka only while the server runs, so its outages must excuse their silence too.
-            found += parcels.wrap((line.data for line in alike), "http")[0]
+            found += parcels.wrap((message for line in alike for message in framing.split(line.data)), "http")[0]
         else:
             found += [parcels.stray(line.data, problem) for line in alike]
     return found

@@ -12,7 +12,7 @@ import uvloop
 from tallystick_ledger.errors import LedgerError
 from tallystick_ledger.host import Unavailable
 from tallystick_ledger.kafka import parcels
-from tallystick_ledger.kafka.follower import Follower, Store, StoreFailed
+from tallystick_ledger.kafka.follower import Follower, Store
 from tallystick_ledger.kafka.forwarder import Forwarder
 from tallystick_ledger.kafka.sender import Sender
 from tallystick_stream.fold.messages import Door
@@ -136,7 +136,7 @@ class KafkaHost:
                 log.error(self._refusal)
                 self._looked.set()
             except Exception as error:
-                cause = str(error) if isinstance(error, StoreFailed) else f"{self._cluster.explain(error)}."
+                cause = str(error) if isinstance(error, LedgerError) else f"{self._cluster.explain(error)}."
                 self._trouble[name] = cause
                 if name == "sender":
                     self._sender.refuse(cause)

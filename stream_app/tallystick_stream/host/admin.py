@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from kafka import KafkaAdminClient, TopicPartition, errors
 from kafka.admin import ConfigResource
 
+from tallystick_stream.host import hooks
 from tallystick_stream.host.topics import Partition, Refusal
 
 _ALREADY_DONE = (errors.NoError, errors.TopicAlreadyExistsError)
@@ -26,7 +27,12 @@ class Admin:
     """Every method blocks."""
 
     def __init__(self, options: Mapping[str, Any]) -> None:
-        self._client = KafkaAdminClient(**options, bootstrap_timeout_ms=3000, reconnect_backoff_max_ms=1000)
+        self._client = KafkaAdminClient.__new__(KafkaAdminClient)
+        try:
+            self._client.__init__(**options, bootstrap_timeout_ms=5000, reconnect_backoff_max_ms=1000)
+        except Exception:
+            hooks.close_half_made(self._client)
+            raise
 
     def describe(self, names: list[str]) -> Described:
         """Those that exist."""

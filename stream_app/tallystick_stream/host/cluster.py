@@ -9,6 +9,8 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 import msgspec
+from aiokafka.conn import create_conn
+from aiokafka.errors import KafkaError, SaslAuthenticationFailed, UnsupportedSaslMechanismError
 from kafka import errors
 
 from tallystick_schemas import kafka_settings
@@ -65,25 +67,44 @@ class Cluster:
     async def ask(self, request: Callable[[Admin], T]) -> T:
         try:
             if self._admin is None:
+                await self._knock()
                 self._admin = await _in_thread(lambda: Admin(self.options))
             admin = self._admin
             return await _in_thread(lambda: request(admin))
-        except errors.SaslAuthenticationFailedError as error:
-            raise Refusal(
-                f"Kafka at {self.address} refused the sign-in ({error}). Check the TALLYSTICK_KAFKA_SASL_* settings."
-            ) from None
         except Exception:
             self.close()
             raise
 
     def explain(self, error: BaseException) -> str:
         cause = str(error) if type(error).__name__ in str(error) else f"{type(error).__name__} {error}".strip()
-        return f"Kafka at {self.address} is not answering as it should ({cause})"
+        protocol = self.options["security_protocol"]
+        return f"Kafka at {self.address} cannot be used over {protocol} just now ({cause})"
 
     def close(self) -> None:
         admin, self._admin = self._admin, None
         if admin:
             threading.Thread(target=admin.close, daemon=True).start()
+
+    async def _knock(self) -> None:
+        """Both libraries report every failure to connect as a timeout. One bare connection gives the cause."""
+        options = {name: value for name, value in self.options.items() if name != "bootstrap_servers"}
+        failures = []
+        for server in self.options["bootstrap_servers"]:
+            host, _, port = server.rpartition(":")
+            try:
+                (await create_conn(host.strip("[]"), int(port), **options)).close()
+            except (SaslAuthenticationFailed, UnsupportedSaslMechanismError) as error:
+                # Once it has worked, a refusal may come from a broker that is still loading its users.
+                if self.layout is None:
+                    raise Refusal(
+                        f"Kafka at {server} refused the sign-in ({error}). Check the TALLYSTICK_KAFKA_SASL_* settings."
+                    ) from None
+                failures.append(error)
+            except (OSError, KafkaError) as error:
+                failures.append(error)
+            else:
+                return
+        raise failures[0]
 
     async def _describe(self) -> Described:
         return await self.ask(lambda admin: admin.describe(list(self.topics.settings())))

@@ -1,4 +1,4 @@
-"""Every use of aiokafka's private parts, apart from those in `transport`. A test fails when a release moves one."""
+"""The Kafka clients' private parts that we use, beside those in `transport`. A test fails when one is moved."""
 
 import asyncio
 import gzip
@@ -50,6 +50,13 @@ def abandon(producer: AIOKafkaProducer) -> None:
     task = asyncio.create_task(close())
     _closing.add(task)
     task.add_done_callback(_closing.discard)
+
+
+def close_half_made(admin: Any) -> None:
+    """When kafka-python's admin client cannot connect, it leaves its thread and sockets behind."""
+    admin._closed = False
+    with suppress(AttributeError):
+        admin.close()
 
 
 def _gunzip(packed: bytes) -> bytes:
