@@ -16,8 +16,11 @@ class Host(Protocol):
 
     def start(self) -> None: ...
 
-    def submit(self, messages: list[bytes], door: Door) -> Receipt:
-        """Return once the messages are durable, the rejected ones too, or raise Unavailable."""
+    def submit(self, messages: list[bytes], door: Door, sender: str | None = None) -> Receipt:
+        """Return once the messages are durable, the rejected ones too, or raise Unavailable.
+
+        `sender` is the name of the token that they came with.
+        """
 
     def catch_up(self) -> None:
         """Bring the views up to date with the folder's inbox, where that is cheap, before a query."""

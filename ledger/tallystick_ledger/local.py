@@ -61,7 +61,7 @@ class Local:
             feed(self.store, self._folder, EMBEDDED)
             self._catch_up()
         self._has_submitted, self._is_current, self._is_new = True, False, False
-        return self._fold.submit([(messages, "direct")])[0]
+        return self._fold.submit([(messages, "direct", None)])[0]
 
     def _catch_up(self) -> None:
         if self._is_current:

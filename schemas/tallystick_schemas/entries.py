@@ -66,6 +66,8 @@ class EventEntry(BaseEntry):
     """The message of another dialect that this event, and those right after it, were made from."""
     names_job: bool = False
     """The run's earlier entries carry its id as their job, and this event gives the real name."""
+    sender: str | None = None
+    """The name of the token that it came with."""
     seq: int | None = None
     frame: str | None = None
     checkpoint: str | None = None
@@ -226,6 +228,7 @@ class AlertEntry(BaseEntry):
     needs_acknowledge: bool
     acknowledged_by: str | None
     acknowledged_reason: str | None
+    acknowledged_sender: str | None = None
 
 
 class StrayEntry(BaseEntry):
@@ -240,6 +243,7 @@ class StrayEntry(BaseEntry):
     run: str | None
     body: str
     received: Instant
+    sender: str | None = None
 
 
 Entry = EventEntry | CheckEntry | ProgressEntry | SealEntry | ReadEntry | VersionEntry | AlertEntry | StrayEntry

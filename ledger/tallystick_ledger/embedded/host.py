@@ -29,6 +29,7 @@ _LONGEST_GAP = 10 * SECOND
 class _Request(NamedTuple):
     messages: list[bytes]
     door: Door
+    sender: str | None
     size: int
     answer: Future[Receipt]
 
@@ -49,13 +50,13 @@ class EmbeddedHost:
         self._look()
         self._thread.start()
 
-    def submit(self, messages: list[bytes], door: Door) -> Receipt:
+    def submit(self, messages: list[bytes], door: Door, sender: str | None = None) -> Receipt:
         total, is_long = Receipt(), len(messages) > _MESSAGES_IN_A_COMMIT
         with self._changed:
             self._part_way += is_long
         try:
             for start in range(0, len(messages), _MESSAGES_IN_A_COMMIT):
-                total.extend(self._submit(messages[start : start + _MESSAGES_IN_A_COMMIT], door), start)
+                total.extend(self._submit(messages[start : start + _MESSAGES_IN_A_COMMIT], door, sender), start)
         finally:
             with self._changed:
                 self._part_way -= is_long
@@ -84,8 +85,8 @@ class EmbeddedHost:
             self._thread.join(_WAIT_SECONDS)
         self._ledger.close()
 
-    def _submit(self, messages: list[bytes], door: Door) -> Receipt:
-        request = _Request(messages, door, sum(map(len, messages)), Future())
+    def _submit(self, messages: list[bytes], door: Door, sender: str | None) -> Receipt:
+        request = _Request(messages, door, sender, sum(map(len, messages)), Future())
         with self._changed:
             count = sum(len(other.messages) for other in self._waiting)
             if self._stopping or count > _MESSAGES_WAITING or sum(r.size for r in self._waiting) > REQUEST_BYTES:
@@ -123,7 +124,7 @@ class EmbeddedHost:
         if not requests:
             return
         try:
-            receipts = self._ledger.submit([(request.messages, request.door) for request in requests])
+            receipts = self._ledger.submit([(request.messages, request.door, request.sender) for request in requests])
         except Exception as error:
             for request in requests:
                 request.answer.set_exception(Unavailable(str(error)))

@@ -25,10 +25,13 @@ class Embedded:
         self._committer: Committer | None = None
         self._last = 0
 
-    def submit(self, requests: list[tuple[list[bytes], Door]]) -> list[Receipt]:
+    def submit(self, requests: list[tuple[list[bytes], Door, str | None]]) -> list[Receipt]:
         """Fold the messages of several requests in one commit. Time does not move until the next `look`."""
         with self._committing() as committer:
-            receipts = [committer.router.route(messages, self._now(len(messages)), door) for messages, door in requests]
+            receipts = [
+                committer.router.route(messages, self._now(len(messages)), door, sender)
+                for messages, door, sender in requests
+            ]
             committer.commit()
         return receipts
 

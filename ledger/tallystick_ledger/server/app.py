@@ -1,6 +1,8 @@
 """The application: its routes, its description, and how a failure is answered."""
 
 import json
+import pkgutil
+from importlib import import_module
 from importlib.metadata import version
 from typing import Any
 
@@ -10,7 +12,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from tallystick_ledger.errors import LedgerError, QueryError
-from tallystick_ledger.server import events, health, sql
+from tallystick_ledger.server import routes
 from tallystick_ledger.server.bodies import ExactJson
 from tallystick_ledger.server.services import Services
 from tallystick_schemas import json_schema
@@ -31,8 +33,8 @@ def create(services: Services) -> FastAPI:
     # FastAPI's own documentation pages load scripts from another site, so they are off.
     app = _Application(title="Tallystick", version=version("tallystick"), docs_url=None, redoc_url=None)
     app.state.services = services
-    for routes in (events, sql, health):
-        app.include_router(routes.router)
+    for module in pkgutil.iter_modules(routes.__path__):
+        app.include_router(import_module(f"{routes.__name__}.{module.name}").router)
     for failure in (HTTPException, LedgerError, RequestValidationError, ClientDisconnect):
         app.add_exception_handler(failure, _refuse)
     return app

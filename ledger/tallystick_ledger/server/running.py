@@ -8,6 +8,7 @@ import sys
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import uvicorn
 
@@ -16,7 +17,7 @@ from tallystick_ledger.embedded.host import EmbeddedHost
 from tallystick_ledger.errors import LedgerError
 from tallystick_ledger.folder import Folder
 from tallystick_ledger.host import Host
-from tallystick_ledger.server import app
+from tallystick_ledger.server import app, companions
 from tallystick_ledger.server.metrics import Metrics
 from tallystick_ledger.server.services import Services
 from tallystick_ledger.store import Store
@@ -32,6 +33,8 @@ class Settings:
     kafka: str | None
     prefix: str
     trust_network: bool
+    options: dict[str, Any]
+    """The values of the companions' options."""
 
 
 def serve(settings: Settings) -> None:
@@ -48,8 +51,11 @@ def serve(settings: Settings) -> None:
         host = _host(settings, folder, store)
         stack.callback(host.stop)
         host.start()
-        application = app.create(Services(folder, store, host, Metrics(store, host)))
         url = _url(listener)
+        services = Services(folder, store, host, Metrics(store, host), url)
+        for companion in companions.modules():
+            stack.enter_context(companion.running(services, settings.options))
+        application = app.create(services)
         folder.announce(url=url)
         log.info("Serving %s at %s", folder.path, url)
         config = uvicorn.Config(application, log_config=None, access_log=False, timeout_graceful_shutdown=10)

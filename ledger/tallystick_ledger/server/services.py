@@ -17,6 +17,8 @@ class Services:
     store: Store
     host: Host
     metrics: Metrics
+    url: str
+    """Where this machine reaches the server."""
 
 
 async def _services(request: Request) -> Services:

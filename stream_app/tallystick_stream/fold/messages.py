@@ -106,6 +106,7 @@ class Arrival(Record, tag="arrival"):
     body: str
     message: str | None
     detail: Started | Step | Edges | Noted | Ended
+    sender: str | None = None
 
     @property
     def at(self) -> int:
@@ -149,6 +150,7 @@ class Statement(Record, tag="statement"):
     received: int
     body: str
     message: str | None
+    sender: str | None = None
 
 
 class Use(Record):

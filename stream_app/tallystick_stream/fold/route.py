@@ -51,32 +51,38 @@ class Router:
         self.messages: list[ToRuns] = []
         self.entries: list[Entry] = []
 
-    def route_record(self, data: bytes, received: int, door: Door = "direct") -> Receipt:
+    def route_record(self, data: bytes, received: int, door: Door = "direct", sender: str | None = None) -> Receipt:
         """Route a Kafka record, a request or a file: one message, an array or JSON lines."""
-        return self.route(framing.split(data), received, door)
+        return self.route(framing.split(data), received, door, sender)
 
-    def route(self, messages: Iterable[bytes], received: int, door: Door = "direct") -> Receipt:
+    def route(
+        self, messages: Iterable[bytes], received: int, door: Door = "direct", sender: str | None = None
+    ) -> Receipt:
         """Each message is received a microsecond after the one before, so that their order is kept."""
         receipt = Receipt()
         for index, message in enumerate(messages):
             result = intake.read(message)
             if isinstance(result, intake.Rejected):
                 receipt.rejected.append((index, result.reason))
-                self.reject(message, result.reason, received + index, result.run)
+                self.reject(message, result.reason, received + index, result.run, sender)
                 continue
             receipt.accepted += 1
             if result.warnings:
                 receipt.warnings.extend((index, warning) for warning in result.warnings)
             for parsed in result.events:
-                self.messages.append(_message(parsed, received + index, door))
+                self.messages.append(_message(parsed, received + index, door, sender))
         return receipt
 
-    def reject(self, data: bytes, reason: str, received: int, run: str | None = None) -> None:
+    def reject(
+        self, data: bytes, reason: str, received: int, run: str | None = None, sender: str | None = None
+    ) -> None:
         body = data[:_STRAY_BYTES].decode(errors="backslashreplace")
         if len(data) > _STRAY_BYTES:
             reason += f" (the first {_STRAY_BYTES:,} of its {len(data):,} bytes are kept)"
         self.entries.append(
-            StrayEntry(kind="rejected", reason=reason, run=run, body=body, received=times.spell(received))
+            StrayEntry(
+                kind="rejected", reason=reason, run=run, body=body, received=times.spell(received), sender=sender
+            )
         )
 
     def take(self) -> tuple[list[ToRuns], list[Entry]]:
@@ -85,7 +91,7 @@ class Router:
         return taken
 
 
-def _message(parsed: intake.Parsed, received: int, door: Door) -> ToRuns:
+def _message(parsed: intake.Parsed, received: int, door: Door, sender: str | None) -> ToRuns:
     event = parsed.event
     detail: Started | Step | Edges | Noted | Ended
     match event:
@@ -103,7 +109,7 @@ def _message(parsed: intake.Parsed, received: int, door: Door) -> ToRuns:
         case events.Heartbeat():
             return Beat(event.run, event.job, received, door)
         case _:
-            return _statement(event, parsed, received)
+            return _statement(event, parsed, received, sender)
     return Arrival(
         event.run,
         event.type,
@@ -118,6 +124,7 @@ def _message(parsed: intake.Parsed, received: int, door: Door) -> ToRuns:
         parsed.body,
         parsed.message,
         detail,
+        sender,
     )
 
 
@@ -159,6 +166,7 @@ def _statement(
     event: events.Job | events.Dataset | events.Acknowledge | events.Retract,
     parsed: intake.Parsed,
     received: int,
+    sender: str | None,
 ) -> Statement:
     if isinstance(event, events.Acknowledge):
         shard = shard_of_alert(event.alert)
@@ -166,7 +174,7 @@ def _statement(
         shard = shard_of(event.job if isinstance(event, events.Job) else event.dataset)
     can_repeat = event.id is not None or event.time is not None
     identity = event.id or parsed.hash.hex()
-    return Statement(shard, identity, parsed.hash, can_repeat, received, parsed.body, parsed.message)
+    return Statement(shard, identity, parsed.hash, can_repeat, received, parsed.body, parsed.message, sender)
 
 
 def _json(value: Any) -> str | None:

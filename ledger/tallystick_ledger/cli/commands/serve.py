@@ -2,11 +2,13 @@
 
 import logging
 from pathlib import Path
+from typing import Any
 
 import click
 
 from tallystick_ledger import connection
 from tallystick_ledger.cli import options, session
+from tallystick_ledger.server import companions
 
 
 @click.command()
@@ -18,7 +20,9 @@ from tallystick_ledger.cli import options, session
 @click.option(
     "--trust-network", is_flag=True, help="Listen beyond loopback with no tokens: something else guards the port."
 )
-def command(url: str | None, address: str, port: int, kafka: str | None, prefix: str, trust_network: bool) -> None:
+def command(
+    url: str | None, address: str, port: int, kafka: str | None, prefix: str, trust_network: bool, **others: Any
+) -> None:
     """Serve the ledger in the --url folder over HTTP. Other commands on that folder then ask this server."""
     target = connection.target_of(url)
     if target.kind != "folder":
@@ -30,4 +34,9 @@ def command(url: str | None, address: str, port: int, kafka: str | None, prefix:
     logs.configure()
     logging.getLogger("tallystick_ledger").setLevel(logging.INFO)
     session.collect_less_often()
-    running.serve(running.Settings(Path(target.address), address, port, kafka, prefix, trust_network))
+    running.serve(running.Settings(Path(target.address), address, port, kafka, prefix, trust_network, others))
+
+
+for companion in companions.modules():
+    for option in companion.OPTIONS:
+        option(command)

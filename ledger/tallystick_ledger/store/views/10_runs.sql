@@ -3,10 +3,10 @@
 
 create or replace view events as
 select id, run, coalesce(named.job, e.job) as job, type, time, received, body::json as body, hash, seq,
-       message::json as message
+       message::json as message, sender
 from entry.event e left join derived.named using (run)
 union all
-select id, run, job, type, time, received, body::json, hash, seq, message::json from entry.statement;
+select id, run, job, type, time, received, body::json, hash, seq, message::json, sender from entry.statement;
 
 create or replace view runs as
 select run, job, parent, partition, 'sealed' as status, outcome, verdict, complete, started, ended, sealed,
@@ -44,4 +44,4 @@ from (
 );
 
 create or replace view strays as
-select kind, reason, run, body, received from entry.stray;
+select kind, reason, run, body, received, sender from entry.stray;

@@ -1,6 +1,6 @@
 create or replace view alert_history as
 select alert, rule, state, run, job, dataset, partition, checkpoint, message, raised, resolved, frame, changed,
-       failures, needs_acknowledge, acknowledged_by, acknowledged_reason, n as change
+       failures, needs_acknowledge, acknowledged_by, acknowledged_reason, acknowledged_sender, n as change
 from entry.alert;
 
 create or replace view alerts as

@@ -60,7 +60,11 @@ def set_aside(
         return False
     group.put(mark, 1)
     at = event.received
-    entries.append(StrayEntry(kind=kind, reason=reason, run=event.run, body=event.body, received=times.spell(at)))
+    entries.append(
+        StrayEntry(
+            kind=kind, reason=reason, run=event.run, body=event.body, received=times.spell(at), sender=event.sender
+        )
+    )
     if kind != "rejected":
         rule: Literal["late_event", "conflict"] = "late_event" if kind == "late" else "conflict"
         message = f"a {event.type} event of run {event.run} was set aside: {reason}"

@@ -41,6 +41,7 @@ def event_entry(head: Head, event: Arrival, *, names_job: bool) -> EventEntry:
         body=event.body,
         message=event.message,
         names_job=names_job,
+        sender=event.sender,
         seq=event.seq,
         **fields,
     )

@@ -35,6 +35,7 @@ class Alert(Record, tag="alert"):
     count: int = 0
     by: str | None = None
     reason: str | None = None
+    sender: str | None = None
 
 
 @lru_cache(maxsize=16_384)
@@ -70,12 +71,12 @@ class Alerts:
         for rule in cleared.rules:
             self._pass(alert_id(rule, cleared.job, None, None, None), cleared.started, cleared.at)
 
-    def acknowledge(self, name: str, by: str | None, reason: str, at: int) -> bool:
+    def acknowledge(self, name: str, by: str | None, reason: str, at: int, sender: str | None) -> bool:
         """Return whether there is such an alert."""
         alert = self._group(name).get(name) if _ID.fullmatch(name) else None
         if not isinstance(alert, Alert):
             return False
-        alert.by, alert.reason = by, reason
+        alert.by, alert.reason, alert.sender = by, reason, sender
         for failure in alert.failures:
             # From here on it is an ordinary alert, which the next pass resolves.
             failure.acknowledged, failure.kept, failure.started = True, False, max(failure.started, alert.passed)
@@ -107,7 +108,8 @@ class Alerts:
         alert.failures.append(Failure(finding, finding.started, kept, is_accepted))
         is_live = kept or finding.started >= alert.passed
         if alert.state == "resolved" and (is_live or is_first):
-            alert.raised, alert.resolved, alert.count, alert.by, alert.reason = finding.at, finding.at, 0, None, None
+            alert.raised, alert.resolved, alert.count = finding.at, finding.at, 0
+            alert.by = alert.reason = alert.sender = None
         alert.count += known is None
         if finding.started > alert.shown.started and not is_live and alert.state == "resolved":
             alert.shown = finding
@@ -156,4 +158,5 @@ def _entry(name: str, alert: Alert) -> AlertEntry:
         needs_acknowledge=any(failure.kept for failure in alert.failures),
         acknowledged_by=alert.by,
         acknowledged_reason=alert.reason,
+        acknowledged_sender=alert.sender,
     )

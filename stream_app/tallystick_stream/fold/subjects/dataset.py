@@ -225,7 +225,7 @@ class Dataset:
         return read.at if opens != (opened is not None) else FOR_EVER
 
     def _seal_fate(self, line: Timeline, version: Version, fate: settling.Fate, read: Read) -> int:
-        version.fate, version.fate_at = fate, read.at
+        version.fate, version.fate_at = fate, settling.settled_at(read)
         partition = version.use.partition
         self._line(partition).save(version)
         if partition != read.partition:

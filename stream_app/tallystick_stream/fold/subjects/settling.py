@@ -26,14 +26,24 @@ def list_suspects(line: Timeline) -> None:
     head.suspects = [version.serial for version in versions if version.state == "suspect"]
 
 
+def settled_at(read: Read) -> int:
+    """Just after the read, so that what it settled is still in doubt for the read itself."""
+    return read.at + 1
+
+
 def fates(line: Timeline, read: Read, judgement: Judgement) -> list[tuple[Version, Fate]]:
+    # A read that is judged again, in the light of a late write, may take back what it had settled.
+    found: list[tuple[Version, Fate]] = [
+        (version, "void" if version.counts else "happened")
+        for version in (line.version(serial) for serial in judgement.flipped if serial > 0)
+        if version.fate in ("happened", "void") and version.fate_at == settled_at(read)
+    ]
     if not line.head.suspects or (judgement.index is None and judgement.result != "opening"):
-        return []
+        return found
     seen = line.index_at(read.at) if judgement.index is None else judgement.index
     saw_the_latest = read.version is None and all(
         line.at(index).state != "committed" for index in range(seen + 1, line.index_at(read.at) + 1)
     )
-    found: list[tuple[Version, Fate]] = []
     for version in map(line.version, line.head.suspects):
         if not _can_settle(read, version):
             continue

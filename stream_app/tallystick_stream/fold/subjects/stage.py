@@ -80,21 +80,27 @@ class SubjectStage:
         at = statement.received if event.time is None else min(times.micros(event.time), statement.received)
         if isinstance(event, events.Retract):
             self._dataset(event.dataset).retract(event.partition or "", event.version, at)
-        elif isinstance(event, events.Acknowledge) and not self._acknowledge(event, statement.received):
+        elif isinstance(event, events.Acknowledge) and not self._acknowledge(event, statement):
             self._stray(statement, "rejected", f"alert: there is no alert {quoted(event.alert)}; `alerts` lists them")
             return
         if statement.can_repeat:
             seen.put("i" + statement.id, statement.hash)
         self._entries.append(_entry(statement, event))
 
-    def _acknowledge(self, event: events.Acknowledge, at: int) -> bool:
+    def _acknowledge(self, event: events.Acknowledge, statement: Statement) -> bool:
         for dataset in self._datasets.values():
             dataset.refresh(self._clock.now)  # The alert may come of a read in this very batch.
-        return self._alerts.acknowledge(event.alert, event.by, event.reason, at)
+        return self._alerts.acknowledge(
+            event.alert, event.by or statement.sender, event.reason, statement.received, statement.sender
+        )
 
     def _stray(self, statement: Statement, kind: Literal["rejected", "conflict"], reason: str) -> None:
         received = times.spell(statement.received)
-        self._entries.append(StrayEntry(kind=kind, reason=reason, run=None, body=statement.body, received=received))
+        self._entries.append(
+            StrayEntry(
+                kind=kind, reason=reason, run=None, body=statement.body, received=received, sender=statement.sender
+            )
+        )
 
 
 def _entry(statement: Statement, event: events.Event) -> EventEntry:
@@ -113,6 +119,7 @@ def _entry(statement: Statement, event: events.Event) -> EventEntry:
         hash=statement.hash.hex(),
         body=statement.body,
         message=statement.message,
+        sender=statement.sender,
         dataset=event.dataset if isinstance(event, events.Dataset | events.Retract) else None,
         partition=(event.partition or None) if isinstance(event, events.Retract) else None,
         inputs=inputs,
