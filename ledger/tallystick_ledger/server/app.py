@@ -13,6 +13,8 @@ from starlette.requests import ClientDisconnect
 
 from tallystick_ledger.errors import LedgerError, QueryError
 from tallystick_ledger.server import routes
+from tallystick_ledger.server.access.guard import Guard
+from tallystick_ledger.server.access.policy import Policy
 from tallystick_ledger.server.bodies import ExactJson
 from tallystick_ledger.server.services import Services
 from tallystick_schemas import json_schema
@@ -29,10 +31,12 @@ class _Application(FastAPI):
         return super().openapi()
 
 
-def create(services: Services) -> FastAPI:
+def create(services: Services, policy: Policy | None = None) -> FastAPI:
     # FastAPI's own documentation pages load scripts from another site, so they are off.
     app = _Application(title="Tallystick", version=version("tallystick"), docs_url=None, redoc_url=None)
     app.state.services = services
+    app.state.policy = policy or Policy()
+    app.add_middleware(Guard, policy=app.state.policy, refuse=_refusal)
     for module in pkgutil.iter_modules(routes.__path__):
         app.include_router(import_module(f"{routes.__name__}.{module.name}").router)
     for failure in (HTTPException, LedgerError, RequestValidationError, ClientDisconnect):
@@ -49,3 +53,7 @@ async def _refuse(request: Request, error: Exception) -> ExactJson:
     if isinstance(error, QueryError | ClientDisconnect):
         return ExactJson({"error": str(error)}, 400)
     return ExactJson({"error": str(error)}, 503, {"Retry-After": "1"})
+
+
+def _refusal(request: Request, status: int, reason: str) -> ExactJson:
+    return ExactJson({"error": reason}, status, {"WWW-Authenticate": "Bearer"} if status == 401 else None)

@@ -18,6 +18,7 @@ from tallystick_ledger.errors import LedgerError
 from tallystick_ledger.folder import Folder
 from tallystick_ledger.host import Host
 from tallystick_ledger.server import app, companions
+from tallystick_ledger.server.access.policy import Policy
 from tallystick_ledger.server.metrics import Metrics
 from tallystick_ledger.server.services import Services
 from tallystick_ledger.store import Store
@@ -32,7 +33,7 @@ class Settings:
     port: int
     kafka: str | None
     prefix: str
-    trust_network: bool
+    policy: Policy
     options: dict[str, Any]
     """The values of the companions' options."""
 
@@ -55,8 +56,8 @@ def serve(settings: Settings) -> None:
         services = Services(folder, store, host, Metrics(store, host), url)
         for companion in companions.modules():
             stack.enter_context(companion.running(services, settings.options))
-        application = app.create(services)
-        folder.announce(url=url)
+        application = app.create(services, settings.policy)
+        folder.announce(url=url, token=settings.policy.private_secret)
         log.info("Serving %s at %s", folder.path, url)
         config = uvicorn.Config(application, log_config=None, access_log=False, timeout_graceful_shutdown=10)
         uvicorn.Server(config).run([listener])
@@ -75,10 +76,11 @@ def _host(settings: Settings, folder: Folder, store: Store) -> Host:
 def _listen(settings: Settings) -> socket.socket:
     try:
         family, *_, address = socket.getaddrinfo(settings.address, settings.port, type=socket.SOCK_STREAM)[0]
-        if not ipaddress.ip_address(address[0]).is_loopback and not settings.trust_network:
+        if not ipaddress.ip_address(address[0]).is_loopback and not settings.policy.may_leave_loopback:
             raise LedgerError(
                 f"Anyone who can reach {settings.address} could read and write the ledger. "
-                "Keep to 127.0.0.1, or add --trust-network if something else guards the port."
+                "Set TALLYSTICK_TOKENS (`tallystick token` makes one), keep to 127.0.0.1, "
+                "or add --trust-network if something else guards the port."
             )
         listener = socket.create_server(address[:2], family=family, backlog=1024)
     except OSError as error:

@@ -1,12 +1,13 @@
 """What the routes work with."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 from fastapi import Depends, Request
 
 from tallystick_ledger.folder import Folder
 from tallystick_ledger.host import Host
+from tallystick_ledger.server.access.sending import CallersHost
 from tallystick_ledger.server.metrics import Metrics
 from tallystick_ledger.store import Store
 
@@ -23,7 +24,7 @@ class Services:
 
 async def _services(request: Request) -> Services:
     services: Services = request.app.state.services
-    return services
+    return replace(services, host=CallersHost(services.host, request.state.caller))
 
 
 Given = Annotated[Services, Depends(_services)]

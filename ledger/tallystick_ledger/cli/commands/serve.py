@@ -1,6 +1,7 @@
 """`tallystick serve`"""
 
 import logging
+import os
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +19,34 @@ from tallystick_ledger.server import companions
 @click.option("--kafka", metavar="HOST:PORT", help="Send events to Kafka, and follow what its workers put out.")
 @options.prefix
 @click.option(
+    "--tokens-file",
+    type=click.Path(path_type=Path),
+    envvar="TALLYSTICK_TOKENS_FILE",
+    show_envvar=True,
+    help="Require these tokens, one a line, as well as those in TALLYSTICK_TOKENS. See `tallystick token`.",
+)
+@click.option(
+    "--allow-host",
+    "hosts",
+    multiple=True,
+    metavar="NAME",
+    envvar="TALLYSTICK_ALLOW_HOST",
+    show_envvar=True,
+    help="A name by which browsers reach the server, such as a proxy's. Repeat it for more.",
+)
+@click.option(
     "--trust-network", is_flag=True, help="Listen beyond loopback with no tokens: something else guards the port."
 )
 def command(
-    url: str | None, address: str, port: int, kafka: str | None, prefix: str, trust_network: bool, **others: Any
+    url: str | None,
+    address: str,
+    port: int,
+    kafka: str | None,
+    prefix: str,
+    tokens_file: Path | None,
+    hosts: tuple[str, ...],
+    trust_network: bool,
+    **others: Any,
 ) -> None:
     """Serve the ledger in the --url folder over HTTP. Other commands on that folder then ask this server."""
     target = connection.target_of(url)
@@ -29,12 +54,16 @@ def command(
         raise click.UsageError(f"serve keeps the ledger in a folder, and the URL is {target}. Give --url a folder.")
 
     from tallystick_ledger.server import running
+    from tallystick_ledger.server.access import tokens
+    from tallystick_ledger.server.access.policy import Policy
     from tallystick_stream.host import logs
 
+    known = tokens.load(os.environ.get("TALLYSTICK_TOKENS", ""), tokens_file)
+    policy = Policy(known, hosts, trust_network=trust_network)
     logs.configure()
     logging.getLogger("tallystick_ledger").setLevel(logging.INFO)
     session.collect_less_often()
-    running.serve(running.Settings(Path(target.address), address, port, kafka, prefix, trust_network, others))
+    running.serve(running.Settings(Path(target.address), address, port, kafka, prefix, policy, others))
 
 
 for companion in companions.modules():
