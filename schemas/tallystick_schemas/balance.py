@@ -48,12 +48,12 @@ def judge(
         after = [_renamed(side, rule.renames) for side in after]
         plus = [_renamed(side, _unapplied(rule.renames, side)) for side in plus]
     in_parts = in_parts or len(after) > 1 or bool(plus)
-    results = []
+    results, ours = [], [actual, *plus]
     for measure in _named(rule, after):
         kind = kind_of(measure)
         if (rule.expect == "subset" and not kind.only_falls) or (in_parts and not kind.adds):
             continue
-        results.append(_check(rule, measure, [actual, *plus], after))
+        results.append(_check(rule, measure, ours, after))
     return results
 
 
@@ -102,26 +102,25 @@ def _renamed(side: Figures, renames: dict[str, str]) -> Figures:
 
 
 def _total(measure: str, sides: Sequence[Figures]) -> str | None:
-    if len(sides) == 1:
-        return sides[0].measures.get(measure)
-    if any(measure not in side.measures for side in sides):
-        return None
-    return add(measure, [side.measures[measure] for side in sides])
+    values = [side.measures[measure] for side in sides if measure in side.measures]
+    return add(measure, values) if len(values) == len(sides) else None
 
 
 def _check(rule: Rule, measure: str, ours: Sequence[Figures], theirs: Sequence[Figures]) -> Comparison:
-    expected, actual = _total(measure, theirs), _total(measure, ours)
+    expected = theirs[0].measures.get(measure) if len(theirs) == 1 else _total(measure, theirs)
+    actual = ours[0].measures.get(measure) if len(ours) == 1 else _total(measure, ours)
     if expected is None:
         return Comparison(measure, None, actual, None, None, f"an earlier checkpoint has no {measure}")
     if actual is None:
         where = "a checkpoint in plus" if measure in ours[0].measures else "this checkpoint"
         return Comparison(measure, expected, None, None, None, f"{measure} is not measured at {where}")
     tolerance = rule.tolerance.get(measure) if isinstance(rule.tolerance, dict) else rule.tolerance
-    if expected == actual and expected.isascii() and expected.isdigit():
+    adds = kind_of(measure).adds
+    if adds and expected == actual and expected not in NOT_FINITE:
         return Comparison(measure, expected, actual, "0", True, None, tolerance)
     wanted, found = number(expected), number(actual)
     if wanted is None or found is None:
-        if kind_of(measure).adds and (expected in NOT_FINITE or actual in NOT_FINITE):
+        if adds and (expected in NOT_FINITE or actual in NOT_FINITE):
             return Comparison(measure, expected, actual, None, None, f"{measure} is not a finite number")
         same = expected == actual
         return Comparison(measure, expected, actual, None, same, None if same else "the values differ")

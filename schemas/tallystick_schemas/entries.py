@@ -1,6 +1,7 @@
 """The entries that the fold puts out, as frozen models. They are the ledger's truth."""
 
-from typing import Annotated, ClassVar, Literal, get_args
+from collections.abc import Callable
+from typing import Annotated, Any, ClassVar, Literal, TypeVar, cast, get_args
 
 import msgspec
 from pydantic import BaseModel, ConfigDict, WithJsonSchema
@@ -250,9 +251,18 @@ Entry = EventEntry | CheckEntry | ProgressEntry | SealEntry | ReadEntry | Versio
 
 MODELS: dict[str, type[Entry]] = {model.model_fields["entry"].default: model for model in get_args(Entry)}
 
-_encode = msgspec.json.Encoder().encode
+_Model = TypeVar("_Model", bound=BaseEntry)
 
 
-def encode(entry: Entry) -> bytes:
-    """One line of JSON. Entries are flat, so their fields can go straight to the faster encoder."""
-    return _encode(entry.__dict__)
+def unvalidated(model: type[_Model]) -> type[_Model]:
+    """A frozen twin of a model that checks nothing and costs a fifth as much to make, for the fold's own use."""
+    fields = [
+        (name, Any) if field.is_required() else (name, Any, field.default) for name, field in model.model_fields.items()
+    ]
+    shared = {name: getattr(model, name) for name in ("TOPIC", "KEY", "address") if hasattr(model, name)}
+    twin = msgspec.defstruct(model.__name__, fields, namespace=shared, frozen=True, kw_only=True, gc=False)
+    return cast(type[_Model], twin)
+
+
+encode: Callable[[Entry], bytes] = msgspec.json.Encoder(enc_hook=vars).encode
+"""One line of JSON."""

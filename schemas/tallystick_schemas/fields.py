@@ -1,5 +1,6 @@
 """The types of event fields: what each accepts, and the one form it is given."""
 
+import re
 from datetime import datetime
 from decimal import Decimal
 from typing import Annotated, Any
@@ -13,6 +14,7 @@ from tallystick_schemas.measures import NOT_FINITE, kind_of
 
 _CENTURY_SECONDS = 100 * 366 * 24 * 3600
 _VALUE_CHARACTERS = 4_096
+_PLAIN = re.compile(r"-?[1-9][0-9]{0,40}(?:\.[0-9]{1,40})?").fullmatch
 
 
 def _spelled(value: Any) -> str:
@@ -38,6 +40,8 @@ def _measure_value(name: str, value: Any) -> str:
     if type(value) is int and 0 <= value < 10**20:
         return str(value)
     kind = kind_of(name)
+    if type(value) is str and not (kind.counts or kind.modulus) and _PLAIN(value):
+        return value
     if value is None:
         raise ValueError("null is not a value; a sum over no rows is 0, and an unknown measure is left out")
     text = _spelled(value)

@@ -1,13 +1,13 @@
 """What each kind of measure can say, and the arithmetic of figures."""
 
 from collections.abc import Iterable, Sequence
-from decimal import Decimal
-from functools import lru_cache
+from decimal import Decimal, InvalidOperation
+from functools import lru_cache, reduce
 from typing import NamedTuple
 
 from msgspec import Struct
 
-from tallystick_schemas.exact import EXACT, number, plain
+from tallystick_schemas.exact import EXACT, ZERO, plain
 
 FINGERPRINT_PRIME = 2**64 - 59
 NOT_FINITE = frozenset({"NaN", "Infinity", "-Infinity"})
@@ -54,18 +54,18 @@ def add(measure: str, values: Sequence[str]) -> str:
     """Sum the values of a measure that adds up. One that is not a number makes the sum NaN."""
     if len(values) == 1:
         return values[0]
-    total = Decimal(0)
-    for text in values:
-        value = number(text)
-        if value is None:
-            return "NaN"
-        total = EXACT.add(total, value)
+    try:
+        total = reduce(EXACT.add, map(Decimal, values))
+    except InvalidOperation:
+        return "NaN"
+    if not total.is_finite():
+        return "NaN"
     modulus = kind_of(measure).modulus
     return plain(total) if modulus is None else str(int(total) % modulus)
 
 
 def rounding_of(measure: str, parts: Iterable[Figures]) -> Decimal:
-    total = Decimal(0)
+    total = ZERO
     for part in parts:
         if part.rounding and measure in part.rounding:
             total = EXACT.add(total, Decimal(part.rounding[measure]))

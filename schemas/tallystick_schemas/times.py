@@ -8,6 +8,8 @@ from tallystick_schemas.limits import quoted
 
 SECOND = 1_000_000
 
+_MINUTE, _HOUR = 60 * SECOND, 3600 * SECOND
+_MINUTES = [f"{minute:02d}:" for minute in range(60)]
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _RFC_3339 = re.compile(r"\d{4}-\d\d-\d\d[Tt ]\d\d:\d\d:(\d\d)(?:\.\d+)?(?:[Zz]|[+-]\d\d:?\d\d)", re.ASCII)
@@ -29,10 +31,12 @@ def micros(moment: datetime) -> int:
 
 
 def spell(instant: int) -> str:
-    seconds, fraction = divmod(instant, SECOND)
-    return f"{_spell_second(seconds)}.{fraction:06d}Z"
+    hours, within = divmod(instant, _HOUR)
+    minutes, within = divmod(within, _MINUTE)
+    digits = str(100 * SECOND + within)  # The leading 1 keeps the zeros, at a third of the cost of a format.
+    return f"{_spell_hour(hours)}{_MINUTES[minutes]}{digits[1:3]}.{digits[3:]}Z"
 
 
 @lru_cache(maxsize=1024)
-def _spell_second(seconds: int) -> str:
-    return (_EPOCH + timedelta(seconds=seconds)).isoformat()[:19]
+def _spell_hour(hours: int) -> str:
+    return (_EPOCH + timedelta(hours=hours)).isoformat()[:14]

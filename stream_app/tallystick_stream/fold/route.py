@@ -129,7 +129,7 @@ def _message(parsed: intake.Parsed, received: int, door: Door, sender: str | Non
 
 
 def _step(event: events.Checkpoint) -> Step:
-    rule = _SAME
+    rule, dataset = _SAME, event.dataset
     if event.expect or event.keeps is not None or event.renames or event.tolerance is not None:
         rule = Rule(event.expect or "same", event.keeps, event.renames, event.tolerance)
     return Step(
@@ -139,8 +139,8 @@ def _step(event: events.Checkpoint) -> Step:
         rule,
         event.after,
         event.plus,
-        event.role,
-        event.dataset,
+        event.role if dataset else None,
+        dataset,
         event.partition or None,
         event.version,
         event.shard,

@@ -4,7 +4,7 @@ A stage reads and writes decoded values here. Its host takes the encoded changes
 with the batch's output. If that commit fails, the host throws this object away and makes a new one.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any, Protocol
 
 import msgspec
@@ -30,66 +30,74 @@ class Backing(Protocol):
 
 
 class Group:
-    """The values of one run, dataset or job.
+    """The values of one run, dataset or job, with `get(name)` and `put(name, value)`. Putting None deletes.
 
     A small group is stored as one value. Past `inline` values it spills to a key for each, so that the cost of a
     change does not grow with the group. A value that is changed in place must be `put` again.
     """
 
-    __slots__ = ("_changed", "_inline", "_key", "_spilled", "_state", "_values")
+    __slots__ = ("_changed", "_inline", "_key", "_state", "_stored", "_values", "get", "put")
+
+    get: Callable[[str], Any]
+    put: Callable[[str, Any], None]
 
     def __init__(self, state: "State", key: bytes, inline: int) -> None:
         self._state, self._key, self._inline = state, key, inline
-        stored = state.backing.get(key)
-        self._spilled = stored == _SPILLED
-        self._values: dict[str, Any] = {} if stored is None or self._spilled else state.decode_group(stored)
-        self._changed: set[str] = set()
+        self._stored = stored = state.backing.get(key)
+        self._hold({} if stored is None or stored == _SPILLED else state.decode_group(stored), stored == _SPILLED)
         state.cached += len(self._values) + 1
 
-    def get(self, name: str) -> Any:
-        value = self._values.get(name)
-        if value is None and self._spilled and name not in self._values:
-            stored = self._state.backing.get(self._key + _WITHIN + name.encode())
-            value = self._values[name] = None if stored is None else self._state.decode_value(stored)
-            self._state.cached += 1
-        return value
-
-    def put(self, name: str, value: Any) -> None:
-        """None deletes."""
-        self._values[name] = value
-        if not self._changed:
-            self._state.changed[self._key] = self
-        self._changed.add(name)
-
-    def items(self, prefix: str = "") -> Iterator[tuple[str, Any]]:
-        """The values whose names start with `prefix`, in no particular order."""
-        if self._spilled:
+    def items(self, prefix: str) -> list[tuple[str, Any]]:
+        """The values whose names start with one character, in no particular order."""
+        if self._changed is not None:
             skip = len(self._key) + 1
             for key, stored in self._scan(prefix):
                 name = key[skip:].decode()
                 if name not in self._values:
                     self._values[name] = self._state.decode_value(stored)
                     self._state.cached += 1
-        return iter([item for item in self._values.items() if item[0].startswith(prefix) and item[1] is not None])
+        return [(name, value) for name, value in self._values.items() if name[0] == prefix and value is not None]
 
     def clear(self) -> None:
-        if self._spilled:
+        if self._changed is not None:
             self._state.deleted.update((key, None) for key, _ in self._scan(""))
-        self._values, self._changed, self._spilled = {}, set(), False
-        self._state.changed[self._key] = self
+        self._hold({}, False)
 
     def write(self, changes: Changes) -> None:
-        names: Iterable[str] = self._changed
-        self._state.cached += len(self._changed)
-        if not self._spilled:
-            self._values = {name: value for name, value in self._values.items() if value is not None}
-            self._spilled = len(self._values) > self._inline
-            changes[self._key] = _SPILLED if self._spilled else _encode(self._values) if self._values else None
-            names = self._values if self._spilled else ()
-        for name in names:
+        if self._changed is None:
+            values = {name: value for name, value in self._values.items() if value is not None}
+            spills = len(values) > self._inline
+            stored = _SPILLED if spills else _encode(values) if values else None
+            if stored != self._stored:
+                self._state.cached += 1 if self._stored else len(values)
+                changes[self._key] = self._stored = stored
+            self._hold(values, spills)
+            if not spills:
+                return
+            self._changed = set(values)
+        for name in self._changed:
             value = self._values[name]
             changes[self._key + _WITHIN + name.encode()] = None if value is None else _encode(value)
+        self._state.cached += len(self._changed)
         self._changed = set()
+
+    def _hold(self, values: dict[str, Any], spilled: bool) -> None:
+        """A small group is written whole, so it needs no more than the dictionary's own methods."""
+        self._values = values
+        self._changed: set[str] | None = set() if spilled else None
+        self.get, self.put = (self._fetch, self._note) if spilled else (values.get, values.__setitem__)
+
+    def _fetch(self, name: str) -> Any:
+        if name not in self._values:
+            stored = self._state.backing.get(self._key + _WITHIN + name.encode())
+            self._values[name] = None if stored is None else self._state.decode_value(stored)
+            self._state.cached += 1
+        return self._values[name]
+
+    def _note(self, name: str, value: Any) -> None:
+        self._values[name] = value
+        if self._changed is not None:
+            self._changed.add(name)
 
     def _scan(self, prefix: str) -> Iterable[tuple[bytes, bytes]]:
         start = self._key + _WITHIN + prefix.encode()
@@ -144,25 +152,26 @@ class State:
         self.timers = Timers(backing, space + b"t")
         self.decode_value = msgspec.msgpack.Decoder(values).decode
         self.decode_group = msgspec.msgpack.Decoder(dict[str, values]).decode
-        self.changed: dict[bytes, Group] = {}
         self.deleted: Changes = {}
         self.cached = 0
         self._prefix = space + b"g"
         self._groups: dict[str, Group] = {}
+        self._touched: dict[str, Group] = {}
 
     def group(self, name: str, inline: int = 16) -> Group:
         """Do not keep a group across `take_changes`."""
-        group = self._groups.get(name)
+        group = self._touched.get(name)
         if group is None:
-            group = self._groups[name] = Group(self, self._prefix + name.encode(), inline)
+            group = self._groups.get(name) or Group(self, self._prefix + name.encode(), inline)
+            self._groups[name] = self._touched[name] = group
         return group
 
     def take_changes(self) -> Changes:
         """The host must apply these to the backing store before the stage handles anything more."""
         changes, self.deleted = self.deleted, {}
-        for group in self.changed.values():
+        for group in self._touched.values():
             group.write(changes)
-        self.changed = {}
+        self._touched = {}
         self.timers.write(changes)
         if self.cached > _CACHED_VALUES:
             self._groups, self.cached = {}, 0

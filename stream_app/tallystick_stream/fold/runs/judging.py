@@ -4,11 +4,13 @@ from msgspec.structs import replace
 
 from tallystick_schemas import balance, times
 from tallystick_schemas.balance import Comparison
-from tallystick_schemas.entries import CheckEntry
+from tallystick_schemas.entries import CheckEntry, unvalidated
 from tallystick_schemas.measures import Figures
 from tallystick_stream.fold import findings
 from tallystick_stream.fold.messages import Finding, Read, Settled, Write
 from tallystick_stream.fold.runs.memory import Head, Point, Run
+
+_CheckEntry = unvalidated(CheckEntry)
 
 _NAMES_SHOWN = 8
 
@@ -27,7 +29,7 @@ def judge(run: Run, point: Point, after: list[Point], plus: list[Point]) -> None
             step.figures,
             [other.step.figures for other in after],
             [other.step.figures for other in plus],
-            in_parts=any((other.step.shards or 1) > 1 for other in (point, *after)),
+            in_parts=(step.shards or 1) > 1 or (len(after) == 1 and (after[0].step.shards or 1) > 1),
         )
     _record(run, point, after, plus, results)
 
@@ -110,8 +112,8 @@ def _record(run: Run, point: Point, after: list[Point], plus: list[Point], resul
     run.head.undecided -= 1
     run.save(point)
     if results:
-        against = _listed([*(other.step.name for other in after), *point.awaits_after])
-        along = _listed([*(other.step.name for other in plus), *point.awaits_plus]) if point.step.plus else None
+        against = _listed([other.step.name for other in after] + point.awaits_after)
+        along = _listed([other.step.name for other in plus] + point.awaits_plus) if point.step.plus else None
         _write_checks(run, point, results, against, along)
         _report(run, point, results, against, along)
     if point.step.role == "appends" or point.feeds_append:
@@ -126,7 +128,7 @@ def _write_checks(run: Run, point: Point, results: list[Comparison], against: st
         head.failed += result.ok is False
         head.unchecked += result.ok is None
         run.entries.append(
-            CheckEntry(
+            _CheckEntry(
                 run=head.run,
                 job=head.name,
                 id=point.id,

@@ -31,8 +31,8 @@ def place(run: Run, event: Arrival, step: Step, at: int, gap_at: int | None = No
     run.head.undecided += is_new
     run.save(point)
 
-    freed = _free_waiting(run, point, event.id, emitter)
-    follows = _link(run, point, step, emitter, is_new, {other.number for other in freed}, gap_at)
+    freed = _free_waiting(run, point, event.id, emitter) if run.head.undecided > 1 else []
+    follows = _link(run, point, step, emitter, is_new, freed, gap_at)
     run.group.put("c" + event.id, point.number)
     if not point.only_echoes:
         _register(run, point, emitter, follows)
@@ -80,7 +80,7 @@ def _as_shard(run: Run, shard: Point, shards: int) -> Point:
 
 
 def _link(
-    run: Run, point: Point, step: Step, emitter: str | None, is_new: bool, freed: set[int], gap_at: int | None
+    run: Run, point: Point, step: Step, emitter: str | None, is_new: bool, freed: list[Point], gap_at: int | None
 ) -> list[str]:
     """Fill in the point's `after` and `plus`. Return the names that it follows."""
     group, frame = run.group, step.frame
@@ -105,7 +105,8 @@ def _link(
         return _refer(run, point, use.follows, emitter, point.after, point.awaits_after, None)
     number = point.previous if is_new else own_previous
     # A checkpoint that was waiting for this one is not before it, though it came first.
-    while number is not None and (number in point.plus or number in freed or number == point.number):
+    skipped = {point.number, *point.plus, *[other.number for other in freed]}
+    while number is not None and number in skipped:
         number = run.point(number).previous
     if number is None:
         return []
@@ -159,16 +160,17 @@ def _by_name(run: Run, name: str, frame: str, emitter: str | None) -> int | None
 
 
 def _register(run: Run, point: Point, emitter: str | None, follows: list[str]) -> None:
-    group, frame, name = run.group, point.step.frame, point.step.name
-    scopes = (
-        [("n", "r", "f")] if emitter is None else [("n", "r", "f"), (f"N{emitter}\0", f"R{emitter}\0", f"F{emitter}\0")]
-    )
-    for in_frame, in_run, last in scopes:
-        key = f"{in_frame}{frame}\0{name}"
-        use: NameUse | None = group.get(key)
-        group.put(key, NameUse(point.number, follows if use is None else use.follows))
-        group.put(in_run + name, point.number)
-        group.put(last + frame, point.number)
+    get, put, number = run.group.get, run.group.put, point.number
+    frame, name = point.step.frame, point.step.name
+    use: NameUse | None = get(key := f"n{frame}\0{name}")
+    put(key, NameUse(number, follows if use is None else use.follows))
+    put("r" + name, number)
+    put("f" + frame, number)
+    if emitter is not None:
+        use = get(key := f"N{emitter}\0{frame}\0{name}")
+        put(key, NameUse(number, follows if use is None else use.follows))
+        put(f"R{emitter}\0{name}", number)
+        put(f"F{emitter}\0{frame}", number)
 
 
 def _wait(run: Run, what: str, point: Point) -> None:
@@ -187,8 +189,6 @@ def _take_waiting(run: Run, what: str) -> list[Point]:
 
 def _free_waiting(run: Run, point: Point, event_id: str, emitter: str | None) -> list[Point]:
     """Give this point to those that named it before it came."""
-    if run.head.undecided < 2:
-        return []
     freed = []
     for reference in dict.fromkeys((event_id, point.step.name)):
         for other in _take_waiting(run, reference):

@@ -80,7 +80,7 @@ class RunStage:
         return run
 
     def _arrive(self, event: Arrival) -> None:
-        run = self._find(event.run)
+        run = self._open.get(event.run) or self._find(event.run)
         if run is None:
             group = self._group(event.run)
             if (tombstone := group.get("h")) is not None:
@@ -92,10 +92,10 @@ class RunStage:
             self._accept(run, event)
 
     def _is_new(self, run: Run, event: Arrival) -> bool:
-        head, out = run.head, (self._entries, self._messages)
         known = run.group.get("i" + event.id)
         if known == event.hash:
             return False
+        head, out = run.head, (self._entries, self._messages)
         if known is not None or order.is_taken(run, event):
             reason = identity.reused_seq(event) if known is None else identity.reused_id(event)
             identity.set_aside(run.group, event, "conflict", reason, head.name, *out)
@@ -111,8 +111,12 @@ class RunStage:
         names_job = head.job is None and event.job is not None
         head.job = head.job or event.job
         head.events += 1
-        head.started = min(head.started, event.at)
-        head.opened, head.closed = min(head.opened, event.received), max(head.closed, event.received)
+        if (at := event.at) < head.started:
+            head.started = at
+        if event.received > head.closed:
+            head.closed = event.received
+        elif event.received < head.opened:
+            head.opened = event.received
         if event.door == "http":
             head.door = "http"
         run.group.put("i" + event.id, event.hash)
@@ -129,7 +133,7 @@ class RunStage:
             judging.settle_writes(run)
             if not head.gaps and not life.is_whole(head):
                 life.report_failure(run, event.received)
-        if life.is_whole(head):
+        if head.end is not None and life.is_whole(head):
             self._seal(run, event.received)
 
     def _after_the_seal(self, group: Group, sealed: Tombstone, event: Arrival) -> None:

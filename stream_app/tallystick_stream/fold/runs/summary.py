@@ -3,9 +3,13 @@
 from typing import Any
 
 from tallystick_schemas import canonical, merkle, times
-from tallystick_schemas.entries import EventEntry, ProgressEntry, SealEntry, Verdict
+from tallystick_schemas.entries import EventEntry, ProgressEntry, SealEntry, Verdict, unvalidated
 from tallystick_stream.fold.messages import Arrival, Edges, Noted, Step
 from tallystick_stream.fold.runs.memory import Head, Notes, Run
+
+_EventEntry = unvalidated(EventEntry)
+_ProgressEntry = unvalidated(ProgressEntry)
+_SealEntry = unvalidated(SealEntry)
 
 # A summary must fit a Kafka record however much the run said. What is left out here stays in the events.
 _INFO_CHARACTERS = 256 * 1024
@@ -14,26 +18,13 @@ _FRAMES_CHARACTERS = 512 * 1024
 
 def event_entry(head: Head, event: Arrival, *, names_job: bool) -> EventEntry:
     received = times.spell(event.received)
-    fields: dict[str, Any] = {}
     detail = event.detail
-    if isinstance(detail, Step):
-        fields = {
-            "frame": detail.frame,
-            "checkpoint": detail.name,
-            "shard": detail.shard,
-            "role": detail.role,
-            "dataset": detail.dataset,
-            "partition": detail.partition,
-            "measures": detail.figures.measures,
-        }
-    elif isinstance(detail, Edges):
-        fields = {"inputs": detail.inputs, "outputs": detail.outputs}
-    elif isinstance(detail, Noted):
-        fields = {"frame": detail.frame}
-    return EventEntry(
+    step = detail if isinstance(detail, Step) else None
+    edges = detail if isinstance(detail, Edges) else None
+    return _EventEntry(
         run=head.run,
         id=event.id,
-        job=head.name,
+        job=head.job or head.run,
         type=event.type,
         time=received if event.time is None else times.spell(event.time),
         received=received,
@@ -43,7 +34,15 @@ def event_entry(head: Head, event: Arrival, *, names_job: bool) -> EventEntry:
         names_job=names_job,
         sender=event.sender,
         seq=event.seq,
-        **fields,
+        frame=step.frame if step else detail.frame if isinstance(detail, Noted) else None,
+        checkpoint=step.name if step else None,
+        shard=step.shard if step else None,
+        role=step.role if step else None,
+        dataset=step.dataset if step else None,
+        partition=step.partition if step else None,
+        measures=step.figures.measures if step else None,
+        inputs=edges.inputs if edges else None,
+        outputs=edges.outputs if edges else None,
     )
 
 
@@ -62,7 +61,7 @@ def note(run: Run, noted: Noted) -> None:
 
 def progress(run: Run) -> ProgressEntry:
     head = run.head
-    return ProgressEntry(
+    return _ProgressEntry(
         status="ended" if head.end else "overdue" if head.overdue else "running",
         outcome=head.end.outcome if head.end else None,
         verdict="unbalanced" if head.failed else None,
@@ -74,7 +73,7 @@ def seal(run: Run, hashes: dict[str, bytes], complete: bool | None, missing: lis
     head = run.head
     if head.end is None:
         raise RuntimeError(f"run {head.run} has no outcome to seal")
-    return SealEntry(
+    return _SealEntry(
         outcome=head.end.outcome,
         verdict=_verdict(head, complete),
         complete=complete,

@@ -12,6 +12,7 @@ from tallystick_stream.fold.messages import Cleared, Finding, Record, shard_of
 from tallystick_stream.fold.state import Group, State
 
 _FAILURES_KEPT = 64
+_INLINE_ALERTS = 24
 _ID = re.compile(r"[0-9a-f]{16}")
 _SHARD_DIGITS = 6
 
@@ -84,7 +85,7 @@ class Alerts:
         return True
 
     def _group(self, name: str) -> Group:
-        return self._state.group("a" + name[:_SHARD_DIGITS])
+        return self._state.group("a" + name[:_SHARD_DIGITS], _INLINE_ALERTS)
 
     def _pass(self, name: str, started: int, at: int) -> None:
         group = self._group(name)

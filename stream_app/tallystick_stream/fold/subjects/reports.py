@@ -5,12 +5,16 @@ from hashlib import blake2b
 from msgspec.structs import replace
 
 from tallystick_schemas import times
-from tallystick_schemas.entries import AlertRule, CheckEntry, Entry, ReadEntry, VersionEntry, VersionState
+from tallystick_schemas.entries import AlertRule, CheckEntry, Entry, ReadEntry, VersionEntry, VersionState, unvalidated
 from tallystick_stream.fold import findings
 from tallystick_stream.fold.messages import Finding, Read, encode
 from tallystick_stream.fold.subjects.alerts import Alerts
 from tallystick_stream.fold.subjects.reads import Judgement
 from tallystick_stream.fold.subjects.timeline import Reading, Version
+
+_CheckEntry = unvalidated(CheckEntry)
+_ReadEntry = unvalidated(ReadEntry)
+_VersionEntry = unvalidated(VersionEntry)
 
 _RULES: tuple[AlertRule, ...] = ("dataset_mismatch", "stale_read")
 
@@ -21,7 +25,7 @@ def witness(read: Read) -> str:
 
 def version_entry(version: Version, state: VersionState) -> VersionEntry:
     use, total = version.use, version.content.total
-    return VersionEntry(
+    return _VersionEntry(
         dataset=use.dataset,
         partition=use.partition or None,
         serial=version.serial,
@@ -59,7 +63,7 @@ def _write_entries(reading: Reading, judgement: Judgement, entries: list[Entry])
     read = reading.read
     received, partition = times.spell(read.received), read.partition or None
     entries.extend(
-        CheckEntry(
+        _CheckEntry(
             run=read.run,
             job=read.job,
             id=read.id,
@@ -81,7 +85,7 @@ def _write_entries(reading: Reading, judgement: Judgement, entries: list[Entry])
         for result in judgement.comparisons
     )
     entries.append(
-        ReadEntry(
+        _ReadEntry(
             run=read.run,
             job=read.job,
             id=read.id,
