@@ -127,12 +127,12 @@ def _check(rule: Rule, measure: str, ours: Sequence[Figures], theirs: Sequence[F
     difference = EXACT.subtract(found, wanted)
     reason = None
     if difference:
-        allowed = None if tolerance is None else _allowance(tolerance, wanted)
+        allowed = None if tolerance is None else allowance(tolerance, wanted)
         reason = _objection(rule.expect, difference, allowed, rounding_of(measure, [*ours, *theirs]))
     return Comparison(measure, expected, actual, plain(difference), reason is None, reason, tolerance)
 
 
-def _allowance(tolerance: str, expected: Decimal) -> Decimal:
+def allowance(tolerance: str, expected: Decimal) -> Decimal:
     if tolerance.endswith("%"):
         return EXACT.divide(EXACT.multiply(expected.copy_abs(), Decimal(tolerance[:-1])), 100)
     return Decimal(tolerance)

@@ -88,6 +88,8 @@ class CheckEntry(BaseEntry):
     """One comparison of one measure. `judgement` is set between runs, where a later one replaces it."""
 
     entry: Literal["check"] = "check"
+    scope: Literal["run", "dataset", "job"] = "run"
+    """Within the run, against a dataset, or against the job's declaration. Only the first is in the run's record."""
     run: str
     job: str
     id: str
@@ -108,7 +110,7 @@ class CheckEntry(BaseEntry):
     judgement: int | None = None
 
     def address(self) -> tuple[Topic, str]:
-        return ("runs", self.run) if self.judgement is None else ("datasets", self.dataset or "")
+        return ("runs", self.run) if self.scope == "run" else ("datasets", self.dataset or self.job)
 
 
 class RunSummary(BaseEntry):
@@ -180,6 +182,18 @@ class ReadEntry(BaseEntry):
     received: Instant
 
 
+class ReviewEntry(BaseEntry):
+    """A sealed run has been held against its job's `requires` and `bounds`. Its checks come before this."""
+
+    TOPIC = "datasets"
+    KEY = "job"
+
+    entry: Literal["review"] = "review"
+    run: str
+    job: str
+    received: Instant
+
+
 class VersionEntry(BaseEntry):
     """A partition's content at one time. A later entry with the same `serial` replaces it."""
 
@@ -247,7 +261,17 @@ class StrayEntry(BaseEntry):
     sender: str | None = None
 
 
-Entry = EventEntry | CheckEntry | ProgressEntry | SealEntry | ReadEntry | VersionEntry | AlertEntry | StrayEntry
+Entry = (
+    EventEntry
+    | CheckEntry
+    | ProgressEntry
+    | SealEntry
+    | ReadEntry
+    | ReviewEntry
+    | VersionEntry
+    | AlertEntry
+    | StrayEntry
+)
 
 MODELS: dict[str, type[Entry]] = {model.model_fields["entry"].default: model for model in get_args(Entry)}
 

@@ -1,11 +1,13 @@
 """The events that producers send, as frozen models."""
 
+from decimal import Decimal
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from tallystick_schemas import canonical, limits
 from tallystick_schemas.balance import Expect
+from tallystick_schemas.cron import checked_expression, checked_zone
 from tallystick_schemas.fields import (
     Allowance,
     Bound,
@@ -152,15 +154,23 @@ class End(RunEvent):
 
 
 class Schedule(Part):
-    cron: Name
-    zone: Name | None = Field(None, description="An IANA zone. Default: UTC.")
+    cron: Annotated[Name, AfterValidator(checked_expression)]
+    zone: Annotated[Name, AfterValidator(checked_zone)] | None = Field(None, description="An IANA zone. Default: UTC.")
     grace: Seconds | None = None
 
 
 class Bounds(Part):
     min: Exact | None = None
     max: Exact | None = None
-    max_change: Allowance | None = None
+    max_change: Allowance | None = Field(None, description="From the last good run's value.")
+
+    @model_validator(mode="after")
+    def _can_be_met(self) -> Self:
+        if self.model_extra:
+            raise ValueError(f"{next(iter(self.model_extra))[:80]} is not one of min, max and max_change")
+        if self.min is not None and self.max is not None and Decimal(self.min) > Decimal(self.max):
+            raise ValueError(f"min ({self.min}) is more than max ({self.max})")
+        return self
 
 
 class Job(BaseEvent):

@@ -186,7 +186,7 @@ def test_every_loss_in_a_story_is_caught_and_nothing_else_whatever_the_order(see
         size = rng.randint(1, 40)
         fold.send(*(json.dumps(event).encode() for event in events[:size]))
         events = events[size:]
-    failed = {check.run for check in fold.all("check", ok=False, judgement=None)}
+    failed = {check.run for check in fold.all("check", ok=False, scope="run")}
     misread = {run for run in story.runs if fold.read(run) in ("mismatched", "stale")}
     assert failed | misread == story.leaky
     assert {alert.run for alert in fold.alerts() if alert.state == "firing"} <= story.leaky

@@ -89,7 +89,7 @@ class Fold:
 
     def checks(self, run="r"):
         """Those within the run, as (checkpoint, measure, ok)."""
-        return [(c.checkpoint, c.measure, c.ok) for c in self.all("check", run=run, judgement=None)]
+        return [(c.checkpoint, c.measure, c.ok) for c in self.all("check", run=run, scope="run")]
 
     def read(self, run):
         return self.all("read", run=run)[-1].result

@@ -30,4 +30,5 @@ def samples():
 def _no_real_ledger(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("TALLYSTICK_URL", str(tmp_path_factory.getbasetemp() / "default-ledger"))
     monkeypatch.setenv("TALLYSTICK_OUTBOX", str(tmp_path_factory.getbasetemp() / "default-outbox"))
-    monkeypatch.delenv("TALLYSTICK_RUN", raising=False)
+    for name in ("RUN", "TOKEN", "TOKENS", "TOKENS_FILE", "PREFIX"):
+        monkeypatch.delenv(f"TALLYSTICK_{name}", raising=False)

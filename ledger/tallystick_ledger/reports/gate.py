@@ -10,6 +10,16 @@ from tallystick_ledger.results import MOST
 
 _NAMED = 5
 
+# On Kafka the seal comes a moment before the checks of `requires` and `bounds`. A declaration that the fold heard
+# only after the run brings none, so the wait has an end.
+_AWAITS_REVIEW = f"""
+    from declared_jobs where job = $4 and (json_array_length(requires) > 0 or len(json_keys(bounds)) > 0)
+    and not exists (from entry.review where {statement.OF_THE_RUN})
+    and exists (from entry.statement where job = $4 and received < $2::timestamp
+                and regexp_matches(body, '"(requires|bounds)"'))
+    and now() < $5::timestamp + interval 1 minute
+"""
+
 
 class Kind(Enum):
     BAD = "bad"
@@ -41,6 +51,8 @@ def of_run(ledger: Ledger, name: str) -> list[Objection]:
     ((judged,),) = ledger.query(f"select count(*) from reads where {statement.OF_THE_RUN}", params).rows
     if seal is not None and judged < seal["reads"]:
         found.append(Objection(Kind.OPEN, f"the reads of run {name} have not all been judged yet"))
+    if seal is not None and ledger.query(_AWAITS_REVIEW, [*params, run["job"], seal["sealed"]]).rows:
+        found.append(Objection(Kind.OPEN, f"run {name} has not been held against its job's declaration yet"))
     checks = f"from checks where {statement.OF_THE_RUN} and ok is not true order by ok, received limit {_NAMED}"
     return found + [_of_check(check) for check in ledger.query(checks, params).records()]
 
@@ -111,6 +123,11 @@ def _of_check(check: Row) -> Objection:
     where = f"{check['measure']} at {check['checkpoint']}"
     if check["ok"] is None:
         return Objection(Kind.UNCHECKED, f"{where} is unchecked: {check['reason']}")
+    if check["scope"] == "job":
+        what = (
+            f"checkpoint {check['checkpoint']}" if check["against"] == "requires" else f"{where} is {check['actual']}"
+        )
+        return Objection(Kind.BAD, f"{what}: {check['reason']}")
     return Objection(Kind.BAD, f"{where} is {check['actual']}, against {check['expected']} ({check['against']})")
 
 

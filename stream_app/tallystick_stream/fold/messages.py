@@ -37,6 +37,8 @@ class Tick(Record, tag="tick"):
     source: int = 0
     sources: int = 1
     longest_gap: int | None = None
+    pulsed: int = 0
+    """The latest Pulse, which the run stage passes on."""
 
 
 class Pulse(Record, tag="pulse"):
@@ -236,21 +238,52 @@ class Finding(Record, tag="finding"):
         return shard_of(self.subject)
 
 
-class Cleared(Record, tag="cleared"):
-    """A run was sealed without breaking these rules, which each cover a whole job."""
+class Reached(Record):
+    """A checkpoint, with all its shards in."""
 
+    id: str
+    frame: str
+    name: str
+    measures: dict[str, str]
+    received: int
+
+
+class OfRun(Record):
     job: str
-    rules: list[AlertRule]
+    run: str
+    partition: str | None
     started: int
-    at: int
+    received: int
 
     @property
     def shard(self) -> int:
         return shard_of(self.job)
 
 
+class Activity(OfRun, tag="activity"):
+    """A run has begun, or has reached more checkpoints."""
+
+    door: Door
+    points: list[Reached]
+
+
+class Closed(OfRun, tag="closed"):
+    """A run was sealed."""
+
+    at: int
+    cleared: list[AlertRule]
+    """The rules for a whole job that it did not break."""
+    is_conclusive: bool
+    """It succeeded, and no event is known to be missing."""
+    is_good: bool
+    """Nor did a check within it fail."""
+    figures: dict[str, dict[str, str]]
+    """The last figures under each checkpoint name, for as many as fit."""
+    other_names: list[str]
+
+
 ToRuns = Arrival | Beat | Died | Statement | Tick | Pulse
-ToSubjects = Write | Read | Settled | Finding | Cleared | Statement | Tick
+ToSubjects = Write | Read | Settled | Finding | Activity | Closed | Statement | Tick
 
 encode = msgspec.msgpack.Encoder().encode
 decode_for_runs = msgspec.msgpack.Decoder(list[ToRuns]).decode

@@ -40,6 +40,8 @@ class Group:
 
     get: Callable[[str], Any]
     put: Callable[[str, Any], None]
+    _changed: set[str] | None
+    """None until it spills."""
 
     def __init__(self, state: "State", key: bytes, inline: int) -> None:
         self._state, self._key, self._inline = state, key, inline
@@ -84,7 +86,7 @@ class Group:
     def _hold(self, values: dict[str, Any], spilled: bool) -> None:
         """A small group is written whole, so it needs no more than the dictionary's own methods."""
         self._values = values
-        self._changed: set[str] | None = set() if spilled else None
+        self._changed = set() if spilled else None
         self.get, self.put = (self._fetch, self._note) if spilled else (values.get, values.__setitem__)
 
     def _fetch(self, name: str) -> Any:

@@ -28,7 +28,7 @@ select run, coalesce(named.job, c.job) as job, frame, dataset, partition, checkp
        try_cast(expected as double) as expected_number,
        try_cast(actual as double) as actual_number,
        try_cast(difference as double) as difference_number,
-       plus, tolerance, case when judgement is null then 'run' else 'dataset' end as scope, id, received
+       plus, tolerance, scope, id, received
 from (
     from entry.check where judgement is null
     union all

@@ -156,7 +156,7 @@ def _report(run: Run, point: Point, results: list[Comparison], against: str | No
     unchecked = [result.measure for result in results if result.ok is None]
     if len(unchecked) == len(results):
         return
-    partition = step.partition or (head.start.partition if head.start else None)
+    partition = step.partition or run.partition
     finding = Finding("passed", "mismatch", head.name, partition, step.frame, step.name, head.started, point.received)
     if failed:
         point.failure = finding = replace(

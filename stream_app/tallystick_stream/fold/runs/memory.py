@@ -17,7 +17,7 @@ from msgspec import field
 from tallystick_schemas.entries import AlertRule, Entry, Outcome
 from tallystick_schemas.measures import Figures
 from tallystick_stream.fold.clock import Clock
-from tallystick_stream.fold.messages import Arrival, Door, Finding, Record, Started, Step, ToSubjects
+from tallystick_stream.fold.messages import Activity, Arrival, Door, Finding, Reached, Record, Started, Step, ToSubjects
 from tallystick_stream.fold.state import Group
 
 
@@ -134,6 +134,19 @@ class Run:
     group: Group
     entries: list[Entry]
     messages: list[ToSubjects]
+    reached: list[Reached] | None = None
+    """What the job has yet to be told, in this batch. None if there is no news, not even that the run began."""
+
+    @property
+    def partition(self) -> str | None:
+        return self.head.start.partition if self.head.start else None
+
+    def tell_job(self) -> None:
+        head = self.head
+        if self.reached is not None:
+            about = (head.name, head.run, self.partition, head.started, head.closed)
+            self.messages.append(Activity(*about, head.door, self.reached))
+            self.reached = None
 
     def point(self, number: int) -> Point:
         point: Point = self.group.get(f"p{number}")

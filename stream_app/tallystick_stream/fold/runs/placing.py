@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from tallystick_schemas.measures import combine
-from tallystick_stream.fold.messages import Arrival, Step
+from tallystick_stream.fold.messages import Arrival, Reached, Step
 from tallystick_stream.fold.runs import judging
 from tallystick_stream.fold.runs.memory import NameUse, Point, Run, ShardUse, Waiting
 
@@ -38,6 +38,8 @@ def place(run: Run, event: Arrival, step: Step, at: int, gap_at: int | None = No
         _register(run, point, emitter, follows)
     if not point.shards_out:
         judging.tell_dataset(run, point)
+        run.reached = run.reached or []
+        run.reached.append(Reached(point.id, step.frame, step.name, point.step.figures.measures, point.received))
         if not is_new:
             freed += _take_waiting(run, f"\0{point.number}")
     for candidate in (point, *freed):

@@ -10,7 +10,7 @@ from tallystick_stream.fold.clock import Clock
 from tallystick_stream.fold.messages import (
     Arrival,
     Beat,
-    Cleared,
+    Closed,
     Died,
     Ended,
     Noted,
@@ -110,6 +110,8 @@ class RunStage:
         head, detail = run.head, event.detail
         names_job = head.job is None and event.job is not None
         head.job = head.job or event.job
+        if names_job or not head.events:
+            run.reached = run.reached or []
         head.events += 1
         if (at := event.at) < head.started:
             head.started = at
@@ -167,7 +169,7 @@ class RunStage:
             if (run := self._find(name)) is not None:
                 run.head.timer = None
                 self._meet_deadline(run)
-        self._messages.append(Tick(clock.now, self._source, self._sources))
+        self._messages.append(Tick(clock.now, self._source, self._sources, tick.longest_gap, clock.pulsed))
 
     def _meet_deadline(self, run: Run) -> None:
         head, now = run.head, self._clock.now
@@ -185,6 +187,7 @@ class RunStage:
         """Store the runs that were touched. A timer that is too early costs one look, so it is left alone."""
         for name, run in self._open.items():
             head = run.head
+            run.tell_job()
             at = min(at for at, _ in life.deadlines(head, self._clock))
             if at <= self._clock.now and not self._clock.has_passed(at, head.door):
                 at = self._clock.now + SECOND
@@ -239,19 +242,25 @@ def _give_up(run: Run) -> list[str]:
 
 
 def _report_seal(run: Run, seal: SealEntry, at: int) -> None:
-    if run.head.overdue:
+    head = run.head
+    run.tell_job()
+    if head.overdue:
         life.clear_overdue(run, at)
     life.report_failure(run, at)
-    if seal.outcome == "lost":
-        return
-    cleared: list[AlertRule] = ["run_lost", "run_overdue", "late_event", "conflict"]
-    if seal.outcome == "succeeded":
-        cleared.append("run_failed")
-    if seal.complete is False:
-        run.fail("run_incomplete", at, f"run {seal.run} ended without {', '.join(seal.missing[:3])}")
-    else:
-        cleared.append("run_incomplete")
-    run.messages.append(Cleared(seal.job, cleared, run.head.started, at))
+    cleared: list[AlertRule] = []
+    if seal.outcome != "lost":
+        cleared = ["run_lost", "run_overdue", "late_event", "conflict"]
+        if seal.outcome == "succeeded":
+            cleared.append("run_failed")
+        if seal.complete is False:
+            run.fail("run_incomplete", at, f"run {seal.run} ended without {', '.join(seal.missing[:3])}")
+        else:
+            cleared.append("run_incomplete")
+    is_conclusive = seal.outcome == "succeeded" and seal.complete is not False
+    about = (head.name, head.run, run.partition, head.started, head.closed, at)
+    run.messages.append(
+        Closed(*about, cleared, is_conclusive, is_conclusive and not head.failed, *summary.by_name(run))
+    )
 
 
 def _late_write(event: Arrival, step: Step, dataset: str, sealed: Tombstone) -> Write:

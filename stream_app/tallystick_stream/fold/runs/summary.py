@@ -14,6 +14,8 @@ _SealEntry = unvalidated(SealEntry)
 # A summary must fit a Kafka record however much the run said. What is left out here stays in the events.
 _INFO_CHARACTERS = 256 * 1024
 _FRAMES_CHARACTERS = 512 * 1024
+_BASELINE_CHARACTERS = 128 * 1024
+_NAMES_CHARACTERS = 2 * 1024 * 1024
 
 
 def event_entry(head: Head, event: Arrival, *, names_job: bool) -> EventEntry:
@@ -87,6 +89,25 @@ def seal(run: Run, hashes: dict[str, bytes], complete: bool | None, missing: lis
     )
 
 
+def by_name(run: Run) -> tuple[dict[str, dict[str, str]], list[str]]:
+    """The last figures under each checkpoint name, and the names whose figures do not fit."""
+    figures, names, size = {}, [], 0
+    for key, number in run.group.items("r"):
+        point = run.point(number)
+        if not point.shards_out:
+            measures = point.step.figures.measures
+            size += len(key) + _weight(measures)
+            if size <= _BASELINE_CHARACTERS:
+                figures[key[1:]] = measures
+            elif (size := size - _weight(measures)) <= _NAMES_CHARACTERS:
+                names.append(key[1:])
+    return figures, names
+
+
+def _weight(measures: dict[str, str]) -> int:
+    return sum(map(len, measures)) + sum(map(len, measures.values())) + 6 * len(measures)
+
+
 def _verdict(head: Head, complete: bool | None) -> Verdict:
     if head.failed:
         return "unbalanced"
@@ -97,7 +118,7 @@ def _frames(run: Run) -> dict[str, dict[str, str]]:
     frames, size = {}, 0
     for key, number in sorted(run.group.items("f")):
         measures = run.point(number).step.figures.measures
-        size += len(key) + sum(len(name) + len(value) + 6 for name, value in measures.items())
+        size += len(key) + _weight(measures)
         if size > _FRAMES_CHARACTERS:
             break
         frames[key[1:]] = measures

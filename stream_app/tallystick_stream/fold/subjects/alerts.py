@@ -8,7 +8,7 @@ from msgspec import field
 
 from tallystick_schemas import times
 from tallystick_schemas.entries import AlertEntry, AlertRule, AlertState, Entry
-from tallystick_stream.fold.messages import Cleared, Finding, Record, shard_of
+from tallystick_stream.fold.messages import Closed, Finding, Record, shard_of
 from tallystick_stream.fold.state import Group, State
 
 _FAILURES_KEPT = 64
@@ -68,9 +68,9 @@ class Alerts:
             alert.failures = [failure for failure in alert.failures if not _is_cleared_by(failure, finding)]
             self._settle(name, alert, finding.at)
 
-    def clear(self, cleared: Cleared) -> None:
-        for rule in cleared.rules:
-            self._pass(alert_id(rule, cleared.job, None, None, None), cleared.started, cleared.at)
+    def clear(self, closed: Closed) -> None:
+        for rule in closed.cleared:
+            self._pass(alert_id(rule, closed.job, None, None, None), closed.started, closed.at)
 
     def acknowledge(self, name: str, by: str | None, reason: str, at: int, sender: str | None) -> bool:
         """Return whether there is such an alert."""

@@ -64,6 +64,7 @@ def _write_entries(reading: Reading, judgement: Judgement, entries: list[Entry])
     received, partition = times.spell(read.received), read.partition or None
     entries.extend(
         _CheckEntry(
+            scope="dataset",
             run=read.run,
             job=read.job,
             id=read.id,

@@ -7,17 +7,30 @@ from tallystick_schemas import canonical, events, times
 from tallystick_schemas.entries import Entry, EventEntry, StrayEntry
 from tallystick_schemas.limits import quoted
 from tallystick_stream.fold.clock import Clock
-from tallystick_stream.fold.messages import Cleared, Finding, Read, Settled, Statement, Tick, ToSubjects, Write
+from tallystick_stream.fold.messages import (
+    Activity,
+    Closed,
+    Finding,
+    Pulse,
+    Read,
+    Settled,
+    Statement,
+    Tick,
+    ToSubjects,
+    Write,
+)
 from tallystick_stream.fold.stage import Effects
 from tallystick_stream.fold.state import Backing, State
+from tallystick_stream.fold.subjects import expectations, timetable
 from tallystick_stream.fold.subjects.alerts import Alert, Alerts
 from tallystick_stream.fold.subjects.dataset import Dataset
 from tallystick_stream.fold.subjects.rollup import Rollup
 from tallystick_stream.fold.subjects.timeline import Head, Reading, Serials, Version
 
-Stored = Alert | Rollup | Head | Version | Reading | Serials | Clock | bytes | int
+_OfJobs = expectations.Declaration | expectations.Baseline | timetable.Timetable | timetable.LastStart
+Stored = Alert | Rollup | Head | Version | Reading | Serials | _OfJobs | Clock | bytes | int
 
-_HELD_READS_IN_A_TICK = 5_000
+_TIMERS_IN_A_TICK = 5_000
 
 
 class SubjectStage:
@@ -35,8 +48,13 @@ class SubjectStage:
                     self._dataset(message.subject).keep_loss(message.partition or "", message.witness)
                 case Finding():
                     self._alerts.hear(message)
-                case Cleared():
+                case Activity():
+                    job = self._state.group("j" + message.job)
+                    timetable.note_start(job, message, self._alerts)
+                    expectations.judge_bounds(job, message, self._entries, self._alerts)
+                case Closed():
                     self._alerts.clear(message)
+                    expectations.review(self._state.group("j" + message.job), message, self._entries, self._alerts)
                 case Write():
                     self._dataset(message.dataset).write(message)
                 case Read():
@@ -62,10 +80,21 @@ class SubjectStage:
 
     def _tick(self, tick: Tick) -> None:
         moved = self._clock.tick(tick)
+        if tick.pulsed > self._clock.pulsed:
+            self._clock.pulse(Pulse(tick.pulsed))
         self._state.group("clock").put("clock", self._clock)
-        for _, name in self._state.timers.take_due(self._clock.now, _HELD_READS_IN_A_TICK) if moved else ():
-            dataset, _, partition = name.partition("\0")
-            self._dataset(dataset).look_again(partition)
+        for _, name in self._state.timers.take_due(self._clock.now, _TIMERS_IN_A_TICK) if moved else ():
+            subject, is_dataset, partition = name.partition("\0")
+            if is_dataset:
+                self._dataset(subject).look_again(partition)
+            elif again := timetable.look(self._state.group("j" + subject), subject, self._clock, self._alerts):
+                self._state.timers.set(again, subject)
+
+    def _declare(self, job: events.Job, at: int) -> None:
+        group = self._state.group("j" + job.job)
+        expectations.declare(group, job, at)
+        if first_look := timetable.declare(group, job, at, self._alerts):
+            self._state.timers.set(first_look, job.job)
 
     def _record(self, statement: Statement) -> None:
         document = canonical.loads(statement.body.encode())[0]
@@ -78,7 +107,9 @@ class SubjectStage:
                 self._stray(statement, "conflict", reason)
             return
         at = statement.received if event.time is None else min(times.micros(event.time), statement.received)
-        if isinstance(event, events.Retract):
+        if isinstance(event, events.Job):
+            self._declare(event, at)
+        elif isinstance(event, events.Retract):
             self._dataset(event.dataset).retract(event.partition or "", event.version, at)
         elif isinstance(event, events.Acknowledge) and not self._acknowledge(event, statement):
             self._stray(statement, "rejected", f"alert: there is no alert {quoted(event.alert)}; `alerts` lists them")

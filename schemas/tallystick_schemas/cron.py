@@ -1,0 +1,58 @@
+"""When a cron schedule is due, in its own zone and across its clock changes."""
+
+from datetime import datetime
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from cronsim import CronSim, CronSimError
+
+from tallystick_schemas import times
+from tallystick_schemas.limits import quoted
+
+NEVER = "never"
+"""In place of an expression, it removes a schedule."""
+
+_NICKNAMES = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+}
+_ANY_TIME = times.parse("2020-01-01T00:00:00Z")
+
+
+def checked_expression(expression: str) -> str:
+    try:
+        if expression != NEVER:
+            CronSim(_NICKNAMES.get(expression, expression), _ANY_TIME)
+    except (CronSimError, ValueError) as error:
+        raise ValueError(f'{quoted(expression)} is not a cron expression such as "0 2 * * *": {error}') from None
+    return expression
+
+
+def checked_zone(zone: str) -> str:
+    try:
+        ZoneInfo(zone)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise ValueError(f"{quoted(zone)} is not a time zone such as Europe/Prague") from None
+    return zone
+
+
+def due_after(expression: str, zone: str, instant: int) -> int | None:
+    return _first(expression, zone, instant, reverse=False)
+
+
+def due_by(expression: str, zone: str, instant: int) -> int | None:
+    """The latest time, up to and including `instant`."""
+    return _first(expression, zone, instant + times.SECOND, reverse=True)
+
+
+def local(instant: int, zone: str) -> datetime:
+    return datetime.fromtimestamp(instant // times.SECOND, ZoneInfo(zone))
+
+
+def _first(expression: str, zone: str, instant: int, *, reverse: bool) -> int | None:
+    found = next(CronSim(_NICKNAMES.get(expression, expression), local(instant, zone), reverse=reverse), None)
+    return None if found is None else times.micros(found)
