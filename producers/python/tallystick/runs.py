@@ -76,7 +76,7 @@ class Run:
         if isinstance(measures, Mapping) != (data is None):
             raise TypeError('Give a frame and measures=["count", …], or no frame and measures={"count": 10, …}.')
         if isinstance(measures, Mapping):
-            checkpoint, reading = self._book.draft(name, frame, step), Reading.given(measures)
+            reading = Reading.given(measures)
         elif engine_of(untrack(data)) is None and isinstance(data, Iterable) and not isinstance(data, str | Mapping):
             with self.chunks(name, measures or ("count",), frame=frame, **step) as chunks:
                 for chunk in data:
@@ -87,12 +87,8 @@ class Run:
         elif isinstance(data, Tracked):
             return data.with_measures(measures or ()).checkpoint(name, eager=eager, **step).checkpoints[-1]
         else:
-            checkpoint = self._book.draft(name, frame, step)
             reading = Reading.of(engine_of_frame(data).take(data, known(measures or ("count",)), []))
-        self._book.enter(checkpoint, reading.values, declared_renames(checkpoint, step.get("renames")))
-        measure_what_it_names(checkpoint)
-        self._book.settle(checkpoint, reading)
-        return checkpoint
+        return send_reading(self, name, frame, reading, step)
 
     def chunks(
         self, name: str, measures: str | Iterable[str] = ("count",), *, frame: str = "main", **step: Unpack[Step]
@@ -226,6 +222,14 @@ def join(
     joined = Run(run, job, emitter, on_mismatch)
     exits.watch(joined)
     return joined
+
+
+def send_reading(run: Run, name: str, frame: str, reading: Reading, step: Step) -> Checkpoint:
+    checkpoint = run._book.draft(name, frame, step)
+    run._book.enter(checkpoint, reading.values, declared_renames(checkpoint, step.get("renames")))
+    measure_what_it_names(checkpoint)
+    run._book.settle(checkpoint, reading)
+    return checkpoint
 
 
 def environment_for(run: Run, counter_path: str | None) -> dict[str, str]:

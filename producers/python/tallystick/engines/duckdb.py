@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from decimal import Decimal
 from functools import reduce
 from typing import Any, Literal
 
@@ -103,7 +104,7 @@ class DuckDBScan(QueryScan):
         value = column.data
         large: Later[Iterable[list[Any]]] = list
         if size.get("precision", 0) > SUMMABLE_DIGITS or "huge" in column.type.id:
-            limit = f"'1e{SUMMABLE_DIGITS - size.get('scale', 0)}'::{column.type}"
+            limit = f"'{Decimal(1).scaleb(SUMMABLE_DIGITS - size.get('scale', 0)):f}'::{column.type}"
             is_small = f"{value} < {limit}" + ("" if column.type.id == "uhugeint" else f" AND {value} > -{limit}")
             large = self.present_values(column._replace(data=f"(CASE WHEN NOT ({is_small}) THEN {value} END)"))
             value = f"(CASE WHEN {is_small} THEN {value} END)" + ("::HUGEINT" if column.kind == "integer" else "")

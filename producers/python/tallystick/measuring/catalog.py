@@ -14,7 +14,9 @@ from tallystick.measuring.totals import BLANKS, WIDE, How, Total, number_in
 from tallystick_schemas import exact, limits
 
 # Inside a list or a struct, engines hand these to Python in different forms, or Spark prints them in its own zone.
-_NO_COMMON_TEXT = re.compile(r"(?i)\b(map|float|float32|timestamp\w*|datetime|binary|blob|interval|duration)\b(?!:)")
+_NO_COMMON_TEXT = re.compile(
+    r"(?i)\b(map|float|float32|timestamp\w*|datetime|binary|blob|interval|duration)(type)?\b(?![:'\"])"
+)
 
 
 class Result(Protocol):
@@ -142,7 +144,7 @@ def _extreme(which: Literal["min", "max"], scan: Scan, columns: Sequence[Column]
     if scan.is_untyped and column.kind == "text":
         batches = scan.values(column)
         return lambda: _as_numbers(batches(), which) or Extreme(which, value())
-    return lambda: Extreme(which, value())
+    return lambda: Extreme(which, extreme_of([value()], which))
 
 
 def _as_numbers(batches: Iterable[list[Any]], which: Literal["min", "max"]) -> Extreme | None:

@@ -52,11 +52,6 @@ class Total(NamedTuple):
             self.skipped + other.skipped,
         )
 
-    def divided(self, times: int) -> "Total":
-        """The total of rows that were each seen this many times."""
-        value = WIDE.divide(self.value, times)
-        return Total(value, self.floats // times, self.magnitude / times, self.single, self.skipped // times)
-
 
 def add_up(totals: Iterable[Total]) -> Total:
     result = Total()

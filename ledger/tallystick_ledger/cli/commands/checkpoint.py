@@ -1,0 +1,119 @@
+"""`tallystick checkpoint`"""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+import click
+
+from tallystick_ledger.cli import options
+from tallystick_ledger.cli.file_options import file_options, note, reading_options
+from tallystick_ledger.errors import LedgerError
+
+if TYPE_CHECKING:
+    from tallystick.measuring.reading import Reading
+
+
+@click.command()
+@click.argument("name")
+@click.argument("figures", metavar="[MEASURE=VALUE]...", nargs=-1)
+@click.option("--file", "names", multiple=True, metavar="FILE", help="Measure this file, folder or glob.")
+@click.option(
+    "--from-csv",
+    type=click.File("rb"),
+    metavar="FILE",
+    help="A header of measures and one row, or - for standard input.",
+)
+@click.option("--run", envvar="TALLYSTICK_RUN", show_envvar=True, help="The run to join.  [default: a run of its own]")
+@click.option("--job", help="The job, where no `tallystick exec` has named it.")
+@click.option("--frame", default="main", show_default=True)
+@click.option("--after", multiple=True, metavar="NAME", help="It must equal the sum of these.  [default: the last one]")
+@click.option("--plus", multiple=True, metavar="NAME", help="Rows that were split off.")
+@click.option("--expect", type=click.Choice(["same", "subset", "any"]))
+@click.option("--keeps", multiple=True, metavar="MEASURE", help="The only measures that the step keeps.")
+@click.option("--renames", "--rename", multiple=True, metavar="OLD=NEW", help="Of a measure.")
+@click.option("--tolerance", multiple=True, metavar="[MEASURE=]AMOUNT", help="Such as 0.01 or 0.1%.")
+@click.option("--reads", metavar="DATASET")
+@click.option("--writes", metavar="DATASET")
+@click.option("--appends", metavar="DATASET")
+@click.option("--partition")
+@click.option("--version")
+@click.option("--shard", type=int)
+@click.option("--shards", type=int)
+@click.option("--info", multiple=True, metavar="KEY=VALUE")
+@file_options
+@options.url
+def command(name: str, run: str | None, job: str | None, frame: str, url: str | None, **given: Any) -> None:
+    """Send one checkpoint, from figures such as count=10, from --file, or from --from-csv.
+
+    Like the SDK, it succeeds with the ledger down, and its event waits for `tallystick flush`.
+    """
+    import tallystick
+    from tallystick import runs, steps, wire
+
+    try:
+        step = _step(given)
+        steps.fields_of(step)  # A mistake must not leave a failed run behind.
+        wire.name("name", name), wire.name("frame", frame)
+        reading = _reading(given["figures"], given["names"], given["from_csv"], given)
+        with tallystick.join(run, url=url, job=job) if run else tallystick.run(job or name, url=url) as joined:
+            runs.send_reading(joined, name, frame, reading, step)
+    except ValueError as error:
+        raise LedgerError(str(error)) from None
+
+
+def _reading(pairs: Sequence[str], names: Sequence[str], table: BinaryIO | None, given: dict[str, Any]) -> "Reading":
+    from tallystick.measuring.catalog import known
+    from tallystick.measuring.reading import Reading
+    from tallystick_ledger.files import figures
+
+    measures = list(given["measures"])
+    if names and measures:  # In `-m count 'sum(x)'`, the second measure arrives among the figures.
+        measures += [pair for pair in pairs if pair == "count" or pair.endswith(")")]
+        pairs = [pair for pair in pairs if pair not in measures]
+    if not (pairs or names or table) or (measures and not names):
+        raise click.UsageError("Give figures such as count=10, or --file FILE -m MEASURE, or --from-csv -.")
+    parts = [Reading.given(figures.from_pairs(pairs))]
+    if table:
+        parts.append(Reading.given(figures.from_csv(table.read())))
+    if names:
+        from tallystick_ledger.files import measuring
+
+        with measuring.opened(names, reading_options(given), note) as files:
+            measured = files.measure(known(measures or ["count"]))
+        parts.append(measured._replace(totals={m: total._replace(skipped=0) for m, total in measured.totals.items()}))
+    values = [pair for part in parts for pair in part.values.items()]
+    if len(dict(values)) < len(values):
+        raise LedgerError("A measure is given twice, from different sources. Give it once.")
+    return Reading(dict(values), {measure: total for part in parts for measure, total in part.totals.items()})
+
+
+def _step(given: dict[str, Any]) -> Any:
+    plain = (
+        "after",
+        "plus",
+        "expect",
+        "keeps",
+        "reads",
+        "writes",
+        "appends",
+        "partition",
+        "version",
+        "shard",
+        "shards",
+    )
+    step = {field: given[field] for field in plain if given[field] not in (None, ())}
+    for field in ("renames", "info"):
+        step[field] = _pairs(field, given[field])
+    if not all(old.endswith(")") and new.endswith(")") for old, new in step["renames"].items()):
+        raise click.BadParameter("name whole measures, as in 'sum(amt)=sum(amount)'.", param_hint="--renames")
+    if len(given["tolerance"]) == 1 and "=" not in given["tolerance"][0]:
+        step["tolerance"] = given["tolerance"][0]
+    elif given["tolerance"]:
+        step["tolerance"] = _pairs("tolerance", given["tolerance"])
+    return step
+
+
+def _pairs(option: str, texts: Sequence[str]) -> dict[str, str]:
+    if not all("=" in text for text in texts):
+        raise click.BadParameter("each must be two parts joined by =.", param_hint=f"--{option}")
+    return dict(text.split("=", 1) for text in texts)

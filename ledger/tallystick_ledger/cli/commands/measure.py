@@ -1,0 +1,61 @@
+"""`tallystick measure`"""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tallystick_ledger.cli import options, output
+from tallystick_ledger.cli.file_options import file_options, note, reading_options
+
+
+@click.command()
+@click.argument("names", metavar="FILE...", nargs=-1, required=True)
+@file_options
+@click.option(
+    "--against",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="An Atum _INFO file to hold the data against.",
+)
+@click.option("--checkpoint", metavar="NAME", help="The checkpoint of that file.  [default: its last]")
+@options.output_format
+def command(
+    names: tuple[str, ...], against: Path | None, checkpoint: str | None, output_format: str, **given: Any
+) -> int:
+    """Measure CSV, Parquet or JSON lines: files, folders, globs, or - for standard input.
+
+    With --against, exit 1 if a control differs, and 3 if one could not be checked.
+    """
+    from tallystick.measuring.catalog import FUNCTIONS, known
+    from tallystick_ledger.files import info_file, measuring
+
+    # In `-m count 'sum(x)'`, the second measure arrives among the files.
+    trailing = [
+        n for n in names[1:] if re.fullmatch(rf"count|({'|'.join(FUNCTIONS)})\(.*\)", n) and not Path(n).exists()
+    ]
+    names, measures = tuple(name for name in names if name not in trailing), [*given["measures"], *trailing]
+    if checkpoint and not against:
+        raise click.UsageError("--checkpoint names a checkpoint of the file in --against, so give that too.")
+    if not against:
+        with measuring.opened(names, reading_options(given), note) as files:
+            values = files.measure(known(measures or ["count"])).values
+        output.print_rows(["measure", "value"], list(values.items()), output_format)
+        return 0
+
+    stage, gaps = info_file.read_stage(against, checkpoint)
+    with measuring.opened(names, reading_options(given)._replace(as_atum=True), note) as files:
+        checks = info_file.compare(files, stage)
+        others = files.measure(known(measures)).values if measures else {}
+    rows = [[c.measure, c.actual, c.expected, c.difference, c.ok, c.reason] for c in checks]
+    rows += [
+        [name, value, None, None, None, "not a control"]
+        for name, value in others.items()
+        if name not in {c.measure for c in checks}
+    ]
+    output.print_rows(["measure", "value", "expected", "difference", "ok", "reason"], rows, output_format)
+    for gap in gaps if checks or gaps else [f"checkpoint {stage.name!r} has no controls, so nothing was checked"]:
+        note(f"{against}: {gap}.")
+    if any(check.ok is False for check in checks):
+        return 1
+    return 0 if checks and not gaps and all(check.ok for check in checks) else 3

@@ -1,0 +1,78 @@
+"""How to read data files, for the commands that measure them."""
+
+import codecs
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from tallystick_ledger.cli.output import printable
+
+if TYPE_CHECKING:
+    from tallystick_ledger.files.measuring import Options
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def _separator(context: click.Context, parameter: click.Parameter, value: str | None) -> str | None:
+    value = "\t" if value in ("tab", "\\t") else value
+    if value is not None and (len(value) != 1 or value in '"\r\n'):
+        raise click.BadParameter("give one character, or the word tab.")
+    return value
+
+
+def _encoding(context: click.Context, parameter: click.Parameter, value: str | None) -> str | None:
+    try:
+        name = value and codecs.lookup(value).name
+        "".encode(name or "utf-8")
+    except LookupError:
+        raise click.BadParameter(f"{value!r} is not a known encoding. Try utf-8, cp1250 or latin-1.") from None
+    return "utf-8-sig" if name == "utf-8" else name
+
+
+_OPTIONS = [
+    click.option(
+        "-m",
+        "--measure",
+        "measures",
+        multiple=True,
+        metavar="MEASURE",
+        help="Such as 'sum(amount)'. Repeat it for more.  [default: count]",
+    ),
+    click.option(
+        "--separator", callback=_separator, metavar="CHAR", help="Of CSV fields.  [default: found from the file]"
+    ),
+    click.option("--no-header", is_flag=True, help="The CSV has no header. Its columns are column1, column2…"),
+    click.option("--encoding", callback=_encoding, metavar="NAME", help="Of a CSV file that is not Unicode."),
+    click.option(
+        "--decimal",
+        type=click.Choice([".", ","]),
+        help="The decimal mark. With it, 1.234,50 or ($1,234.50) is a number.",
+    ),
+    click.option(
+        "--null", "nulls", multiple=True, metavar="TEXT", help="Text that means null, besides an empty field."
+    ),
+    click.option(
+        "--odd-rows",
+        type=click.Choice(["keep", "skip"]),
+        help="For CSV rows that are empty, repeat the header or start with 'Total'.",
+    ),
+]
+
+
+def file_options(command: Command) -> Command:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+def reading_options(given: dict[str, Any]) -> "Options":
+    from tallystick_ledger.files.csv_files import CsvOptions
+    from tallystick_ledger.files.measuring import Options
+
+    csv = CsvOptions(given["separator"], not given["no_header"], given["encoding"])
+    return Options(csv, given["decimal"], given["odd_rows"], given["nulls"])
+
+
+def note(text: str) -> None:
+    click.echo(f"Note: {printable(text)}", err=True)
