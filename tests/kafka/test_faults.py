@@ -1,4 +1,4 @@
-"""Faults under load with two workers, on brokers of the test's own. Nothing is lost or twice, and every seal is last."""
+"""Faults under load with two workers, on brokers of the test's own. Nothing lost or twice, and every seal last."""
 
 import os
 import random

@@ -45,18 +45,19 @@ def test_each_override_still_overrides(ours, theirs, methods):
 
 
 def test_what_we_set_or_call_is_still_there():
-    async def accumulator():
+    async def stopped():
         producer = AIOKafkaProducer()
         await producer.stop()
-        return producer._message_accumulator
+        return producer._closed, producer._sender.sender_task
 
-    assert callable(asyncio.run(accumulator()).fail_all)
+    assert asyncio.run(stopped()) == (True, None)
     assert callable(GroupCoordinator.check_errors)
     assert "BACKOFF_OVERRIDE" in inspect.getsource(sender.AddPartitionsToTxnHandler)
     assert "self.client.coordinator_lookup" in inspect.getsource(sender.Sender._find_coordinator)
     assert "self._read_offset" in inspect.getsource(driver.Consumer._drain_messages)
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_an_admin_client_that_cannot_connect_leaves_no_thread():
     before = set(threading.enumerate())
     with pytest.raises(KafkaTimeoutError):

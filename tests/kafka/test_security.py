@@ -1,5 +1,6 @@
 """SASL and TLS against a real broker, with a certificate authority made for the test."""
 
+import os
 import shutil
 import subprocess
 
@@ -14,8 +15,8 @@ from confluent_kafka.admin import (
 from tallystick_schemas.kafka_settings import client_options
 from tests.kafka.runs import whole
 from tests.support.kafka import free_port, java_cluster
-from tests.support.kafka_stack import Stack, http
-from tests.support.parts import missing
+from tests.support.kafka_stack import Stack, as_bytes, http
+from tests.support.parts import TALLYSTICK, missing
 
 pytestmark = pytest.mark.integration
 
@@ -81,11 +82,16 @@ def signing_in(keys, addresses, way, **changes):
 
 
 @pytest.mark.parametrize("way", ["client certificate", "PLAIN", "SCRAM-SHA-512", "SCRAM-SHA-256"])
-def test_worker_and_server_sign_in(keys, addresses, way, prefix, tmp_path):
+def test_worker_server_and_producer_sign_in(keys, addresses, way, prefix, tmp_path):
     with Stack(addresses["PLAINTEXT"], prefix, tmp_path) as stack:
         stack.start_worker("--partitions", 1, **signing_in(keys, addresses, way)).wait()
         stack.start_server(**signing_in(keys, addresses, way)).wait()
-        assert stack.post(whole("r"))[0] == 202
+        first, *others = whole("r")
+        assert stack.post([first])[0] == 202
+        settings = signing_in(keys, addresses, way)
+        emit = [TALLYSTICK, "emit", "--url", f"kafka://{settings.pop('address')}", "-"]
+        environment = os.environ | settings | {"TALLYSTICK_PREFIX": prefix}
+        subprocess.run(emit, input=b"\n".join(map(as_bytes, others)), env=environment, check=True, timeout=90)
         stack.wait_for(lambda: stack.sql("select verdict from seals") == [["balanced"]], "the seal")
         assert PASSWORD not in stack.logs()
 

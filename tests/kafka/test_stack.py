@@ -64,18 +64,18 @@ def test_any_codec_any_key_and_json_lines(stack, codec):
 
 def test_no_record_wedges_a_partition(stack):
     bad = [None, b"", b"\xff\xfe\0", b"[" * 100_000, b'{"type":"end","run":"\\ud800"}', b'{"n":1e999999999}']
-    bad += [as_bytes(start("huge-seq") | {"seq": 10**30}), b"junk\n" * 2_500]
+    bad += [as_bytes(start("huge-seq") | {"seq": 10**30}), b"gibberish\n" * 2_500]
     bad += [
         as_bytes({"type": "info", "run": "too-big", "values": {"a": base64.b64encode(os.urandom(9 << 20)).decode()}})
     ]
-    stack.produce([*bad, *whole("behind-junk")], partition=0)
+    stack.produce([*bad, *whole("behind")], partition=0)
     stack.produce([b"misdirected"], topic="internal.runs-input")
     stack.produce(
         [b"misdirected", b'{"type":"end",\n"run":"misdirected"}', b'{"format":1,"entry":"seal","run":"misdirected'],
         "runs",
     )
-    assert sealed(stack, "behind-junk") == [["succeeded", "balanced", 4]]
-    assert len(strays(stack, "junk", 2_500)) == 2_500
+    assert sealed(stack, "behind") == [["succeeded", "balanced", 4]]
+    assert len(strays(stack, "gibberish", 2_500)) == 2_500
     assert "limit is 1 MiB" in strays(stack, "too-big")[0][0]
     assert len(strays(stack, "misdirected", 4)) == 4
     assert stack.worker.metric("tallystick_worker_failures_total") == 0

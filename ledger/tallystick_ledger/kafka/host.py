@@ -61,8 +61,8 @@ class KafkaHost:
             raise LedgerError(self._refusal)
         self._inbox.start()
 
-    def submit(self, messages: list[bytes], door: Door) -> Receipt:
-        wrapped, receipt = parcels.wrap(messages, door)
+    def submit(self, messages: list[bytes], door: Door, sender: str | None = None) -> Receipt:
+        wrapped, receipt = parcels.wrap(messages, door, sender)
         if wrapped:
             self._send(wrapped)
         return receipt

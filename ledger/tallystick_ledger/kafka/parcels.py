@@ -6,7 +6,7 @@ from typing import NamedTuple
 from tallystick_schemas import intake, limits
 from tallystick_stream.fold.messages import Door
 from tallystick_stream.fold.route import Receipt
-from tallystick_stream.host.records import DIED, DOOR, REJECTED
+from tallystick_stream.host.records import DIED, DOOR, REJECTED, SENDER
 
 
 class Parcel(NamedTuple):
@@ -17,16 +17,16 @@ class Parcel(NamedTuple):
     headers: list[tuple[str, bytes | None]]
 
 
-def wrap(messages: Iterable[bytes], door: Door) -> tuple[list[Parcel], Receipt]:
+def wrap(messages: Iterable[bytes], door: Door, sender: str | None = None) -> tuple[list[Parcel], Receipt]:
     """Rejected messages are sent too. A worker reads them again, and makes the strays."""
     parcels, receipt = [], Receipt()
-    headers: list[tuple[str, bytes | None]] = [(DOOR, door.encode())]
+    headers = _headers(door, sender)
     for index, message in enumerate(messages):
         result = intake.read(message)
         if isinstance(result, intake.Rejected):
             receipt.rejected.append((index, result.reason))
             too_big = len(message) > limits.MESSAGE_BYTES
-            parcels.append(stray(message, result.reason) if too_big else Parcel(None, message, headers))
+            parcels.append(stray(message, result.reason, sender) if too_big else Parcel(None, message, headers))
         else:
             receipt.accepted += 1
             receipt.warnings.extend((index, warning) for warning in result.warnings)
@@ -35,12 +35,16 @@ def wrap(messages: Iterable[bytes], door: Door) -> tuple[list[Parcel], Receipt]:
     return parcels, receipt
 
 
-def stray(data: bytes, reason: str) -> Parcel:
+def stray(data: bytes, reason: str, sender: str | None = None) -> Parcel:
     if len(data) > limits.EVENT_BYTES:
         reason += f" (the first {limits.EVENT_BYTES:,} of its {len(data):,} bytes are kept)"
-    headers: list[tuple[str, bytes | None]] = [(DOOR, b"http"), (REJECTED, reason.encode(errors="backslashreplace"))]
+    headers = [*_headers("http", sender), (REJECTED, reason.encode(errors="backslashreplace"))]
     return Parcel(None, data[: limits.EVENT_BYTES], headers)
 
 
 def death(run: str) -> Parcel:
-    return Parcel(run, b"", [(DOOR, b"http"), (DIED, run.encode())])
+    return Parcel(run, b"", [*_headers("http", None), (DIED, run.encode())])
+
+
+def _headers(door: Door, sender: str | None) -> list[tuple[str, bytes | None]]:
+    return [(DOOR, door.encode()), (SENDER, sender.encode())] if sender else [(DOOR, door.encode())]

@@ -23,6 +23,7 @@ from tallystick_stream.host.writer import BrokerClock, open_writer
 
 REQUEST_SECONDS = 10
 _ADMIN_SECONDS = 30
+_LEADER_SECONDS = 3
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -112,6 +113,7 @@ class Cluster:
     async def _prepare(self, found: Described) -> Layout:
         topics = self.topics
         await self._provide({topics.layout: 1}, found)
+        await self._await_leaders({topics.layout: 1})
         plan = await self._read_plan()
         if plan is None:
             made = max(found.counts.get(topic, 0) for topic in topics.queues)
@@ -138,6 +140,7 @@ class Cluster:
             log.warning(f"The topics were made with {plan.partitions} partitions, so --partitions has no effect")
         values = await self.ask(lambda admin: admin.configure(topics.settings()))
         tombstones_ms = min(int(values[topic].get("delete.retention.ms", 0)) for topic in topics.states.values())
+        await self._await_leaders(counts)
         self._seen = found
         return Layout(topics, plan.partitions, found.counts[topics.events], found.ids, tombstones_ms * 1000)
 
@@ -147,6 +150,18 @@ class Cluster:
         if small := {topic: count for topic, count in counts.items() if found.counts.get(topic, count) < count}:
             with suppress(errors.InvalidPartitionsError):  # Another process was quicker.
                 await self.ask(lambda admin: admin.grow(small))
+
+    async def _await_leaders(self, counts: dict[str, int]) -> None:
+        """A new partition is listed a moment before its leader serves it. Waiting here spares a false warning."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_LEADER_SECONDS), open_reader(self.options, counts) as reader:
+                waiting = [Partition(topic, number) for topic, count in counts.items() for number in range(count)]
+                while waiting:
+                    try:
+                        await reader.offset(waiting[-1], END)
+                        waiting.pop()
+                    except KafkaError:
+                        await asyncio.sleep(0.05)
 
     async def _read_plan(self) -> Plan | None:
         partition = Partition(self.topics.layout, 0)

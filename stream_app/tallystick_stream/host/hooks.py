@@ -10,7 +10,6 @@ from typing import Any, NoReturn
 
 import cramjam
 from aiokafka import AIOKafkaProducer, codec
-from aiokafka.errors import ProducerClosed
 from aiokafka.producer import sender
 from aiokafka.record import default_records
 
@@ -37,16 +36,18 @@ def records_module() -> Any:
 def abandon(producer: AIOKafkaProducer) -> None:
     """Close without sending or waiting. With the broker away, `stop` alone would retry for ever."""
 
-    async def refuse(*_: object) -> NoReturn:
-        raise ProducerClosed
+    async def refuse(*_: object, **__: object) -> NoReturn:
+        raise asyncio.CancelledError
 
     async def close() -> None:
-        with suppress(Exception):
-            await asyncio.wait_for(producer.stop(), 30)
+        if sending := producer._sender.sender_task:
+            sending.cancel()
+            await asyncio.wait([sending], timeout=1)
         await producer.client.close()
 
-    producer.client.coordinator_lookup = refuse
-    producer._message_accumulator.fail_all(ProducerClosed())
+    # Every retry loop in the producer passes through one of these.
+    producer.client.ready = producer.client.coordinator_lookup = refuse
+    producer._closed = True
     task = asyncio.create_task(close())
     _closing.add(task)
     task.add_done_callback(_closing.discard)

@@ -18,6 +18,8 @@ RECEIVED = "tallystick-received"
 """Microseconds. It keeps the order of a request whose messages go to several partitions."""
 REJECTED = "tallystick-rejected"
 """Why the value is a stray, where the value alone does not show it."""
+SENDER = "tallystick-sender"
+"""The name of the token that the request came with."""
 DIED = "tallystick-died"
 """A run whose process is gone."""
 

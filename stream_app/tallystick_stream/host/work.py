@@ -15,7 +15,18 @@ from tallystick_stream.fold.messages import MESSAGE_FORMAT, Arrival, Died, Door,
 from tallystick_stream.fold.route import Router
 from tallystick_stream.fold.stage import Stage
 from tallystick_stream.fold.state import Backing, Changes
-from tallystick_stream.host.records import BROKER_TIME, DIED, DOOR, QUEUE_KEY, RECEIVED, REJECTED, Output, Record, Span
+from tallystick_stream.host.records import (
+    BROKER_TIME,
+    DIED,
+    DOOR,
+    QUEUE_KEY,
+    RECEIVED,
+    REJECTED,
+    SENDER,
+    Output,
+    Record,
+    Span,
+)
 from tallystick_stream.host.topics import Refusal
 
 TICK = times.SECOND // 2
@@ -23,6 +34,7 @@ LONGEST_GAP = 3 * times.SECOND
 
 _STEP_MESSAGES = 2_000
 _STEP_BYTES = 2 * MIB
+_HEADER_BYTES = 16 * 1024
 _WAITING_TICKS = 10_000
 _SERVER_EARLY, _SERVER_LATE = 60 * times.SECOND, times.SECOND
 # These say that the machine is in trouble, not that the message is bad.
@@ -71,6 +83,7 @@ class _Piece(NamedTuple):
     door: Door
     rejected: str | None = None
     died: str | None = None
+    sender: str | None = None
 
 
 class RouteWork:
@@ -110,13 +123,13 @@ class RouteWork:
     def _route(self, pieces: Sequence[_Piece]) -> None:
         router = Router()
         try:
-            for data, received, door, rejected, died in pieces:
+            for data, received, door, rejected, died, sender in pieces:
                 if died is not None:
                     router.messages.append(Died(died, received))
                 elif rejected is not None:
-                    router.reject(data, rejected, received)
+                    router.reject(data, rejected, received, sender=sender)
                 else:
-                    router.route((data,), received, door)
+                    router.route((data,), received, door, sender)
             self._output.add(router.entries, router.messages)
         except _NOT_THE_MESSAGE:
             raise
@@ -140,7 +153,7 @@ class RouteWork:
 
 
 def _from_our_server(record: Record, arrived: int, previous: int) -> _Piece | None:
-    headers = {name: (value or b"").decode(errors="replace") for name, value in record.headers}
+    headers = {name: (value or b"")[:_HEADER_BYTES].decode(errors="replace") for name, value in record.headers}
     if DOOR not in headers:
         return None
     stamp = headers.get(RECEIVED, "")
@@ -149,7 +162,8 @@ def _from_our_server(record: Record, arrived: int, previous: int) -> _Piece | No
     if arrived - _SERVER_EARLY <= claimed <= arrived + _SERVER_LATE:
         arrived = claimed
     door: Door = "http" if headers[DOOR] == "http" else "direct"
-    return _Piece(record.value or b"", max(previous + 1, arrived), door, headers.get(REJECTED), headers.get(DIED))
+    received = max(previous + 1, arrived)
+    return _Piece(record.value or b"", received, door, headers.get(REJECTED), headers.get(DIED), headers.get(SENDER))
 
 
 class FoldWork:
