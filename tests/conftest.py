@@ -1,1 +1,1 @@
-pytest_plugins = ["tests.support.parts", "tests.support.kafka"]
+pytest_plugins = ["tests.support.parts", "tests.support.commands", "tests.support.kafka"]

@@ -18,7 +18,7 @@ _BATCH_MESSAGES = 10_000
 _BATCH_BYTES = 16 * limits.MIB
 _WHOLE_FILE_BYTES = 1024 * limits.MIB
 _IDLE_SECONDS = 0.25
-_STARTS_AS_LINES = re.compile(rb"(?:\xef\xbb\xbf)?\s*\{[^\r\n]*\}[ \t]*[\r\n]")
+_STARTS_AS_LINES = re.compile(rb"(?:\xef\xbb\xbf)?\s*\{[^\r\n]*\}[ \t]*\r?\n")
 
 
 class Batch(NamedTuple):

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import sys
 import unicodedata
 from collections.abc import Sequence
 from typing import Any
@@ -26,7 +27,7 @@ def print_rows(columns: Sequence[str], rows: Sequence[Sequence[Any]], output_for
         lines = [canonical.dumps(dict(zip(names, row, strict=True))).decode() for row in rows]
         click.echo("[\n" + ",\n".join(lines) + "\n]" if lines else "[]")
     elif output_format == "csv":
-        click.echo(as_csv([columns, *rows]), nl=False)
+        click.echo(as_csv([columns, *rows]), nl=False, color=not sys.stdout.isatty())  # A file gets every byte.
     else:
         click.echo("\n".join(table(columns, rows)))
 

@@ -4,6 +4,7 @@ import json
 import shlex
 from collections import defaultdict
 from collections.abc import Iterator
+from decimal import Decimal
 
 import click
 
@@ -13,7 +14,6 @@ from tallystick_ledger.reports.lookup import Row
 _CHECKPOINTS_AT_EACH_END = 15
 _TROUBLES_SHOWN = 50
 _COLOURS = {"balanced": "green", "unbalanced": "red", "unchecked": "yellow", "firing": "red", "resolved": "green"}
-_RESULTS = {True: "ok", False: "MISMATCH", None: "unchecked"}
 
 
 def run_lines(run: Row, *, everything: bool) -> Iterator[str]:
@@ -23,6 +23,10 @@ def run_lines(run: Row, *, everything: bool) -> Iterator[str]:
     )
     status = [run["status"], run["outcome"], "incomplete" if run["complete"] is False else None]
     verdict = run["verdict"] and click.style(run["verdict"], fg=_COLOURS[run["verdict"]], bold=True)
+    beyond = sum(c["ok"] is False and c["scope"] != "run" for point in run["checkpoints"] for c in point["checks"])
+    if beyond and run["verdict"] != "unbalanced":
+        failed = click.style(f"{beyond} of its checks failed against a dataset or a declaration", fg="red", bold=True)
+        verdict = f"{run['verdict']} within the run, but {failed}" if run["verdict"] else failed
     yield "  status     " + ", ".join(filter(None, [*status, verdict]))
     yield from _facts(run, "partition", "parent", "started", "ended")
     yield from _facts({"error": (run["error"] or "").strip().rpartition("\n")[2] or None}, "error")
@@ -121,4 +125,11 @@ def _result(check: Row, figure: str | None) -> str:
     together = ""
     if check["plus"] or check["actual"] != figure:
         together = f", as {check['actual']} with {check['plus'] or 'the other shards'}"
-    return f"{_RESULTS[check['ok']]} against {check['against']}{together}"
+    if check["scope"] == "job" and check["reason"]:
+        return f"OUT OF BOUNDS: {check['reason']}"
+    if check["ok"] and check["scope"] != "job" and (difference := Decimal(check["difference"] or 0)):
+        if check["tolerance"]:
+            return f"ok, within {check['tolerance']} of {check['against']}{together}"
+        if difference <= -1:  # Rounding allows far less, so only a declared subset passes so.
+            return f"ok, a subset of {check['against']}{together}"
+    return f"{'ok' if check['ok'] else 'MISMATCH'} against {check['against']}{together}"

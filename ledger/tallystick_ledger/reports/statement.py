@@ -28,7 +28,7 @@ def statement(ledger: Ledger, run: Row) -> Row:
     seal = seal_of(ledger, run)
     params = scope(run, seal)
     checks: dict[str, list[Row]] = defaultdict(list)
-    columns = "id, scope, against, plus, measure, expected, actual, difference, ok, reason"
+    columns = "id, scope, against, plus, measure, expected, actual, difference, ok, reason, tolerance"
     for check in ledger.query(f"select {columns} from checks where {OF_THE_RUN}", params, MOST).records():
         checks[check.pop("id")].append(check)
     checkpoints = ledger.query(

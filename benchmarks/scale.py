@@ -1,0 +1,131 @@
+"""Whether the cost of an event, memory and the everyday queries stay flat as the ledger grows."""
+
+import json
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import click
+import psutil
+
+from benchmarks.embedded import TALLYSTICK
+from tallystick_ledger import connection
+from tallystick_ledger.folder import Folder
+from tallystick_ledger.remote import Remote
+from tallystick_ledger.reports import latest, lookup, statement
+
+_REQUEST_EVENTS = 2_000
+_JOBS = 500
+_LARGE = 50_000
+
+
+def _write(run: str, job: str, dataset: str, **fields: Any) -> dict[str, Any]:
+    return {"type": "checkpoint", "run": run, "job": job, "name": "loaded", "writes": dataset, **fields}
+
+
+def small_runs() -> Iterator[dict[str, Any]]:
+    """A run of a write and an end. One in a hundred first extracts more than it writes."""
+    for number in range(10**9):
+        run, job = f"{number * 0x9E3779B97F4A7C15 % 2**64:016x}", f"job_{number % _JOBS}"
+        if number % 101 == 0:
+            yield {"type": "checkpoint", "run": run, "job": job, "name": "extracted", "measures": {"count": number + 1}}
+        yield _write(run, job, f"table_{number % _JOBS}", measures={"count": number})
+        yield {"type": "end", "run": run, "emitters": {}}
+
+
+def one_long_run() -> Iterator[dict[str, Any]]:
+    for seq in range(1, _LARGE + 1):
+        step = {"name": "in" if seq % 2 else "out", "measures": {"count": (seq - 1) // 2}}
+        yield {"type": "checkpoint", "run": "long", "emitter": "main", "seq": seq, **step}
+
+
+def many_partitions() -> Iterator[dict[str, Any]]:
+    for number in range(_LARGE):
+        yield _write(f"part-{number}", "backfill", "wide", partition=f"day={number}", measures={"count": number})
+        yield {"type": "end", "run": f"part-{number}", "emitters": {}}
+
+
+class Server:
+    def __init__(self, process: psutil.Process, url: str) -> None:
+        self.process, self.ledger, self.peak_bytes = process, Remote(url), 0
+
+    def cost(self, events: Iterable[dict[str, Any]], count: int) -> float:
+        """Send that many, and return the server's CPU microseconds for each."""
+        before, left = sum(self.process.cpu_times()[:2]), islice(events, count)
+        while batch := [json.dumps(event).encode() for event in islice(left, _REQUEST_EVENTS)]:
+            if self.ledger.submit(batch).rejected:
+                raise click.ClickException("The workload was rejected.")
+            self.peak_bytes = max(self.peak_bytes, self.process.memory_info().rss)
+        return (sum(self.process.cpu_times()[:2]) - before) / count * 1e6
+
+    def compare(self, what: str, events: Iterator[dict[str, Any]], count: int) -> None:
+        """The cost once a tenth of the events are in, against the cost at the end."""
+        sample = count // 20
+        self.cost(events, sample)
+        early = self.cost(events, sample)
+        self.cost(events, count - 3 * sample)
+        late = self.cost(events, sample)
+        click.echo(f"{what}: {early:.0f} µs an event at a tenth, {late:.0f} µs at the end ({late / early:.2f} times)")
+
+
+@contextmanager
+def served(folder: Path) -> Iterator[Server]:
+    with subprocess.Popen([TALLYSTICK, "serve", "--url", folder, "--port", "0"], stderr=subprocess.DEVNULL) as process:
+        try:
+            while (facts := Folder(folder).server()) is None:
+                if process.poll() is not None:
+                    raise click.ClickException("The server did not start.")
+                time.sleep(0.1)
+            yield Server(psutil.Process(process.pid), facts["url"])
+        finally:
+            process.terminate()
+
+
+def everyday_queries(ledger: connection.Ledger) -> dict[str, Callable[[], object]]:
+    ((run,),) = ledger.query("select min(run) from seals where verdict = 'unbalanced'").rows
+    history = "from versions where dataset = 'table_7' order by time desc limit 100"
+    return {
+        "runs": lambda: latest.runs(ledger, {}, 100),
+        "show": lambda: statement.statement(ledger, lookup.run_named(ledger, run) or {}),
+        "alerts": lambda: ledger.query("from alerts where state != 'resolved' order by raised desc limit 100"),
+        "a dataset's history": lambda: ledger.query(history),
+    }
+
+
+def milliseconds(question: Callable[[], object]) -> float:
+    found = []
+    for _ in range(9):
+        began = time.perf_counter()
+        question()
+        found.append(time.perf_counter() - began)
+    return statistics.median(found) * 1000
+
+
+@click.command()
+@click.option("--runs", default=1_000_000, show_default=True)
+@click.option("--keep", type=click.Path(path_type=Path), help="Build the ledger in this folder, and leave it there.")
+def main(runs: int, keep: Path | None) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        with served(Path(scratch, "shapes")) as server:
+            server.compare(f"a run of {_LARGE:,} events", one_long_run(), _LARGE)
+            server.compare(f"a dataset of {_LARGE:,} partitions", many_partitions(), 2 * _LARGE)
+        folder = keep or Path(scratch, "history")
+        with served(folder) as server:
+            server.compare(f"{runs:,} runs", small_runs(), 2 * runs + runs // 101)
+            click.echo(f"the server's largest resident size while folding: {server.peak_bytes >> 20} MiB")
+        began = time.perf_counter()
+        with served(folder) as server:
+            server.ledger.query("select 1")
+            click.echo(f"a restart answers after {time.perf_counter() - began:.1f} s")
+            for name, question in everyday_queries(server.ledger).items():
+                click.echo(f"{name}: {milliseconds(question):.0f} ms over HTTP")
+
+
+if __name__ == "__main__":
+    main()
