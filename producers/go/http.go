@@ -8,7 +8,11 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"regexp"
 )
+
+// Without its place in the batch, a warning that repeats is logged once.
+var placeInBatch = regexp.MustCompile(`^index \d+: `)
 
 type httpTransport struct {
 	endpoint, token string
@@ -49,7 +53,7 @@ func (t *httpTransport) judge(response *http.Response) error {
 		t.warn.once("the ledger rejected an event: " + rejected.Reason)
 	}
 	for _, warning := range receipt.Warnings {
-		t.warn.once(warning)
+		t.warn.once(placeInBatch.ReplaceAllString(warning, ""))
 	}
 	switch status := response.StatusCode; {
 	case status == http.StatusAccepted, status == http.StatusBadRequest && len(receipt.Rejected) > 0:

@@ -129,7 +129,7 @@ func (r *Run) Info(values Fields) {
 	r.Emit(Fields{"type": "info", "values": values})
 }
 
-// Emit sends any event but an end or a heartbeat, and returns its id.
+// Emit sends an event as it is given, and returns its id.
 // A declaration, such as a job or a dataset, belongs to no run and is not numbered.
 func (r *Run) Emit(event Fields) string {
 	r.mu.Lock()
@@ -140,7 +140,10 @@ func (r *Run) Emit(event Fields) string {
 		r.warn.once("the run has ended, so an event was not sent; record everything before End")
 	case kind == "end" || kind == "heartbeat":
 		r.warn.once("Emit does not send an end or a heartbeat; the run sends those itself")
-	case kind == "job" || kind == "dataset" || kind == "acknowledge" || kind == "retract":
+	case kind == "acknowledge" || kind == "retract":
+		// A server refuses a whole batch for one of these from a job's token, which would hold up the run.
+		r.warn.once("Emit does not acknowledge or retract; use tallystick ack or tallystick retract")
+	case kind == "job" || kind == "dataset":
 		return r.queue(event, Fields{}, false)
 	default:
 		return r.queue(event, r.next(), false)

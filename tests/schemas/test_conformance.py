@@ -1,12 +1,17 @@
 """Python's run of the conformance kit."""
 
 import json
+from decimal import Decimal
+from fractions import Fraction
 
+import pyarrow as pa
 import pytest
 from jsonschema import Draft202012Validator
 
+import tallystick
 from tallystick_schemas import canonical, intake
 from tests.producers.polyglot.kit import cases, name_of
+from tests.support.frames import ENGINES
 from tests.support.parts import ROOT
 
 SCHEMA = Draft202012Validator(json.loads((ROOT / "schemas/json/event.schema.json").read_text()))
@@ -39,3 +44,24 @@ def test_an_invalid_event_is_rejected_with_its_cause(case):
 @pytest.mark.parametrize("case", [case for case in INVALID if case["json_schema"]], ids=name_of)
 def test_the_json_schema_alone_rejects_a_wrong_shape(case):
     assert not SCHEMA.is_valid(json.loads(case["message"]))
+
+
+def table_of(case):
+    read = {"integer": int, "decimal": Decimal, "float": float, "text": str}[case["type"]]
+    values = [None if text is None else read(text) for text in case["values"]] * case.get("repeat", 1)
+    places = max((len(text.partition(".")[2]) for text in case["values"] if text), default=0)
+    types = {"integer": pa.int64(), "decimal": pa.decimal128(38, places), "float": pa.float64(), "text": pa.string()}
+    return pa.table({"a": pa.array(values, types[case["type"]])})
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("case", cases("measures"), ids=name_of)
+def test_measures(case, engine, tmp_path):
+    events = []
+    with tallystick.run("kit", url=tmp_path, listeners=[events.append]) as run:
+        run.checkpoint("c", ENGINES[engine](table_of(case)), measures=list(case["expected"]), eager=True)
+    (checkpoint,) = (event for event in events if event["type"] == "checkpoint")
+    for name, expected in case["expected"].items():
+        value, bound = checkpoint["measures"][name], Fraction(checkpoint.get("rounding", {}).get(name, 0))
+        assert value == expected or abs(Fraction(value) - Fraction(expected)) <= bound, name
+        assert bound <= Fraction(case.get("most_rounding", 0)), name

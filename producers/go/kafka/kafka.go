@@ -35,6 +35,7 @@ func open(brokers []string) (tallystick.Transport, error) {
 		kgo.ProducerBatchMaxBytes(2<<20),   // The default is just under the largest event.
 		kgo.RecordRetries(2),               // Fail with the cause; the sender tries again.
 		kgo.ProducerLinger(0),
+		kgo.ProducerBatchCompression(kgo.GzipCompression()), // Every client can read it, unlike the default.
 	)
 	if err := kgo.ValidateOpts(options...); err != nil {
 		return nil, err

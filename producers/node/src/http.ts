@@ -26,7 +26,8 @@ export function httpTransport(server: string, token: string | undefined, warn: W
 
 function judge(status: number | undefined, { rejected, warnings }: Receipt, warn: Warn): void {
   for (const { reason } of rejected) warn(`the ledger rejected an event: ${reason}`);
-  for (const warning of warnings) warn(warning);
+  // Without its place in the batch, a warning that repeats is logged once.
+  for (const warning of warnings) warn(String(warning).replace(/^index \d+: /, ""));
   if (status === 202 || (status === 400 && rejected.length)) return;
   if (status === 413) throw new Refused("HTTP 413; let a proxy pass requests of 2 MiB");
   if (status === 401 || status === 403) throw new Error(`HTTP ${status}; check TALLYSTICK_TOKEN`);

@@ -7,7 +7,7 @@ import { randomName, stamp } from "./stamp.js";
 import { Tally } from "./tally.js";
 import { describe, warnOnce } from "./warnings.js";
 
-const DECLARATIONS = new Set<unknown>(["job", "dataset", "acknowledge", "retract"]);
+const DECLARATIONS = new Set<unknown>(["job", "dataset"]);
 const ERROR_CHARACTERS = 4000;
 const LONGEST_TIMER_SECONDS = 2_000_000;
 
@@ -87,7 +87,7 @@ export class Run {
   }
 
   /**
-   * Sends any event but an end or a heartbeat, and returns its id.
+   * Sends an event as it is given, and returns its id.
    * A declaration, such as a job or a dataset, belongs to no run and is not numbered.
    */
   emit(event: Fields): string {
@@ -96,6 +96,9 @@ export class Run {
       this.#warn("the run has ended, so an event was not sent; await everything before the end");
     } else if (type === "end" || type === "heartbeat") {
       this.#warn("emit does not send an end or a heartbeat; the run sends those itself");
+    } else if (type === "acknowledge" || type === "retract") {
+      // A server refuses a whole batch for one of these from a job's token, which would hold up the run.
+      this.#warn("emit does not acknowledge or retract; use tallystick ack or tallystick retract");
     } else {
       return this.#queue(event, DECLARATIONS.has(type) ? {} : { ...this.#envelope, seq: ++this.#seq });
     }

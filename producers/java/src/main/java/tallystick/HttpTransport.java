@@ -16,10 +16,10 @@ import java.util.regex.Pattern;
 final class HttpTransport implements Transport {
   // It follows no redirect: that would turn the POST into a GET, and the events would vanish behind its 200.
   private static final HttpClient CLIENT = HttpClient.newBuilder().version(HttpClient.Version.HTTP_1_1).build();
-  // The reply is only ever shown, so a JSON parser would be a dependency for nothing.
-  private static final Pattern REJECTED = Pattern.compile("\"rejected\"\\s*:\\s*\\[\\s*\\{");
-  private static final Pattern WARNED = Pattern.compile("\"warnings\"\\s*:\\s*\\[\\s*\"");
-  private static final int SHOWN_CHARACTERS = 2000;
+  // The reply's texts are only ever shown, so a JSON parser would be a dependency for nothing.
+  private static final String TEXT = "((?:[^\"\\\\]++|\\\\.){1,200}+)";
+  private static final Pattern REASON = Pattern.compile("\"reason\"\\s*:\\s*\"" + TEXT);
+  private static final Pattern WARNING = Pattern.compile("\"index \\d+: " + TEXT);
 
   private final HttpRequest.Builder request;
   private final Warnings warn;
@@ -41,11 +41,9 @@ final class HttpTransport implements Transport {
     HttpResponse<String> response = post(Transport.jsonLines(events));
     String reply = response.body();
     int status = response.statusCode();
-    boolean rejected = REJECTED.matcher(reply).find();
-    if (rejected || WARNED.matcher(reply).find()) {
-      String shown = reply.substring(0, Math.min(reply.length(), SHOWN_CHARACTERS));
-      warn.once((rejected ? "the ledger rejected an event: " : "the ledger warns: ") + shown);
-    }
+    boolean rejected = REASON.matcher(reply).find();
+    REASON.matcher(reply).results().forEach(found -> warn.once("the ledger rejected an event: " + found.group(1)));
+    WARNING.matcher(reply).results().forEach(found -> warn.once(found.group(1)));
     if (status == 413) {
       throw new Refused("HTTP 413; let a proxy pass requests of 2 MiB");
     } else if (status == 401 || status == 403) {

@@ -3,15 +3,25 @@ package tallystick;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.security.GeneralSecurityException;
+import java.util.Base64;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
 import java.util.stream.Stream;
+import javax.crypto.Cipher;
+import javax.crypto.EncryptedPrivateKeyInfo;
+import javax.crypto.SecretKey;
+import javax.crypto.SecretKeyFactory;
+import javax.crypto.spec.PBEKeySpec;
 
 /** Turns the TALLYSTICK_KAFKA_ variables into a Kafka client's settings. */
 final class KafkaSecurity {
   private static final String START = "TALLYSTICK_KAFKA_";
+  private static final Pattern ENCRYPTED_KEY = Pattern.compile("BEGIN ENCRYPTED PRIVATE KEY-----([^-]+)");
 
   private final Map<String, String> settings;
   private final Map<String, Object> config = new HashMap<>();
@@ -63,10 +73,28 @@ final class KafkaSecurity {
     if (has("SSL_CERTFILE", "SSL_KEYFILE")) {
       config.put("ssl.keystore.type", "PEM");
       config.put("ssl.keystore.certificate.chain", read("SSL_CERTFILE"));
-      config.put("ssl.keystore.key", read(has("SSL_KEYFILE") ? "SSL_KEYFILE" : "SSL_CERTFILE"));
+      config.put("ssl.keystore.key", decrypted(read(has("SSL_KEYFILE") ? "SSL_KEYFILE" : "SSL_CERTFILE")));
     }
-    if (has("SSL_KEY_PASSWORD")) {
-      config.put("ssl.key.password", get("SSL_KEY_PASSWORD"));
+  }
+
+  /** Opens the key here, so that a wrong password or a cipher that Java lacks is named at once, and not retried. */
+  private String decrypted(String file) throws IOException {
+    Matcher block = ENCRYPTED_KEY.matcher(file);
+    if (!block.find()) {
+      return file;
+    }
+    try {
+      EncryptedPrivateKeyInfo key = new EncryptedPrivateKeyInfo(Base64.getMimeDecoder().decode(block.group(1)));
+      String scheme = key.getAlgName().equals("PBES2") ? key.getAlgParameters().toString() : key.getAlgName();
+      PBEKeySpec password = new PBEKeySpec(get("SSL_KEY_PASSWORD").toCharArray());
+      Cipher cipher = Cipher.getInstance(scheme);
+      SecretKey secret = SecretKeyFactory.getInstance(scheme).generateSecret(password);
+      cipher.init(Cipher.DECRYPT_MODE, secret, key.getAlgParameters());
+      String content = Base64.getEncoder().encodeToString(key.getKeySpec(cipher).getEncoded());
+      return "-----BEGIN PRIVATE KEY-----\n" + content + "\n-----END PRIVATE KEY-----\n";
+    } catch (GeneralSecurityException | IOException cause) {
+      throw new IOException("the key cannot be opened. Check " + START + "SSL_KEY_PASSWORD, and that the key is "
+          + "encrypted with AES, as openssl pkcs8 -topk8 does: " + cause, cause);
     }
   }
 

@@ -16,7 +16,7 @@ import java.util.concurrent.CancellationException;
 /** One attempt at a job. It is safe for concurrent use. */
 public final class Run implements AutoCloseable {
   static final String HOOK = "tallystick-shutdown";
-  private static final Set<String> DECLARATIONS = Set.of("job", "dataset", "acknowledge", "retract");
+  private static final Set<String> DECLARATIONS = Set.of("job", "dataset");
   private static final int ERROR_CHARACTERS = 4000;
 
   private final String id = Instant.now().toString().substring(0, 19).replaceAll("[-:]", "") + "-" + randomName();
@@ -102,7 +102,7 @@ public final class Run implements AutoCloseable {
   }
 
   /**
-   * Sends any event but an end or a heartbeat, and returns its id.
+   * Sends an event as it is given, and returns its id.
    * A declaration, such as a job or a dataset, belongs to no run and is not numbered.
    */
   public synchronized String emit(Map<String, ?> event) {
@@ -112,6 +112,9 @@ public final class Run implements AutoCloseable {
       warn.once("the run has ended, so an event was not sent; record everything before the end");
     } else if (type.equals("end") || type.equals("heartbeat")) {
       warn.once("emit does not send an end or a heartbeat; the run sends those itself");
+    } else if (type.equals("acknowledge") || type.equals("retract")) {
+      // A server refuses a whole batch for one of these from a job's token, which would hold up the run.
+      warn.once("emit does not acknowledge or retract; use tallystick ack or tallystick retract");
     } else {
       return queue(fields, DECLARATIONS.contains(type) ? Map.of() : next(), false);
     }

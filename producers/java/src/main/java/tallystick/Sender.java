@@ -78,7 +78,9 @@ final class Sender {
     } catch (InterruptedException timeIsUp) {
       // close has stopped waiting, and deals with what is left.
     } catch (Exception cause) {
-      warn.once("nothing can be sent: " + cause.getMessage());
+      if (!gaveUp) { // An interrupted Kafka client complains as it closes.
+        warn.once("nothing can be sent: " + cause.getMessage());
+      }
     } finally {
       done.complete(null);
     }
