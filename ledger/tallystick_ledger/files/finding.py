@@ -52,7 +52,8 @@ def data_files(names: Sequence[str], scratch: Path) -> list[Path]:
             matches = [_readable_twice(Path(name), scratch)]
         else:
             matches = [Path(match) for match in sorted(glob.glob(name, recursive=True))]  # noqa: PTH207
-            matches = [match for match in matches if _is_data(match.name) or match.is_dir()]
+            typed = Path(name).parts
+            matches = [match for match in matches if all(part in typed or _is_data(part) for part in match.parts)]
         files = [file for match in matches for file in (_in_folder(match) if match.is_dir() else [match])]
         if not files:
             raise LedgerError(f"{name} holds no data files." if matches else f"There is no file {name}.")
@@ -123,7 +124,8 @@ def _readable_twice(path: Path, scratch: Path) -> Path:
 
 def _is_data(name: str) -> bool:
     """As in Hadoop, a name that starts with a dot or an underscore is not data."""
-    return not name.startswith((".", "_", "~$")) and not name.endswith(_BESIDE_THE_DATA)
+    is_hidden = name.startswith((".", "~$")) or (name.startswith("_") and "=" not in name)
+    return not is_hidden and not name.endswith(_BESIDE_THE_DATA)
 
 
 def _in_folder(folder: Path) -> Iterator[Path]:
@@ -133,7 +135,5 @@ def _in_folder(folder: Path) -> Iterator[Path]:
             "Read it with its own engine, and measure that frame with the SDK."
         )
     for path in sorted(folder.iterdir()):
-        if path.is_dir() and (_is_data(path.name) or "=" in path.name):
-            yield from _in_folder(path)
-        elif _is_data(path.name):
-            yield path
+        if _is_data(path.name):
+            yield from _in_folder(path) if path.is_dir() else [path]

@@ -43,9 +43,13 @@ class Options(NamedTuple):
 class FileScan(DuckDBScan):
     """A file can be read twice, so a column that goes to Python is streamed, and never held whole."""
 
+    def __init__(self, relation: duckdb.DuckDBPyRelation, database: duckdb.DuckDBPyConnection) -> None:
+        super().__init__(relation)
+        self._database = database
+
     def values(self, column: Column) -> Later[Iterable[list[Any]]]:
         def batches() -> Iterator[list[Any]]:
-            rows = self.relation.project(column.data)
+            rows = self._database.cursor().execute(self.relation.project(column.data).sql_query())
             while batch := rows.fetchmany(65_536):
                 yield [value for (value,) in batch]
 
@@ -103,7 +107,7 @@ class Files:
         odd = _odd_rows(relation.columns) if self._format == "csv" and self._options.odd_rows != "keep" else {}
         if odd and self._options.odd_rows == "skip":
             relation, odd = relation.filter(" AND ".join(f"({test}) IS NOT TRUE" for test in odd.values())), {}
-        scan = FileScan(self._as_told(relation, measures))
+        scan = FileScan(self._as_told(relation, measures), self._database)
         scan.is_untyped = self._format != "parquet"
         results = ask(scan, measures)
         odd_counts = {kind: scan.count_where(test) for kind, test in odd.items()}
@@ -156,13 +160,12 @@ class Files:
             mark = self._options.decimal
             advice = "Mend the value." if mark else "Pass --decimal , or --decimal . to say which is its decimal mark."
             raise LedgerError(f"Cannot measure {measure.name}: {number[:40]!r} is not a plain number. {advice}")
+        shown = (number or example or "")[:40]
         if words and not numbers and not self._options.as_atum:
             raise LedgerError(
-                f"Cannot measure {measure.name}: the column holds no numbers, only text such as {example[:40]!r}."
+                f"Cannot measure {measure.name}: the column holds no numbers, only text such as {shown!r}."
             )
-        self._note(
-            f"{measure.name} leaves out {skipped:,} value(s) that are not numbers, such as {(number or example or '')[:40]!r}."
-        )
+        self._note(f"{measure.name} leaves out {skipped:,} value(s) that are not numbers, such as {shown!r}.")
 
 
 @contextmanager
@@ -171,9 +174,7 @@ def opened(names: Sequence[str], options: Options, note: Note) -> Iterator[Files
         try:
             yield Files(names, options, note, Path(scratch))
         except MeasureError as error:
-            raise LedgerError(
-                str(error)[0].upper() + str(error)[1:] if str(error).startswith("the ") else str(error)
-            ) from None
+            raise LedgerError(re.sub("^the ", "The ", str(error))) from None
 
 
 def _odd_rows(columns: Sequence[str]) -> dict[str, str]:

@@ -26,13 +26,12 @@ class Counter:
         counter._descriptor = os.open(path, os.O_RDWR)
         state = os.pread(counter._descriptor, _STATE.size + 1, 0)
         if len(state) != _STATE.size or state[0] != _FORMAT:
+            counter.close()
             raise OSError(f"{path} is not a counter that this release knows")
         return counter
 
     def share(self, path: str | None = None) -> None:
         """Move to a file: a named one for other programs, or a nameless one for forked children."""
-        if self._descriptor is not None:
-            return
         if path:
             descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
         elif hasattr(os, "memfd_create"):
@@ -45,6 +44,7 @@ class Counter:
         except OSError:
             os.close(descriptor)
             raise
+        self.close()
         self._descriptor = descriptor
 
     @property
@@ -68,6 +68,7 @@ class Counter:
                 os.pwrite(descriptor, _STATE.pack(_FORMAT, self.last, self.ended), 0)
             fcntl.lockf(descriptor, fcntl.LOCK_UN)
 
-    def __del__(self) -> None:
-        if self._descriptor is not None:
-            os.close(self._descriptor)
+    def close(self) -> None:
+        descriptor, self._descriptor = self._descriptor, None
+        if descriptor is not None:
+            os.close(descriptor)

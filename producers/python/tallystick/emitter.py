@@ -34,6 +34,8 @@ class Emitter:
     ) -> None:
         self.name = new_id()
         self.counter = Counter()
+        with suppress(OSError):
+            self.counter.share()
         self.owns_run = owns_run
         self.is_forked = False
         self.lock = threading.RLock()
@@ -42,6 +44,7 @@ class Emitter:
         self._listeners = list(listeners)
         self._unheard: list[bytes] = []
         self._channel: Channel | None = None
+        self._delivered = True
         self._stopped = threading.Event()
         self._warned: set[object] = set()
 
@@ -51,6 +54,7 @@ class Emitter:
 
     def adopt(self, job: str, name: str, counter: Counter) -> None:
         """Go on in the sequence of the process that started the run."""
+        self.counter.close()
         self._common["job"], self.name, self.counter = job, name, counter
 
     def emit(self, kind: str, fields: Event) -> None:
@@ -80,18 +84,17 @@ class Emitter:
         with self.lock:
             self._stopped.set()
             channel, self._channel = self._channel, None
-        return channel.close(deadline) if channel else True
-
-    def before_fork(self) -> None:
-        with self.lock, suppress(OSError):
-            self.counter.share()
+            self.counter.close()
+        if channel:
+            self._delivered = channel.close(deadline)
+        return self._delivered
 
     def after_fork_in_child(self) -> None:
         """The child may add to the run. Its threads, its files and its end stay the parent's."""
         self.lock, self._stopped = threading.RLock(), threading.Event()
         self.owns_run, self.is_forked, self._channel, self._unheard = False, True, None, []
         if not self.counter.is_shared:
-            self.name, self.counter = new_id(), Counter()
+            self.name, self.counter.last = new_id(), 0
 
     def _stamped(self, kind: str) -> Event:
         now = times.spell(time.time_ns() // 1000)

@@ -8,7 +8,7 @@ import threading
 import time
 from contextlib import suppress
 from types import FrameType
-from typing import Literal, Protocol
+from typing import Any, Literal, NoReturn, Protocol
 
 Outcome = Literal["succeeded", "failed", "aborted"]
 
@@ -19,11 +19,39 @@ _ERROR_CHARACTERS = 4_000
 class Open(Protocol):
     def _send_end(self, outcome: Outcome, error: str | None) -> None: ...
     def _close(self, since: float) -> bool: ...
-    def _before_fork(self) -> None: ...
     def _after_fork_in_child(self) -> None: ...
 
 
 _open: dict[Open, FrameType | None] = {}
+# In a forked child: its parent's runs. It has events of theirs to deliver, and no reason to catch a signal.
+_inherited: set[Open] = set()
+
+
+class _ExitStatus:
+    """Python shows an exit handler no status. So while a run has no `with` to tell it, `sys.exit` is overheard."""
+
+    def __init__(self) -> None:
+        self.last: SystemExit | None = None
+        self._runs: set[Open] = set()
+        self._exit = sys.exit
+
+    def __call__(self, status: Any = None, /) -> NoReturn:
+        if threading.current_thread() is threading.main_thread():
+            self.last = SystemExit(status)
+        self._exit(status)
+
+    def listen_for(self, run: Open) -> None:
+        self._runs.add(run)
+        if sys.exit is self._exit:
+            sys.exit = self
+
+    def stop_for(self, run: Open) -> None:
+        self._runs.discard(run)
+        if not self._runs and sys.exit is self:
+            sys.exit = self._exit
+
+
+exit_status = _ExitStatus()
 
 
 class _Uninterrupted(threading.local):
@@ -46,12 +74,15 @@ uninterrupted = _Uninterrupted()
 
 def watch(run: Open) -> None:
     _open[run] = _outermost_frame()
+    exit_status.listen_for(run)
     # A job with a handler of its own has chosen how it stops, and ends its runs on the way out.
     _swap_handlers(signal.SIG_DFL, _on_signal)
 
 
 def forget(run: Open) -> None:
     _open.pop(run, None)
+    _inherited.discard(run)
+    exit_status.stop_for(run)
     if not _open:
         _swap_handlers(_on_signal, signal.SIG_DFL)
 
@@ -106,30 +137,27 @@ def _outermost_frame() -> FrameType | None:
 
 
 def _outcome_at_exit(program: FrameType | None) -> tuple[Outcome, str | None]:
-    """Python shows an exit handler no status, but the program's last instruction tells a return from a raise."""
+    """The program's last instruction tells a return from a raise."""
     from opcode import opname
 
     if program is None or hasattr(sys, "ps1") or opname[program.f_code.co_code[program.f_lasti]].startswith("RETURN"):
         return "succeeded", None
-    if error := getattr(sys, "last_value", None):
+    if error := getattr(sys, "last_value", None) or exit_status.last:
         return outcome_of(error)
-    return "aborted", "sys.exit was called with the run open, and its status is not known; use `with` or run.end()"
+    return "aborted", "SystemExit was raised with the run open, and its status is not known; use `with` or run.end()"
 
 
 @atexit.register
 def _at_exit() -> None:
-    _end_all({run: _outcome_at_exit(program) for run, program in list(_open.items())})
-
-
-def _before_fork() -> None:
-    for run in list(_open):
-        run._before_fork()
+    _end_all({run: _outcome_at_exit(program) for run, program in (dict.fromkeys(_inherited) | _open).items()})
 
 
 def _after_fork_in_child() -> None:
-    for run in list(_open):
+    _inherited.update(_open)
+    _open.clear()
+    for run in _inherited:
         run._after_fork_in_child()
     _swap_handlers(_on_signal, signal.SIG_DFL)
 
 
-os.register_at_fork(before=_before_fork, after_in_child=_after_fork_in_child)
+os.register_at_fork(after_in_child=_after_fork_in_child)

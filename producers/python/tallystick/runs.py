@@ -126,6 +126,7 @@ class Run:
         return delivered
 
     def __enter__(self) -> Self:
+        exits.exit_status.stop_for(self)
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
@@ -152,9 +153,6 @@ class Run:
     def _close(self, since: float) -> bool:
         exits.forget(self)
         return self._emitter.close(since + CLOSE_SECONDS)
-
-    def _before_fork(self) -> None:
-        self._emitter.before_fork()
 
     def _after_fork_in_child(self) -> None:
         self._emitter.after_fork_in_child()
@@ -237,7 +235,8 @@ def environment_for(run: Run, counter_path: str | None) -> dict[str, str]:
     variables = {"TALLYSTICK_RUN": run.id}
     with suppress(OSError):
         if counter_path:
-            run._emitter.counter.share(counter_path)
+            with run._emitter.lock:
+                run._emitter.counter.share(counter_path)
             variables["TALLYSTICK_JOIN"] = msgspec.json.encode(
                 [run.id, run.job, run._emitter.name, counter_path]
             ).decode()

@@ -48,9 +48,7 @@ def command(
             raise LedgerError(f"The ledger has no run or job {name!r}. `tallystick runs` lists them.")
         rows = ledger.query(_EVENTS, [run["run"]], MOST).rows
     if run["outcome"] not in (None, "succeeded") or run["verdict"] == "unbalanced":
-        note(
-            f"run {run['run']} is {run['outcome'] or run['status']} and {run['verdict']}, which an _INFO file cannot say."
-        )
+        note(f"the run is {run['outcome'] or run['status']} and {run['verdict']}, which an _INFO file cannot say.")
     events = [canonical.loads(body.encode())[0] | {"id": id, "time": time} for id, time, body in rows]
     facts: dict[str, Any] = canonical.loads((run["info"] or "{}").encode())[0]
     overrides = dict(setting.split("=", 1) for setting in settings)

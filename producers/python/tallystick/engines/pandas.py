@@ -1,12 +1,12 @@
 """pandas. Columns that NumPy holds are measured here, those that Arrow holds by Arrow, and objects one by one."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from tallystick.engines.base import Call, Engine
+from tallystick.engines.base import Call, Engine, Ride
 from tallystick.measuring import floats
 from tallystick.measuring.catalog import distinct_of, extreme_of
 from tallystick.measuring.names import path_of
@@ -28,6 +28,7 @@ _KINDS: dict[str, Kind] = {
     "M": "ordered",
     "O": "objects",
 }
+_OUR_STACK_FRAMES = 3
 _STEPS = ("GroupBy", "Resampler", "Indexer", "Rolling", "Expanding")
 _AGGREGATIONS = frozenset(
     {"agg", "aggregate", "apply", "count", "first", "last", "max", "mean", "median", "min", "nunique", "size", "sum"}
@@ -224,6 +225,12 @@ class Pandas(Engine):
 
     def concat(self, frames: Sequence[Any], **options: Any) -> Any:
         return pd.concat(frames, **options)
+
+    def act(self, function: Callable[..., Any], call: Call, rides: Sequence[Ride]) -> Any:
+        options = dict(call.kwargs)
+        if call.name in ("query", "eval") and self.is_frame(call.target):  # `@name` is sought in the caller's frame.
+            options["level"] = options.get("level", 0) + _OUR_STACK_FRAMES
+        return function(*call.args, **options)
 
     def stacks(self, call: Call) -> bool:
         return super().stacks(call) and call.kwargs.get("axis", 0) in (0, "index", "rows")
