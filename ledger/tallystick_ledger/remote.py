@@ -7,9 +7,9 @@ import socket
 import time
 import urllib.error
 import urllib.request
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
 import msgspec
 
@@ -24,8 +24,14 @@ DOOR_HEADER = "Tallystick-Door"
 
 _WARNING = re.compile(r"index (\d+): (.*)", re.DOTALL)
 _SUBMIT_SECONDS = 150
+# The server speaks at least every 15 s, so a longer silence is a dead connection.
+_SILENT_SECONDS = 45
 _BUSY_PAUSES_SECONDS = (0.5, 1, 2, 4)
 _decode = msgspec.json.Decoder(float_hook=canonical.Written).decode
+
+
+class Unreachable(LedgerError):
+    """The server is away or busy, and may be back."""
 
 
 class _NoRedirects(urllib.request.HTTPRedirectHandler):
@@ -41,7 +47,9 @@ class Remote:
     def __init__(self, url: str, token: str | None = None, door: str = "http") -> None:
         self.url = url
         self._headers = {"Content-Type": "application/json", DOOR_HEADER: door}
-        if token := token or os.environ.get("TALLYSTICK_TOKEN"):
+        if token := token or os.environ.get("TALLYSTICK_TOKEN", "").strip():
+            if not (token.isascii() and token.isprintable()):
+                raise LedgerError("TALLYSTICK_TOKEN holds a character that no token has. Copy it again.")
             self._headers["Authorization"] = f"Bearer {token}"
         is_local = urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1") or door == "direct"
         self._open = urllib.request.build_opener(
@@ -79,6 +87,26 @@ class Remote:
             receipt.extend(Receipt(answer["accepted"], rejected, warnings), start)
         return receipt
 
+    def stream(self, **query: object) -> Iterator[tuple[int, dict[str, Any] | None]]:
+        """Each event's id and data, until the server stops. An id alone says how far there was nothing to tell."""
+        request = urllib.request.Request(f"{self.url}/api/v1/stream?{urlencode(query)}", headers=self._headers)
+        try:
+            with self._open(request, timeout=_SILENT_SECONDS) as response:
+                fields: dict[bytes, bytes] = {}
+                for line in response:
+                    name, _, value = line.partition(b": ")
+                    fields[name] = value
+                    if line == b"\n":
+                        yield int(fields[b"id"]), _decode(fields.get(b"data", b"null"))
+                        fields = {}
+        except urllib.error.HTTPError as refusal:
+            with refusal:
+                is_ours = refusal.headers.get_content_type() == "application/json"
+                reason = self.explain(refusal.code, _decode(refusal.read()) if is_ours else {})
+            raise (Unreachable if refusal.code >= 500 else LedgerError)(reason) from None
+        except (OSError, http.client.HTTPException) as error:
+            raise self._silence(error) from None
+
     def post(self, path: str, body: bytes, seconds: float) -> tuple[int, dict[str, Any]]:
         """Return the status and the JSON answer. A busy server is asked again a few times."""
         for pause in _BUSY_PAUSES_SECONDS:
@@ -90,6 +118,10 @@ class Remote:
 
     def explain(self, status: int, answer: dict[str, Any]) -> str:
         return str(answer.get("error") or f"{self.url} answered {status}. Is it the address of `tallystick serve`?")
+
+    def _silence(self, error: Exception) -> Unreachable:
+        cause = getattr(error, "reason", error)
+        return Unreachable(f"{self.url} did not answer: {cause}. Is `tallystick serve` running there?")
 
     def _post(self, path: str, body: bytes, seconds: float) -> tuple[int, dict[str, Any]]:
         request = urllib.request.Request(self.url + path, body, self._headers)
@@ -103,8 +135,7 @@ class Remote:
         except msgspec.DecodeError:
             answer = None
         except (OSError, http.client.HTTPException) as error:
-            cause = getattr(error, "reason", error)
-            raise LedgerError(f"{self.url} did not answer: {cause}. Is `tallystick serve` running there?") from None
+            raise self._silence(error) from None
         if not isinstance(answer, dict):
             raise LedgerError(self.explain(response.status, {}))
         return status, answer

@@ -2,21 +2,24 @@
 
 import json
 import pkgutil
+from collections.abc import Mapping
 from importlib import import_module
 from importlib.metadata import version
 from typing import Any
 
-from fastapi import FastAPI, Request
+from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from tallystick_ledger.errors import LedgerError, QueryError
+from tallystick_ledger.pages import rendering
 from tallystick_ledger.server import routes
 from tallystick_ledger.server.access.guard import Guard
 from tallystick_ledger.server.access.policy import Policy
 from tallystick_ledger.server.bodies import ExactJson
 from tallystick_ledger.server.services import Services
+from tallystick_ledger.server.streams import Streams
 from tallystick_schemas import json_schema
 
 
@@ -35,6 +38,7 @@ def create(services: Services, policy: Policy | None = None) -> FastAPI:
     # FastAPI's own documentation pages load scripts from another site, so they are off.
     app = _Application(title="Tallystick", version=version("tallystick"), docs_url=None, redoc_url=None)
     app.state.services = services
+    app.state.streams = Streams(services.store)
     app.state.policy = policy or Policy()
     app.add_middleware(Guard, policy=app.state.policy, refuse=_refusal)
     for module in pkgutil.iter_modules(routes.__path__):
@@ -44,16 +48,19 @@ def create(services: Services, policy: Policy | None = None) -> FastAPI:
     return app
 
 
-async def _refuse(request: Request, error: Exception) -> ExactJson:
+async def _refuse(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
-        return ExactJson({"error": error.detail}, error.status_code, error.headers)
+        return _refusal(request, error.status_code, error.detail, error.headers)
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]
-        return ExactJson({"error": f"{first['loc'][-1]}: {first['msg']}"}, 400)
+        return _refusal(request, 400, f"{first['loc'][:2][-1]}: {first['msg']}")
     if isinstance(error, QueryError | ClientDisconnect):
-        return ExactJson({"error": str(error)}, 400)
-    return ExactJson({"error": str(error)}, 503, {"Retry-After": "1"})
+        return _refusal(request, 400, str(error))
+    return _refusal(request, 503, str(error), {"Retry-After": "1"})
 
 
-def _refusal(request: Request, status: int, reason: str) -> ExactJson:
-    return ExactJson({"error": reason}, status, {"WWW-Authenticate": "Bearer"} if status == 401 else None)
+def _refusal(request: Request, status: int, reason: str, headers: Mapping[str, str] | None = None) -> Response:
+    is_for_a_person = rendering.wants_a_page(request)
+    response = rendering.refusal(request, status, reason) if is_for_a_person else ExactJson({"error": reason}, status)
+    response.headers.update({"WWW-Authenticate": "Bearer"} if status == 401 else headers or {})
+    return response

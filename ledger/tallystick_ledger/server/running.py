@@ -8,9 +8,10 @@ import sys
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import uvicorn
+from fastapi import FastAPI
 
 from tallystick_ledger import connection, local
 from tallystick_ledger.embedded.host import EmbeddedHost
@@ -38,6 +39,13 @@ class Settings:
     """The values of the companions' options."""
 
 
+class _Server(uvicorn.Server):
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """uvicorn waits for each response to end, and a stream's never would."""
+        cast(FastAPI, self.config.app).state.streams.close()
+        await super().shutdown(sockets)
+
+
 def serve(settings: Settings) -> None:
     # uvicorn raises the signal again once it has stopped. As an exit, that lets the stack below unwind.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
@@ -60,7 +68,7 @@ def serve(settings: Settings) -> None:
         folder.announce(url=url, token=settings.policy.private_secret)
         log.info("Serving %s at %s", folder.path, url)
         config = uvicorn.Config(application, log_config=None, access_log=False, timeout_graceful_shutdown=10)
-        uvicorn.Server(config).run([listener])
+        _Server(config).run([listener])
 
 
 def _host(settings: Settings, folder: Folder, store: Store) -> Host:

@@ -1,15 +1,21 @@
 """`tallystick alerts`"""
 
 import time
+from collections.abc import Iterator
 
 import click
 
 from tallystick_ledger.cli import options, output
 from tallystick_ledger.cli.session import opened
+from tallystick_ledger.connection import Ledger
+from tallystick_ledger.remote import Remote, Unreachable
+from tallystick_ledger.reports import changes
+from tallystick_ledger.reports.lookup import Row
 from tallystick_ledger.results import MOST
 from tallystick_schemas import canonical
 
 _FOR_PEOPLE = "alert, rule, state, job, partition, raised, message"
+_LAST_CHANGE = "select coalesce(max(change), 0) from alert_history"
 _POLL_SECONDS = 1
 
 
@@ -30,7 +36,7 @@ def command(
     where = " and ".join(f"{column} = ?" for column in given) or "true"
     columns = _FOR_PEOPLE if output_format == "table" else "*"
     with opened(url) as ledger:
-        ((seen,),) = ledger.query("select coalesce(max(change), 0) from alert_history").rows if follow else [[0]]
+        ((seen,),) = ledger.query(_LAST_CHANGE).rows if follow else [[0]]
         result = ledger.query(
             f"select {columns} from alerts where {where} and ({everything} or state != 'resolved') "
             f"order by state = 'resolved', state = 'acknowledged', raised desc limit {limit + 1}",
@@ -41,14 +47,33 @@ def command(
         _print_changes(result.columns, result.rows[:limit], output_format)
     else:
         output.print_listing(result, limit, output_format, "No alerts." if everything else "No open alerts.")
-    names = ", ".join(f'"{name}"' for name in result.columns)
-    while follow:
+    for change in _changes(url, seen, given) if follow else ():
+        _print_changes(result.columns, [[change.get(column) for column in result.columns]], output_format)
+
+
+def _changes(url: str | None, seen: int, given: dict[str, str]) -> Iterator[Row]:
+    """From the server's stream, or by looking at the folder. A server may come and go, and nothing is missed."""
+    is_away = False
+    while True:
+        try:
+            with opened(url) as ledger:
+                found, seen = ([], seen) if isinstance(ledger, Remote) else _look(ledger, seen, given)
+            yield from found
+            if isinstance(ledger, Remote):
+                for place, change in ledger.stream(kind="alert", after=seen, **given):
+                    seen, is_away = place, False
+                    yield from filter(None, [change])
+        except Unreachable as error:
+            if not is_away:
+                click.echo(f"{output.printable(str(error))} Trying again.", err=True)
+            is_away = True
         time.sleep(_POLL_SECONDS)
-        with opened(url) as ledger:
-            changes = f"select {names}, change from alert_history where {where} and change > ? order by change"
-            rows = ledger.query(changes, [*given.values(), seen]).rows
-        seen = rows[-1][-1] if rows else seen
-        _print_changes(result.columns, [row[:-1] for row in rows], output_format)
+
+
+def _look(ledger: Ledger, seen: int, given: dict[str, str]) -> tuple[list[Row], int]:
+    ((last,),) = ledger.query(_LAST_CHANGE).rows
+    found, seen = changes.between(ledger, seen, max(last, seen), ["alert"], given)
+    return [change.row for change in found], seen
 
 
 def _print_changes(columns: list[str], rows: list[list[object]], output_format: str) -> None:

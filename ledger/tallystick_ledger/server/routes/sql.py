@@ -48,9 +48,12 @@ async def post_sql(request: Request, services: Given) -> ExactJson:
             first = error.errors()[0]
             where = ".".join(map(str, first["loc"])) or "body"
             raise HTTPException(400, f'{where}: {first["msg"]}. Send JSON such as {{"sql": "from runs"}}.') from None
+    return ExactJson((await ask(question, services))._asdict())
+
+
+async def ask(question: Question, services: Services) -> Result:
     with _queries.one():
-        result = await to_thread.run_sync(_answer, question, services, limiter=_running)
-    return ExactJson(result._asdict())
+        return await to_thread.run_sync(_answer, question, services, limiter=_running)
 
 
 def _answer(question: Question, services: Services) -> Result:

@@ -1,0 +1,74 @@
+"""A ledger of a million runs without folding them: `python -m benchmarks.large_ledger FOLDER --runs 1000000`.
+
+A small real ledger is copied over and over in SQL, each copy with its own run ids and later times. The result is for
+timing queries: its seals do not verify, and it has no fold state to go on from.
+"""
+
+import tempfile
+from pathlib import Path
+
+import click
+import duckdb
+
+from benchmarks import workload
+from tallystick_ledger.connection import connect
+from tallystick_ledger.folder import Folder
+from tallystick_ledger.store import Store
+
+_SEED_RUNS = 5_000
+_JOBS = 200
+_SECONDS_BETWEEN_RUNS = 60
+_IDS = {"run": "md5({0} || {1})", "parent": "md5({0} || {1})", "root": "sha256({0} || {1})"}
+
+
+def build(folder: Path, runs: int) -> None:
+    """Rounds `runs` up to a whole number of copies."""
+    if folder.exists():
+        raise click.UsageError(f"{folder} exists already. Name a new folder.")
+    seed_runs = min(runs, _SEED_RUNS)
+    with tempfile.TemporaryDirectory() as seed:
+        with connect(seed) as ledger:
+            ledger.submit(list(workload.events(seed_runs, _JOBS)))
+        folder.mkdir(parents=True)
+        Store(Folder(folder).database).close()
+        with duckdb.connect(Folder(folder).database) as db:
+            db.execute(f"attach '{Folder(Path(seed)).database}' as seed (read_only)")
+            _multiply(db, -(-runs // seed_runs), seed_runs * _SECONDS_BETWEEN_RUNS)
+    store = Store(Folder(folder).database)
+    store.rebuild()
+    store.close()
+
+
+def _multiply(db: duckdb.DuckDBPyConnection, copies: int, seconds_apart: int) -> None:
+    ((entries,),) = db.execute("select position from seed.kept.positions where name = 'entries'").fetchall()
+    tables = db.execute(
+        "select table_name, list([column_name, data_type] order by column_index) from duckdb_columns() "
+        "where database_name = 'seed' and schema_name = 'entry' and table_name != 'progress' group by 1"
+    ).fetchall()
+    for table, columns in tables:
+        for copy in range(copies):
+            shifted = (_shifted(name, kind, copy, entries, seconds_apart) for name, kind in columns)
+            db.execute(f'insert into entry."{table}" select {", ".join(shifted)} from seed.entry."{table}"')
+    db.execute("insert into kept.positions values ('entries', ?)", [entries * copies])
+
+
+def _shifted(name: str, kind: str, copy: int, entries: int, seconds_apart: int) -> str:
+    column = f'"{name}"'
+    if name in ("n", "serial"):
+        return f"{column} + {copy * entries}"
+    if kind == "TIMESTAMP":
+        return f"{column} + to_seconds({copy * seconds_apart})"
+    if name in ("body", "hash"):
+        return "'{}'" if name == "body" else "''"  # Most of the bytes, and no listing reads them.
+    return _IDS.get(name, "{0}").format(column, copy)
+
+
+@click.command()
+@click.argument("folder", type=click.Path(path_type=Path))
+@click.option("--runs", default=1_000_000, show_default=True)
+def main(folder: Path, runs: int) -> None:
+    build(folder, runs)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,35 @@
+"""The list of datasets, and a dataset."""
+
+from fastapi import APIRouter, Request, Response
+
+from tallystick_ledger.pages.drawing.chart import charts
+from tallystick_ledger.pages.rendering import render
+from tallystick_ledger.reports import dataset, health, listing
+from tallystick_ledger.server.names import NAME, Named, found
+from tallystick_ledger.server.reading import Reading
+
+router = APIRouter()
+
+_ALERTED = "select distinct run from alert_history where run in (select unnest(?::varchar[]))"
+
+
+@router.get("/datasets")
+def datasets(request: Request, ledger: Reading, after: str | None = None) -> Response:
+    page = listing.page(ledger, listing.DATASETS, request.query_params, after)
+    standing = health.standing(ledger, sorted({job for item in page.items for job in item["writers"]}))
+    return render(request, "datasets.html", page=page, standing=standing)
+
+
+@router.get(f"/datasets/{NAME}")
+def one_dataset(request: Request, ledger: Reading, name: Named, partition: str | None = None) -> Response:
+    report = found(dataset.report(ledger, name, partition), "dataset", name)
+    return render(
+        request,
+        "dataset.html",
+        dataset=report,
+        health=health.standing(ledger, report["writers"]).of_dataset(name, report["writers"]),
+        all_versions="select * from versions\nwhere dataset = '{}'\norder by time desc".format(name.replace("'", "''")),
+        charts=charts(report["versions"]),
+        alerted={run for (run,) in ledger.query(_ALERTED, [[version["run"] for version in report["versions"]]]).rows},
+        alerts=listing.page(ledger, listing.ALERTS, {"around": name, "state": "open"}, limit=5),
+    )

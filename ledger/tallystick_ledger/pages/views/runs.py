@@ -1,0 +1,73 @@
+"""The list of runs, a run, a job, and what was set aside."""
+
+import json
+from collections import defaultdict
+
+from fastapi import APIRouter, Request, Response
+
+from tallystick_ledger.pages.drawing import flow
+from tallystick_ledger.pages.rendering import render
+from tallystick_ledger.reports import health, listing, lookup, statement
+from tallystick_ledger.reports.lookup import Row
+from tallystick_ledger.server.names import NAME, Named, found
+from tallystick_ledger.server.reading import Reading
+
+router = APIRouter()
+
+
+@router.get("/runs")
+def runs(request: Request, ledger: Reading, after: str | None = None) -> Response:
+    return render(request, "runs.html", page=listing.page(ledger, listing.RUNS, request.query_params, after))
+
+
+@router.get(f"/runs/{NAME}")
+def run(request: Request, ledger: Reading, name: Named, everything: bool = False) -> Response:
+    report = statement.statement(ledger, found(lookup.run_named(ledger, name), "run", name))
+    points = [point | {"place": place, "lines": _lines(point)} for place, point in enumerate(report["checkpoints"])]
+    chosen = flow.worth_showing(points)
+    frames: dict[str, list[Row]] = defaultdict(list)
+    for point in points if everything else chosen:
+        frames[point["frame"]].append(point)
+    return render(
+        request,
+        "run.html",
+        run=report,
+        flow=flow.flow(chosen),
+        frames=frames,
+        left_out=0 if everything else len(points) - len(chosen),
+        failed=[(point, check) for point in points for check in point["checks"] if check["ok"] is False],
+        notes={key: json.loads(report[key] or "{}", parse_float=str, parse_int=str) for key in ("params", "info")},
+    )
+
+
+@router.get(f"/jobs/{NAME}")
+def job(request: Request, ledger: Reading, name: Named, after: str | None = None) -> Response:
+    declared = next(iter(ledger.query("from declared_jobs where job = ?", [name]).records()), {})
+    edges = ledger.query("select direction, dataset from lineage where job = ? order by dataset", [name]).rows
+    page = listing.page(ledger, listing.RUNS, {"job": name}, after)
+    found(declared or edges or page.items or None, "job", name)
+    return render(
+        request,
+        "job.html",
+        job=name,
+        declared=declared,
+        health=health.standing(ledger, [name]).of_job(name),
+        inputs=[dataset for direction, dataset in edges if direction == "input"],
+        outputs=[dataset for direction, dataset in edges if direction == "output"],
+        alerts=listing.page(ledger, listing.ALERTS, {"job": name, "state": "open"}, limit=5),
+        page=page,
+    )
+
+
+@router.get("/strays")
+def strays(request: Request, ledger: Reading, after: str | None = None) -> Response:
+    return render(request, "strays.html", page=listing.page(ledger, listing.STRAYS, request.query_params, after))
+
+
+def _lines(point: Row) -> list[tuple[str, str | None, Row | None]]:
+    """A measure, its figure and a check: one for each check, and for each figure that no check covers."""
+    checks: dict[str, list[Row | None]] = {measure: [] for measure in point["measures"]}
+    for check in point["checks"]:
+        checks.setdefault(check["measure"], []).append(check)
+    lines = [(name, point["measures"].get(name), check) for name in checks for check in checks[name] or [None]]
+    return lines or [("no measures", None, None)]

@@ -1,0 +1,38 @@
+"""All that the ledger knows of one dataset: who writes and reads it, and its latest partitions, versions and reads."""
+
+import json
+
+from tallystick_ledger.connection import Ledger
+from tallystick_ledger.reports import listing
+from tallystick_ledger.reports.lookup import Row
+
+VERSIONS = 200
+_PARTITIONS = 50
+_READS = 15
+
+
+def report(ledger: Ledger, name: str, partition: str | None = None) -> Row | None:
+    """With a `partition`, the versions and reads are of that one alone."""
+    found = listing.page(ledger, listing.DATASETS, {"dataset": name}).items if name else []
+    if not found:
+        return None
+    here, params = ("dataset = $1 and partition = $2", [name, partition]) if partition else ("dataset = $1", [name])
+    partitions = ledger.query(
+        "select partition, version, state, run, job, measures, time, count(*) over () as total from datasets "
+        f"where {here} order by time desc, partition desc limit {_PARTITIONS}",
+        params,
+    ).records()
+    versions = ledger.query(
+        "select partition, version, state, role, run, job, measures, written, time from versions "
+        f"where {here} order by time desc, received desc limit {VERSIONS}",
+        params,
+    ).records()
+    reads = ledger.query(
+        f"select run, job, checkpoint, partition, version, result, time from reads where {here} "
+        f"order by time desc limit {_READS}",
+        params,
+    ).records()
+    for row in (*partitions, *versions):
+        row.update({key: json.loads(row[key]) for key in ("measures", "written") if row.get(key) is not None})
+    total = max((row.pop("total") for row in partitions), default=0)
+    return found[0] | {"partition_count": total, "partitions": partitions, "versions": versions, "reads": reads}
