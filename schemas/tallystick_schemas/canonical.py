@@ -44,6 +44,8 @@ _DIGITS_AS_ZERO = bytes.maketrans(b"123456789.", b"0" * 10)
 _LONG_RUN_OF_DIGITS = b"0" * (DIGITS + 1)
 _NEGATIVE_ZERO = re.compile(rb"-0[\s,\]}]")
 _ASTRAL = re.compile(rb"[\xf0-\xf4]")
+_BRACKETS_AS_ONE_KIND = bytes.maketrans(b"{}", b"[]")
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 _TOO_DEEP = f"the JSON is nested more than {NESTING} levels deep, which is the limit; flatten it"
 
 
@@ -51,7 +53,7 @@ def loads(data: bytes) -> tuple[Any, bytes]:
     """Return the value that `data` holds, and its canonical form. Refuse it if it breaks a limit."""
     try:
         value = _decode(data)
-        if _LONG_RUN_OF_DIGITS in data.translate(_DIGITS_AS_ZERO) or (data.count(b"{") + data.count(b"[") > NESTING):
+        if _LONG_RUN_OF_DIGITS in data.translate(_DIGITS_AS_ZERO) or _is_too_deep(data):
             _check_limits(value, (), 1)
         form = canonical(value)
         # The fast parser drops a repeated key and the sign of -0. Both leave traces in the bytes.
@@ -90,15 +92,29 @@ def _in_utf16_order(value: Any) -> Any:
     return value
 
 
+def _is_too_deep(data: bytes) -> bool:
+    """Of valid JSON. Peeling the brackets costs a twentieth of a walk through the values."""
+    if len(data) <= 2 * NESTING or (len(data) < 1024 and data.count(b"{") + data.count(b"[") <= NESTING):
+        return False
+    unescaped = data.replace(b"\\\\", b"").replace(b'\\"', b"") if b"\\" in data else data
+    marks = unescaped.translate(_BRACKETS_AS_ONE_KIND, _NOT_STRUCTURE).replace(b'""', b"")
+    brackets = b"".join(marks.split(b'"')[::2])
+    for _ in range(NESTING):
+        brackets = brackets.replace(b"[]", b"")
+        if not brackets:
+            return False
+    return True
+
+
 def _check_limits(value: Any, path: tuple[object, ...], depth: int) -> None:
     if isinstance(value, dict | list):
         if depth > NESTING:
-            raise Invalid(f"{path[0]}: {_TOO_DEEP}")
+            raise Invalid(f"{str(path[0])[:80]}: {_TOO_DEEP}")
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             if not isinstance(item, str):
                 _check_limits(item, (*path, key), depth + 1)
     elif isinstance(value, int | Written) and sum(map(str.isdigit, repr(value))) > DIGITS:
-        raise Invalid(f"{'.'.join(map(str, path))}: {TooManyDigits()}")
+        raise Invalid(f"{'.'.join(str(step)[:80] for step in path)}: {TooManyDigits()}")
 
 
 def _loads_carefully(data: bytes) -> Any:

@@ -8,6 +8,9 @@ from pydantic import BaseModel, ConfigDict, WithJsonSchema
 
 ENTRY_FORMAT = 1
 
+REPORTED = "\x1f"
+"""In the `id` of a read or version that came of a report, it parts the report's id from a number."""
+
 Instant = Annotated[str, WithJsonSchema({"type": "string", "format": "date-time"})]
 JsonText = Annotated[str, WithJsonSchema({"type": "string", "contentMediaType": "application/json"})]
 
@@ -64,7 +67,10 @@ class EventEntry(BaseEntry):
     hash: str
     body: JsonText
     message: JsonText | None = None
-    """The message of another dialect that this event, and those right after it, were made from."""
+    """The message of another dialect that this event, and those right after it, were made from.
+
+    Each `{"$attachment":"DIGEST"}` in it stands for the text of that attachment.
+    """
     names_job: bool = False
     """The run's earlier entries carry its id as their job, and this event gives the real name."""
     sender: str | None = None
@@ -79,6 +85,9 @@ class EventEntry(BaseEntry):
     measures: dict[str, str] | None = None
     inputs: list[str] | None = None
     outputs: list[str] | None = None
+    step: str | None = None
+    """The name of the step that a report is of."""
+    aliases: dict[str, list[str]] | None = None
 
     def address(self) -> tuple[Topic, str]:
         return ("runs", self.run) if self.run is not None else ("datasets", self.dataset or self.job or self.id)
@@ -246,6 +255,19 @@ class AlertEntry(BaseEntry):
     acknowledged_sender: str | None = None
 
 
+class AttachmentEntry(BaseEntry):
+    """A part of any number of messages, or one piece of a long part. It is put out once."""
+
+    TOPIC = "datasets"
+    KEY = "digest"
+
+    entry: Literal["attachment"] = "attachment"
+    digest: str
+    """The first half of the SHA-256 of the whole text."""
+    piece: int
+    body: str
+
+
 class StrayEntry(BaseEntry):
     """Input kept outside any run's record."""
 
@@ -271,6 +293,7 @@ Entry = (
     | VersionEntry
     | AlertEntry
     | StrayEntry
+    | AttachmentEntry
 )
 
 MODELS: dict[str, type[Entry]] = {model.model_fields["entry"].default: model for model in get_args(Entry)}

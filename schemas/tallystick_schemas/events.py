@@ -27,6 +27,8 @@ from tallystick_schemas.fields import (
 SCHEMA_VERSION = 1
 
 Role = Literal["reads", "writes", "appends"]
+State = Literal["started", "running", "succeeded", "failed", "aborted"]
+ShortText = Annotated[str, Field(max_length=limits.NAME_CHARACTERS)]
 
 
 class Part(BaseModel):
@@ -153,6 +155,42 @@ class End(RunEvent):
     grace: Seconds | None = None
 
 
+class Usage(DatasetRef):
+    """What a step has done with a dataset so far."""
+
+    measures: Measures | None = None
+    whole: Names | None = Field(None, description="The measures that are of all its rows, not only of those touched.")
+    aliases: Names | None = None
+
+
+class Assertion(Part):
+    name: Name
+    ok: bool
+    dataset: Name | None = None
+    severity: Literal["error", "warn"] | None = Field(None, description="Default: error.")
+    expected: ShortText | None = None
+    actual: ShortText | None = None
+
+
+class Report(RunEvent):
+    """How a run, or one step of it, stands now. For producers that say all they know again in each message."""
+
+    type: Literal["report"] = "report"
+    state: State | None = None
+    step: Name | None = Field(None, description="The id of one attempt at a part of the run. Default: the run itself.")
+    step_name: Name | None = Field(None, description="The same in each run. Default: the step's id.")
+    inputs: list[Usage] | None = None
+    outputs: list[Usage] | None = None
+    assertions: list[Assertion] | None = None
+    error: str | None = None
+    info: dict[str, Any] | None = None
+    parent: Name | None = None
+    partition: Partition | None = None
+    code: str | None = None
+    overdue_after: Seconds | None = None
+    lost_after: Seconds | None = None
+
+
 class Schedule(Part):
     cron: Annotated[Name, AfterValidator(checked_expression)]
     zone: Annotated[Name, AfterValidator(checked_zone)] | None = Field(None, description="An IANA zone. Default: UTC.")
@@ -230,6 +268,6 @@ class Retract(Annotation):
     partition: Partition | None = None
 
 
-Event = Start | Checkpoint | Lineage | Info | Heartbeat | End | Job | Dataset | Acknowledge | Retract
+Event = Start | Checkpoint | Lineage | Info | Heartbeat | End | Report | Job | Dataset | Acknowledge | Retract
 
 MODELS: dict[str, type[Event]] = {model.model_fields["type"].default: model for model in get_args(Event)}

@@ -9,9 +9,13 @@ from msgspec import Struct
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from tallystick_schemas import canonical, dialects, limits
+from tallystick_schemas import attachments, canonical, dialects, limits
 from tallystick_schemas.events import MODELS, SCHEMA_VERSION, Checkpoint, Event, Heartbeat
 from tallystick_schemas.limits import MIB, Invalid, quoted
+
+
+_SAFE_TO_PARSE_BYTES = 2 * limits.EVENT_BYTES
+_MOST_VALUES = 4_000_000
 
 
 class Parsed(Struct, frozen=True, gc=False):
@@ -25,6 +29,8 @@ class Parsed(Struct, frozen=True, gc=False):
 class Accepted(Struct, frozen=True, gc=False):
     events: list[Parsed]
     warnings: list[str]
+    attachments: dict[str, str] | None = None
+    """The parts that were cut out of the message, by digest."""
 
 
 class Rejected(Struct, frozen=True, gc=False):
@@ -36,8 +42,8 @@ def read(message: bytes) -> Accepted | Rejected:
     """A message is accepted or rejected whole."""
     document = None
     try:
-        if len(message) > limits.MESSAGE_BYTES:
-            raise Invalid(_too_big("message", len(message), limits.MESSAGE_BYTES))
+        if len(message) > _SAFE_TO_PARSE_BYTES:
+            _refuse_unparsed(message)
         document, form = canonical.loads(message)
         if not isinstance(document, dict):
             raise Invalid(f"an event is a JSON object with a type, not {quoted(document)}")
@@ -52,19 +58,30 @@ def read(message: bytes) -> Accepted | Rejected:
         return Rejected(str(error), run[: limits.NAME_CHARACTERS] if isinstance(run, str) else None)
 
 
+def _refuse_unparsed(message: bytes) -> None:
+    """Parsing takes up to thirty times a message's size in memory, so what is sure to be refused is not parsed."""
+    if len(message) > limits.MESSAGE_BYTES:
+        raise Invalid(_too_big("message", len(message), limits.MESSAGE_BYTES))
+    if b'"eventTime"' not in message:  # Only OpenLineage events may be this large.
+        raise Invalid(_too_big("event", len(message), limits.EVENT_BYTES))
+    if sum(map(message.count, b",[{")) > _MOST_VALUES:
+        raise Invalid(f"the message has more than {_MOST_VALUES:,} commas and brackets, which is the limit; send less")
+
+
 def _translated(dialect: dialects.Dialect, document: dict[str, Any], message: bytes, form: bytes) -> Accepted:
     if len(message) > dialect.most_bytes:
         raise Invalid(_too_big(f"{dialect.name} message", len(message), dialect.most_bytes))
     warnings: list[str] = []
     found: list[Parsed] = []
+    kept, parts = attachments.cut(message, dialect.parts(message)) if dialect.parts else (message.decode(), None)
     try:
         for native in dialect.translate(document, sha256(form).digest(), warnings):
             body = canonical.canonical(native)
             event = _validate(native, len(body), warnings)
-            found.append(Parsed(event, sha256(body).digest(), body.decode(), None if found else message.decode()))
+            found.append(Parsed(event, sha256(body).digest(), body.decode(), None if found else kept))
     except Invalid as error:
         raise Invalid(f"{dialect.name}: {error}") from None
-    return Accepted(found, warnings)
+    return Accepted(found, warnings, parts)
 
 
 def _too_big(what: str, size: int, most: int) -> str:

@@ -2,35 +2,51 @@
 
 import duckdb
 
+from tallystick_schemas.entries import REPORTED
+
 CREATE = """
 create table if not exists derived.named (run varchar, job varchar);
 create table if not exists derived.edges (
-    job varchar, dataset varchar, direction varchar, declared boolean, first_seen timestamp, last_seen timestamp
+    job varchar, dataset varchar, direction varchar, declared boolean, step varchar,
+    first_seen timestamp, last_seen timestamp, n bigint
 );
+create table if not exists derived.aliases (dataset varchar, alias varchar);
 """
 
 _NAME_RUNS = "insert into derived.named select run, job from entry.event where n > $1 and names_job"
 _LISTED = """
-    select job, unnest(inputs) as dataset, 'input' as direction, {declared} as declared, time from entry.{table}
-    where n > $1 and job is not null and inputs is not null
+    select job, unnest(inputs) as dataset, 'input' as direction, {declared} as declared, step, time, n
+    from entry.{table} where n > $1 and job is not null and inputs is not null
     union all
-    select job, unnest(outputs), 'output', {declared}, time from entry.{table}
+    select job, unnest(outputs), 'output', {declared}, step, time, n from entry.{table}
     where n > $1 and job is not null and outputs is not null
 """
+# A report has listed its datasets already, and with their step.
+_NEW = f"n > $1 and not contains(id, chr({ord(REPORTED)}))"
 _EDGES = {
-    "read": "select job, dataset, 'input', false, time from entry.read where n > $1 and judgement = 1",
-    "version": "select job, dataset, 'output', false, time from entry.version where n > $1 and role != 'reads'",
+    "read": f"select job, dataset, 'input', false, null, time, n from entry.read where {_NEW} and judgement = 1",
+    "version": "select job, dataset, 'output', false, null, time, n from entry.version "
+    f"where {_NEW} and role != 'reads'",
     "event": _LISTED.format(table="event", declared="false"),
     "statement": _LISTED.format(table="statement", declared="true"),
 }
 _ADD_EDGES = """
     insert into derived.edges
-    select job, dataset, direction, declared, min(time), max(time)
-    from ({sources}) as seen (job, dataset, direction, declared, time) group by all
+    select job, dataset, direction, declared, step, min(time), max(time), max(n)
+    from ({sources}) as seen (job, dataset, direction, declared, step, time, n) group by all
+"""
+_ADD_ALIASES = """
+    insert into derived.aliases
+    select pair.key, unnest(pair.value) from (
+        select unnest(map_entries(aliases::map(varchar, varchar[]))) as pair
+        from entry.event where n > $1 and aliases is not null
+    )
+    except from derived.aliases
 """
 _FOLD_EDGES = """
     create temp table folded as
-    select job, dataset, direction, declared, min(first_seen), max(last_seen) from derived.edges group by all;
+    select job, dataset, direction, declared, step, min(first_seen), max(last_seen), max(n)
+    from derived.edges group by all;
     delete from derived.edges; insert into derived.edges from folded; drop table folded;
 """
 _DROP_OLD_PROGRESS = """
@@ -45,6 +61,8 @@ def update(db: duckdb.DuckDBPyConnection, after: int, added: dict[str, bytes]) -
     events = added.get("event", b"")
     if b'"names_job":true' in events:
         db.execute(_NAME_RUNS, [after])
+    if b'"aliases":{' in events:
+        db.execute(_ADD_ALIASES, [after])
     sources = [sql for table, sql in _EDGES.items() if table in added and (table != "event" or b'"inputs":[' in events)]
     if sources:
         db.execute(_ADD_EDGES.format(sources=" union all ".join(sources)), [after])
@@ -57,7 +75,9 @@ def is_untidy(before: int, after: int) -> bool:
 def tidy(db: duckdb.DuckDBPyConnection) -> None:
     """Drop what later rows have replaced. The views give the same answers before and after."""
     db.execute(_DROP_OLD_PROGRESS)
-    ((rows, distinct),) = db.execute("select count(*), count(distinct (job, dataset)) from derived.edges").fetchall()
+    ((rows, distinct),) = db.execute(
+        "select count(*), count(distinct (job, step, dataset)) from derived.edges"
+    ).fetchall()
     if rows > 3 * distinct + _ROWS_BETWEEN_TIDYINGS:
         db.execute(_FOLD_EDGES)
 
@@ -65,4 +85,5 @@ def tidy(db: duckdb.DuckDBPyConnection) -> None:
 def rebuild(db: duckdb.DuckDBPyConnection) -> None:
     db.execute("drop schema derived cascade; create schema derived;" + CREATE)
     db.execute(_NAME_RUNS, [0])
+    db.execute(_ADD_ALIASES, [0])
     db.execute(_ADD_EDGES.format(sources=" union all ".join(_EDGES.values())), [0])

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from tallystick_schemas import limits
-from tallystick_schemas.dialects import atum, cloudevents
+from tallystick_schemas.dialects import atum, cloudevents, openlineage
 
 Document = dict[str, Any]
 
@@ -15,10 +15,13 @@ class Dialect(NamedTuple):
     translate: Callable[[Document, bytes, list[str]], list[Document]]
     """From a message and its hash to native events. It adds to the warnings, or raises Invalid."""
     most_bytes: int = limits.EVENT_BYTES
+    parts: Callable[[bytes], list[list[bytes]]] | None = None
+    """What to store apart from the message, as attachments."""
 
 
 DIALECTS = (
     Dialect("CloudEvents", cloudevents.has_shape, cloudevents.translate, 2 * limits.EVENT_BYTES),
+    Dialect("OpenLineage", openlineage.has_shape, openlineage.translate, limits.MESSAGE_BYTES, openlineage.big_facets),
     Dialect("Atum _INFO", atum.has_shape, atum.translate),
 )
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from tallystick_schemas.balance import Rule
 from tallystick_schemas.entries import AlertRule, Outcome
-from tallystick_schemas.events import Role
+from tallystick_schemas.events import Role, State
 from tallystick_schemas.measures import Figures
 
 MESSAGE_FORMAT = 1
@@ -92,6 +92,41 @@ class Ended(Record, tag="ended"):
     grace: int | None
 
 
+class Touched(Record):
+    dataset: str
+    partition: str
+    version: str | None
+    measures: dict[str, str] | None
+    whole: list[str] | None
+
+
+class Asserted(Record):
+    name: str
+    ok: bool
+    dataset: str | None
+    only_warns: bool
+    expected: str | None
+    actual: str | None
+
+
+class Reported(Record, tag="reported"):
+    """A report. `step` is empty if it is of the run itself."""
+
+    state: State | None
+    step: str
+    frame: str
+    inputs: list[Touched]
+    outputs: list[Touched]
+    assertions: list[Asserted]
+    aliases: dict[str, list[str]] | None
+    error: str | None
+    start: Started | None
+    info: Noted | None
+
+
+Detail = Started | Step | Edges | Noted | Ended | Reported
+
+
 class Arrival(Record, tag="arrival"):
     """An event of a run."""
 
@@ -107,7 +142,7 @@ class Arrival(Record, tag="arrival"):
     door: Door
     body: str
     message: str | None
-    detail: Started | Step | Edges | Noted | Ended
+    detail: Detail
     sender: str | None = None
 
     @property
@@ -153,6 +188,18 @@ class Statement(Record, tag="statement"):
     body: str
     message: str | None
     sender: str | None = None
+
+
+class Attachment(Record, tag="attachment"):
+    """One piece of a part that was cut out of a message."""
+
+    digest: str
+    piece: int
+    text: str
+
+    @property
+    def shard(self) -> int:
+        return int(self.digest[:6], 16)
 
 
 class Use(Record):
@@ -282,7 +329,7 @@ class Closed(OfRun, tag="closed"):
     other_names: list[str]
 
 
-ToRuns = Arrival | Beat | Died | Statement | Tick | Pulse
+ToRuns = Arrival | Beat | Died | Statement | Attachment | Tick | Pulse
 ToSubjects = Write | Read | Settled | Finding | Activity | Closed | Statement | Tick
 
 encode = msgspec.msgpack.Encoder().encode

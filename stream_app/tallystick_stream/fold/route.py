@@ -12,15 +12,20 @@ from tallystick_schemas.entries import Entry, StrayEntry
 from tallystick_schemas.measures import Figures
 from tallystick_stream.fold.messages import (
     Arrival,
+    Asserted,
+    Attachment,
     Beat,
+    Detail,
     Door,
     Edges,
     Ended,
     Noted,
+    Reported,
     Started,
     Statement,
     Step,
     ToRuns,
+    Touched,
     shard_of,
 )
 from tallystick_stream.fold.subjects.alerts import shard_of_alert
@@ -28,6 +33,7 @@ from tallystick_stream.fold.subjects.alerts import shard_of_alert
 _SAME = Rule()
 _SUMMARY_CHARACTERS = 64 * 1024
 _STRAY_BYTES = limits.EVENT_BYTES
+_PIECE_CHARACTERS = 256 * 1024
 
 
 class Receipt(Struct):
@@ -50,6 +56,7 @@ class Router:
     def __init__(self) -> None:
         self.messages: list[ToRuns] = []
         self.entries: list[Entry] = []
+        self._attached: set[str] = set()
 
     def route_record(self, data: bytes, received: int, door: Door = "direct", sender: str | None = None) -> Receipt:
         """Route a Kafka record, a request or a file: one message, an array or JSON lines."""
@@ -69,6 +76,8 @@ class Router:
             receipt.accepted += 1
             if result.warnings:
                 receipt.warnings.extend((index, warning) for warning in result.warnings)
+            if result.attachments:
+                self._attach(result.attachments)
             for parsed in result.events:
                 self.messages.append(_message(parsed, received + index, door, sender))
         return receipt
@@ -87,13 +96,21 @@ class Router:
 
     def take(self) -> tuple[list[ToRuns], list[Entry]]:
         taken = self.messages, self.entries
-        self.messages, self.entries = [], []
+        self.messages, self.entries, self._attached = [], [], set()
         return taken
+
+    def _attach(self, parts: dict[str, str]) -> None:
+        """The run stage drops those that it has seen. Dropping a batch's own repeats here only saves the trip."""
+        for digest, text in parts.items():
+            if digest not in self._attached:
+                self._attached.add(digest)
+                for piece, start in enumerate(range(0, len(text), _PIECE_CHARACTERS)):
+                    self.messages.append(Attachment(digest, piece, text[start : start + _PIECE_CHARACTERS]))
 
 
 def _message(parsed: intake.Parsed, received: int, door: Door, sender: str | None) -> ToRuns:
     event = parsed.event
-    detail: Started | Step | Edges | Noted | Ended
+    detail: Detail
     match event:
         case events.Checkpoint():
             detail = _step(event)
@@ -105,7 +122,9 @@ def _message(parsed: intake.Parsed, received: int, door: Door, sender: str | Non
         case events.Lineage():
             detail = Edges(events.dataset_names(event.inputs), events.dataset_names(event.outputs))
         case events.Info():
-            detail = Noted(event.frame, {k: canonical.dumps(v).decode() for k, v in event.values.items()})
+            detail = _noted(event.frame, event.values)
+        case events.Report():
+            detail = _reported(event)
         case events.Heartbeat():
             return Beat(event.run, event.job, received, door)
         case _:
@@ -159,6 +178,29 @@ def _started(event: events.Start) -> Started:
         params,
         _span(event.overdue_after),
         _span(event.lost_after),
+    )
+
+
+def _noted(frame: str | None, values: dict[str, Any]) -> Noted:
+    return Noted(frame, {key: canonical.dumps(value).decode() for key, value in values.items()})
+
+
+def _reported(event: events.Report) -> Reported:
+    inputs, outputs, start = event.inputs or [], event.outputs or [], None
+    if event.parent or event.partition or event.code or event.overdue_after is not None or event.lost_after is not None:
+        deadlines = (_span(event.overdue_after), _span(event.lost_after))
+        start = Started(event.parent, event.partition or None, _clipped(event.code), None, *deadlines)
+    return Reported(
+        event.state,
+        event.step or "",
+        (event.step and (event.step_name or event.step)) or "main",
+        [Touched(use.dataset, use.partition or "", use.version, use.measures, use.whole) for use in inputs],
+        [Touched(use.dataset, use.partition or "", use.version, use.measures, use.whole) for use in outputs],
+        [Asserted(a.name, a.ok, a.dataset, a.severity == "warn", a.expected, a.actual) for a in event.assertions or ()],
+        {use.dataset: use.aliases for use in inputs + outputs if use.aliases} or None,
+        _clipped(event.error),
+        start,
+        _noted(None, event.info) if event.info else None,
     )
 
 

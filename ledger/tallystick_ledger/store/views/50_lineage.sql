@@ -1,7 +1,7 @@
 -- The lineage graph. Datasets are joined by jobs, or where it is known which inputs feed which outputs, by steps.
 
 create or replace view derived.observed_edges as
-select coalesce(named.job, edges.job) as job, null::varchar as step, dataset, direction, first_seen, last_seen
+select coalesce(named.job, edges.job) as job, step, dataset, direction, first_seen, last_seen, n
 from derived.edges left join derived.named on named.run = edges.job
 where not declared;
 
@@ -34,7 +34,9 @@ union all
 select job, step, subject, 'output', earliest, latest, null from steps;
 
 create or replace view aliases as
-select dataset, unnest(aliases) as alias from declared_datasets;
+select dataset, unnest(aliases) as alias from declared_datasets
+union
+from derived.aliases;
 
 create or replace macro derived.edges_at(as_of, since) as table
 select job, step, dataset, direction from derived.observed_edges

@@ -53,6 +53,8 @@ def set_aside(
     job: str,
     entries: list[Entry],
     messages: list[ToSubjects],
+    *,
+    is_harmless: bool = False,
 ) -> bool:
     """Record a stray, unless this very event is one already. Return whether it is new."""
     mark = "x" + event.hash[:16].hex()
@@ -60,12 +62,11 @@ def set_aside(
         return False
     group.put(mark, 1)
     at = event.received
+    body = (event.type == "report" and event.message) or event.body
     entries.append(
-        StrayEntry(
-            kind=kind, reason=reason, run=event.run, body=event.body, received=times.spell(at), sender=event.sender
-        )
+        StrayEntry(kind=kind, reason=reason, run=event.run, body=body, received=times.spell(at), sender=event.sender)
     )
-    if kind != "rejected":
+    if kind != "rejected" and not is_harmless:
         rule: Literal["late_event", "conflict"] = "late_event" if kind == "late" else "conflict"
         message = f"a {event.type} event of run {event.run} was set aside: {reason}"
         # It counts from when it came: runs that were sealed before then say nothing about it.

@@ -11,7 +11,7 @@
 
 from typing import Literal
 
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from tallystick_schemas.entries import Outcome
 from tallystick_schemas.times import SECOND
@@ -30,10 +30,14 @@ _BADNESS: dict[Outcome, int] = {"succeeded": 0, "aborted": 1, "failed": 2, "lost
 Next = Literal["overdue", "lost", "sealed"]
 
 
-def merged(first: Started | None, later: Started) -> Started:
+def worst(one: Outcome, other: Outcome) -> Outcome:
+    return other if _BADNESS[other] > _BADNESS[one] else one
+
+
+def merged(first: Started | None, later: Started | None) -> Started | None:
     """Of several starts, the first to give a field stands."""
-    if first is None:
-        return later
+    if first is None or later is None:
+        return first or later
     return Started(*(new if old is None else old for old, new in zip(astuple(first), astuple(later), strict=True)))
 
 
@@ -60,9 +64,13 @@ def become_overdue(run: Run, now: int) -> None:
 def end(run: Run, event: Arrival, ended: Ended) -> None:
     """Of several ends, the worst wins."""
     head = run.head
+    if head.failed_step is not None and ended.outcome != "failed":
+        ended = replace(ended, outcome="failed", error=head.failed_step)
     new = Ending(ended.outcome, ended.error, event.time, event.received, head.heard, ended.grace, False)
     old = head.end or new
     head.end = new if _BADNESS[new.outcome] > _BADNESS[old.outcome] else old
+    if head.failed_step is not None:
+        head.end.time, head.end.received = old.time, old.received
     head.end.error = head.end.error or (ended.error if ended.outcome == head.end.outcome else None)
     head.end.heard = head.heard
     head.end.grace = max((grace for grace in (old.grace, new.grace) if grace is not None), default=None)
@@ -76,6 +84,8 @@ def report_failure(run: Run, at: int) -> None:
         cause = ending.error.strip().rpartition("\n")[2][:300] if ending.error else ""
         verb = "failed" if ending.outcome == "failed" else "was aborted"
         run.fail("run_failed", at, f"run {run.head.run} {verb}" + (f": {cause}" if cause else ""))
+    elif ending is None and run.head.failed_step is not None:
+        run.fail("run_failed", at, f"run {run.head.run} failed: {run.head.failed_step[:300]}")
 
 
 def is_whole(head: Head) -> bool:

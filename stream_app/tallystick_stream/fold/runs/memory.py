@@ -7,6 +7,7 @@ Each run has one group. The first character of a value's name says what it is:
     p  Point, by its number               c  a point's number, by an id      w  the points that wait for something
     n  a name's use in a frame            r  a name's use in the run         f  a frame's last point
     N, R, F  the same for one emitter     s, g  shards                       o  a point that wrote a dataset
+    t  a reported step's Progress         a  an assertion's last result      m  a reported step's figures, by name
     d  the digests of a sealed run's events
 """
 
@@ -17,7 +18,18 @@ from msgspec import field
 from tallystick_schemas.entries import AlertRule, Entry, Outcome
 from tallystick_schemas.measures import Figures
 from tallystick_stream.fold.clock import Clock
-from tallystick_stream.fold.messages import Activity, Arrival, Door, Finding, Reached, Record, Started, Step, ToSubjects
+from tallystick_stream.fold.messages import (
+    Activity,
+    Arrival,
+    Door,
+    Finding,
+    Reached,
+    Record,
+    Started,
+    Step,
+    ToSubjects,
+    Touched,
+)
 from tallystick_stream.fold.state import Group
 
 
@@ -56,6 +68,12 @@ class Head(Record, tag="head"):
     failed: int = 0
     unchecked: int = 0
     writes_told: Outcome | None = None
+    reported: int = 0
+    """The time of the latest report that gave a field of `start`."""
+    open_steps: int = 0
+    told: int = 0
+    """How many reads and writes of reported steps were passed on."""
+    failed_step: str | None = None
 
     @property
     def name(self) -> str:
@@ -67,6 +85,7 @@ class Tombstone(Record, tag="tombstone"):
     outcome: Outcome
     started: int
     buckets: int
+    ended: int = 0
 
 
 class Emitter(Record, tag="emitter"):
@@ -123,7 +142,45 @@ class Notes(Record, tag="notes"):
     size: int = 0
 
 
-Stored = Head | Tombstone | Emitter | Point | NameUse | ShardUse | Waiting | Notes | Arrival | Clock | bytes | int
+class Known(Record):
+    """All that a step's reports have said of one dataset."""
+
+    use: Touched
+    rank: int
+    at: int
+    told: Touched | None = None
+    told_id: str = ""
+
+
+class Progress(Record, tag="progress"):
+    """A step that is known from reports. `id` and `at` are those of the one that ended it, or else of the latest."""
+
+    frame: str
+    id: str
+    at: int
+    received: int
+    outcome: Outcome | None = None
+    told: Outcome | None = None
+    reads: dict[str, Known] = field(default_factory=dict)
+    writes: dict[str, Known] = field(default_factory=dict)
+
+
+Stored = (
+    Head
+    | Tombstone
+    | Emitter
+    | Point
+    | NameUse
+    | ShardUse
+    | Waiting
+    | Notes
+    | Progress
+    | Reached
+    | Arrival
+    | Clock
+    | bytes
+    | int
+)
 
 
 @dataclass(slots=True)

@@ -3,18 +3,20 @@
 from collections.abc import Iterable
 
 from tallystick_schemas import limits
-from tallystick_schemas.entries import AlertRule, Entry, SealEntry
+from tallystick_schemas.entries import AlertRule, AttachmentEntry, Entry, SealEntry, unvalidated
 from tallystick_schemas.measures import Figures
 from tallystick_schemas.times import SECOND
 from tallystick_stream.fold.clock import Clock
 from tallystick_stream.fold.messages import (
     Arrival,
+    Attachment,
     Beat,
     Closed,
     Died,
     Ended,
     Noted,
     Pulse,
+    Reported,
     Started,
     Statement,
     Step,
@@ -23,15 +25,18 @@ from tallystick_stream.fold.messages import (
     ToSubjects,
     Write,
 )
-from tallystick_stream.fold.runs import identity, judging, life, order, placing, summary
+from tallystick_stream.fold.runs import identity, judging, life, order, placing, reporting, summary
 from tallystick_stream.fold.runs.memory import Ending, Head, Run, Stored, Tombstone
 from tallystick_stream.fold.stage import Effects
 from tallystick_stream.fold.state import Backing, Group, State
+
+_AttachmentEntry = unvalidated(AttachmentEntry)
 
 _INLINE_VALUES = 96
 _ENDS_PAST_THE_LIMIT = 1_000
 _DEADLINES_IN_A_TICK = 5_000  # More wait for the next tick, so that one commit stays small.
 _CLOCK = "\0clock"
+_ATTACHED = "\0attached"
 _TOO_MANY = f"the run has {limits.EVENTS_IN_A_RUN:,} events, which is the limit; split the work into several runs"
 
 
@@ -64,6 +69,8 @@ class RunStage:
                         self._lose(run, message.at, "its process is gone")
                 case Statement():
                     self._messages.append(message)
+                case Attachment():
+                    self._attach(message)
         self._arm()
         self._entries.extend(summary.progress(self._open[name]) for name in self._changed if name in self._open)
         effects = Effects(self._entries, self._messages, self._state.take_changes())
@@ -78,6 +85,12 @@ class RunStage:
         if run is None and isinstance(head := self._group(name).get("h"), Head):
             run = self._open[name] = Run(head, self._group(name), self._entries, self._messages)
         return run
+
+    def _attach(self, part: Attachment) -> None:
+        stored, name = self._state.group(_ATTACHED, inline=0), f"{part.digest}.{part.piece}"
+        if stored.get(name) is None:
+            stored.put(name, 1)
+            self._entries.append(_AttachmentEntry(digest=part.digest, piece=part.piece, body=part.text))
 
     def _arrive(self, event: Arrival) -> None:
         run = self._open.get(event.run) or self._find(event.run)
@@ -128,6 +141,8 @@ class RunStage:
         life.hear(run, max(event.received, self._clock.latest))
         if isinstance(detail, Started):
             head.start = life.merged(head.start, detail)
+        elif isinstance(detail, Reported):
+            detail = reporting.take(run, event, detail) or detail
         for ready, at in order.admit(run, event):
             _apply(run, ready, at)
         if isinstance(detail, Ended):
@@ -146,7 +161,10 @@ class RunStage:
             return
         reason = f"the run was already sealed as {sealed.outcome}; a retry needs a run id of its own"
         step = event.detail
-        is_new = identity.set_aside(group, event, "late", reason, sealed.job, *out)
+        is_harmless = isinstance(step, Reported) and reporting.is_harmless_when_late(event, step, sealed)
+        is_new = identity.set_aside(group, event, "late", reason, sealed.job, *out, is_harmless=is_harmless)
+        if is_new and isinstance(step, Reported):
+            self._messages += reporting.late_writes(event, step, sealed)
         if is_new and isinstance(step, Step) and step.dataset is not None and step.role != "reads":
             self._messages.append(_late_write(event, step, step.dataset, sealed))
 
@@ -209,13 +227,15 @@ class RunStage:
         missing = _give_up(run)
         complete = False if head.gaps or head.refused else True if life.is_whole(head) else None
         judging.settle_writes(run)
+        reporting.finish(run)
         hashes = {key[1:]: digest for key, digest in run.group.items("i")}
         seal = summary.seal(run, hashes, complete, missing, max(at, head.closed))
         _report_seal(run, seal, at)
         self._entries.append(seal)
         if head.timer is not None:
             self._state.timers.cancel(head.timer, head.run)
-        identity.entomb(run.group, hashes, Tombstone(head.name, seal.outcome, head.started, 1))
+        ended = (head.end and head.end.time) or head.closed
+        identity.entomb(run.group, hashes, Tombstone(head.name, seal.outcome, head.started, 1, ended))
         del self._open[head.run]
 
 

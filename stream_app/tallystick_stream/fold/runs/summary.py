@@ -4,7 +4,7 @@ from typing import Any
 
 from tallystick_schemas import canonical, merkle, times
 from tallystick_schemas.entries import EventEntry, ProgressEntry, SealEntry, Verdict, unvalidated
-from tallystick_stream.fold.messages import Arrival, Edges, Noted, Step
+from tallystick_stream.fold.messages import Arrival, Edges, Noted, Reached, Reported, Step
 from tallystick_stream.fold.runs.memory import Head, Notes, Run
 
 _EventEntry = unvalidated(EventEntry)
@@ -23,6 +23,8 @@ def event_entry(head: Head, event: Arrival, *, names_job: bool) -> EventEntry:
     detail = event.detail
     step = detail if isinstance(detail, Step) else None
     edges = detail if isinstance(detail, Edges) else None
+    if (report := detail if isinstance(detail, Reported) else None) and (report.inputs or report.outputs):
+        edges = Edges([use.dataset for use in report.inputs], [use.dataset for use in report.outputs])
     return _EventEntry(
         run=head.run,
         id=event.id,
@@ -45,6 +47,8 @@ def event_entry(head: Head, event: Arrival, *, names_job: bool) -> EventEntry:
         measures=step.figures.measures if step else None,
         inputs=edges.inputs if edges else None,
         outputs=edges.outputs if edges else None,
+        step=report.frame if report and report.step else None,
+        aliases=report.aliases if report else None,
     )
 
 
@@ -92,16 +96,20 @@ def seal(run: Run, hashes: dict[str, bytes], complete: bool | None, missing: lis
 def by_name(run: Run) -> tuple[dict[str, dict[str, str]], list[str]]:
     """The last figures under each checkpoint name, and the names whose figures do not fit."""
     figures, names, size = {}, [], 0
-    for key, number in run.group.items("r"):
-        point = run.point(number)
-        if not point.shards_out:
-            measures = point.step.figures.measures
-            size += len(key) + _weight(measures)
-            if size <= _BASELINE_CHARACTERS:
-                figures[key[1:]] = measures
-            elif (size := size - _weight(measures)) <= _NAMES_CHARACTERS:
-                names.append(key[1:])
+    points = ((key[1:], run.point(number)) for key, number in run.group.items("r"))
+    found = [(name, point.step.figures.measures) for name, point in points if not point.shards_out]
+    for name, measures in found + [(reached.name, reached.measures) for reached in _reported(run)]:
+        size += len(name) + 1 + _weight(measures)
+        if size <= _BASELINE_CHARACTERS:
+            figures[name] = measures
+        elif (size := size - _weight(measures)) <= _NAMES_CHARACTERS:
+            names.append(name)
     return figures, names
+
+
+def _reported(run: Run) -> list[Reached]:
+    """By name, which puts what a step wrote after what it read."""
+    return [reached for _, reached in sorted(run.group.items("m"))] if run.head.told else []
 
 
 def _weight(measures: dict[str, str]) -> int:
@@ -116,12 +124,12 @@ def _verdict(head: Head, complete: bool | None) -> Verdict:
 
 def _frames(run: Run) -> dict[str, dict[str, str]]:
     frames, size = {}, 0
-    for key, number in sorted(run.group.items("f")):
-        measures = run.point(number).step.figures.measures
-        size += len(key) + _weight(measures)
+    found = [(key[1:], run.point(number).step.figures.measures) for key, number in sorted(run.group.items("f"))]
+    for frame, measures in [(reached.frame, reached.measures) for reached in _reported(run)] + found:
+        size += len(frame) + 1 + _weight(measures)
         if size > _FRAMES_CHARACTERS:
             break
-        frames[key[1:]] = measures
+        frames[frame] = measures
     return frames
 
 

@@ -1,0 +1,42 @@
+"""Parts of a message that are stored apart from it, once, however many messages hold them.
+
+A marker takes each part's place. Putting the parts back gives the message as it came, byte for byte.
+"""
+
+from collections.abc import Iterable
+from hashlib import sha256
+
+from tallystick_schemas.limits import MIB
+
+MARKER = b'{"$attachment":"'
+LEAST_BYTES = 512
+"""A smaller part compresses better where it is."""
+
+_MOST_LEFT_BYTES = MIB
+
+
+def cut(message: bytes, sections: Iterable[Iterable[bytes]]) -> tuple[str, dict[str, str]]:
+    """Return what is left of the message, and its parts by digest. Each section lists parts in their order in it."""
+    spans: dict[int, bytes] = {}
+    for section in sections:
+        at = 0
+        for part in section:
+            at = message.find(part, at)
+            while at in spans:
+                at = message.find(part, at + 1)
+            if at < 0:
+                break
+            spans[at] = part
+            at += len(part)
+    size = len(message) - sum(map(len, spans.values())) + 64 * len(spans)
+    # A marker that the sender wrote must not be taken for one of ours.
+    if size > _MOST_LEFT_BYTES or MARKER in message:
+        spans = {0: message}
+    left, parts, end = [], {}, 0
+    for at, part in sorted(spans.items()):
+        if at >= end:
+            digest = sha256(part).hexdigest()[:32]
+            parts[digest] = part.decode()
+            left += [message[end:at], MARKER, digest.encode(), b'"}']
+            end = at + len(part)
+    return b"".join([*left, message[end:]]).decode(), parts
