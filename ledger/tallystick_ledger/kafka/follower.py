@@ -18,8 +18,8 @@ from tallystick_stream.host.topics import Partition, Refusal
 
 _ORIGIN = "kafka-origin "
 _WAIT_MS = 1_000
-# A commit costs about the same for one entry as for a thousand.
-_SECONDS_BETWEEN_COMMITS = 0.03
+# A commit costs about the same for one entry as for a thousand, so the busier the topics, the more each one gathers.
+_LEAST_PAUSE_SECONDS, _MOST_PAUSE_SECONDS, _PAUSE_SECONDS_A_LINE = 0.03, 0.3, 0.00005
 _COMMIT_BYTES = 16 * limits.MIB
 
 
@@ -106,7 +106,8 @@ class Follower:
 
     async def _append(self, lines: list[bytes], positions: dict[str, int]) -> None:
         async with self._storing:
-            self._commit_due = time.monotonic() + _SECONDS_BETWEEN_COMMITS
+            pause = min(_LEAST_PAUSE_SECONDS + len(lines) * _PAUSE_SECONDS_A_LINE, _MOST_PAUSE_SECONDS)
+            self._commit_due = time.monotonic() + pause
             storing = asyncio.ensure_future(asyncio.to_thread(self._store_or_sift, lines, positions))
             try:
                 await asyncio.shield(storing)

@@ -97,6 +97,7 @@ def _unsnappy(packed: bytes) -> bytes:
 CODECS: dict[str, Callable[[bytes], bytes]] = {
     # aiokafka's level 9 costs more than the fold does.
     "gzip_encode": lambda data: gzip.compress(data, 1, mtime=0),
+    "zstd_encode": lambda data: bytes(cramjam.zstd.compress(data, level=1)),
     # aiokafka unpacks without a limit, so one small batch could take all memory at every start.
     "gzip_decode": _gunzip,
     "snappy_decode": _unsnappy,

@@ -5,7 +5,7 @@ import logging
 import os
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -28,10 +28,13 @@ from tallystick_stream.host.writer import open_writer
 _TRANSACTION_SECONDS = 10
 _LONGEST_TRANSACTION_SECONDS = 320
 _QUEUE_WAIT_MS = 2_000
+# Each tick costs every shard a transaction, so a worker that has put out no entry for a while ticks less often.
+_IDLE_SECONDS, _IDLE_TICK = 10, 3 * TICK
 _REOPEN_SECONDS = 1
 _FINISH_SECONDS = 3
 # Folding blocks the event loop. With no limit, many shards could keep each other's transactions open too long.
-_SHARDS_AT_ONCE = 4
+_LARGE_SPANS_AT_ONCE = 4
+_SMALL_BYTES = 32 * 1024
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +48,8 @@ class Shared:
     metrics: Metrics
     accept_loss: bool
     through_agent: Callable[[Partition, int, Callable[[], bool]], Awaitable[bool]]
-    turns: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_SHARDS_AT_ONCE))
+    turns: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_LARGE_SPANS_AT_ONCE))
+    last_entry: float = field(default_factory=time.monotonic)
 
 
 class Runner:
@@ -57,6 +61,7 @@ class Runner:
         self.active = time.monotonic()
         self._committing = asyncio.Lock()
         self._patience = _TRANSACTION_SECONDS
+        self._looked = 0
         self.task = asyncio.create_task(self._run())
 
     async def close(self) -> None:
@@ -138,14 +143,18 @@ class Runner:
         fetched = (await reader.fetch({self.source: shard.cursor.offset}, wait_ms))[self.source]
         # A broker with nothing to send looks again when the wait is over.
         looked = asked if fetched.data else min(asked + (wait_ms - 1) * 1000, self._cluster.clock.now())
-        shard.work.note_end(looked, fetched.end_of_log)
+        is_idle = time.monotonic() - self._shared.last_entry > _IDLE_SECONDS
+        if not is_idle or looked // _IDLE_TICK > self._looked // _IDLE_TICK:
+            shard.work.note_end(looked, fetched.end_of_log)
+        self._looked = looked
         return fetched
 
     async def _handle(self, shard: Shard, fetched: Fetched) -> None:
         for span in fetched.spans():
             steps, last = shard.fold(span), False
+            is_large = sum(len(record.value or b"") for record in span.records) > _SMALL_BYTES
             while not last:
-                async with self._shared.turns:
+                async with self._shared.turns if is_large else nullcontext():
                     last = await self._shared.through_agent(self.source, span.end, steps.__next__)
                     if shard.must_commit():
                         await self._commit(shard)
@@ -163,4 +172,6 @@ class Runner:
                     self._patience = min(self._patience * 2, _LONGEST_TRANSACTION_SECONDS)
                 raise
         self._patience = _TRANSACTION_SECONDS
+        if any(topic not in self._cluster.topics.queues for topic, _ in sends):
+            self._shared.last_entry = time.monotonic()
         self._shared.metrics.count_commit(self.stage, sends, time.monotonic() - started)

@@ -10,6 +10,8 @@ StageName = Literal["route", "runs", "subjects"]
 STAGES: tuple[StageName, ...] = get_args(StageName)
 OUTPUTS: tuple[Topic, ...] = get_args(Topic)
 
+INTERNAL = ".internal."
+
 RECORD_BYTES = 40 * MIB
 """Room for the largest message that we accept, and what the fold adds to it."""
 
@@ -49,13 +51,13 @@ class Topics:
         self.prefix = prefix
         self.group = f"{prefix}.workers"
         self.events = f"{prefix}.events"
-        self.layout = f"{prefix}.internal.layout"
+        self.layout = f"{prefix}{INTERNAL}layout"
         self.outputs = {name: f"{prefix}.{name}" for name in OUTPUTS}
-        self.states = {stage: f"{prefix}.internal.{stage}-state" for stage in STAGES}
+        self.states = {stage: f"{prefix}{INTERNAL}{stage}-state" for stage in STAGES}
         self.inputs: dict[StageName, str] = {
             "route": self.events,
-            "runs": f"{prefix}.internal.runs-input",
-            "subjects": f"{prefix}.internal.subjects-input",
+            "runs": f"{prefix}{INTERNAL}runs-input",
+            "subjects": f"{prefix}{INTERNAL}subjects-input",
         }
         self.queues = [self.inputs["runs"], self.inputs["subjects"]]
         self.internal = [*self.queues, *self.states.values()]

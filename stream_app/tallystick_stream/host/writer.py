@@ -13,9 +13,9 @@ from aiokafka.producer.message_accumulator import BatchBuilder
 from tallystick_schemas.limits import MIB
 from tallystick_stream.host import hooks
 from tallystick_stream.host.records import BROKER_TIME, Outgoing, Sends
-from tallystick_stream.host.topics import Partition
+from tallystick_stream.host.topics import INTERNAL, Partition
 
-_PLAIN, _GZIP = 0, 1  # Every client reads gzip without another library.
+_PLAIN, _GZIP, _ZSTD = 0, 1, 4
 _WORTH_PACKING = 4096
 _BATCH_BYTES = MIB
 # aiokafka puts all that waits for one broker into one request, and a broker drops a request over 100 MB.
@@ -68,12 +68,13 @@ class Writer:
                 if total >= _REQUEST_BYTES:
                     yield wave
                     wave, total = [], 0
-                wave.append((partition, self._batch(*part)))
+                wave.append((partition, self._batch(partition, *part)))
                 total += part[1]
             yield wave
 
-    def _batch(self, records: list[Outgoing], size: int) -> BatchBuilder:
-        codec = _GZIP if size >= _WORTH_PACKING else _PLAIN
+    def _batch(self, partition: Partition, records: list[Outgoing], size: int) -> BatchBuilder:
+        # zstd is quicker, but every client reads gzip without another library.
+        codec = _PLAIN if size < _WORTH_PACKING else _ZSTD if INTERNAL in partition.topic else _GZIP
         batch = BatchBuilder(2**31 - 1, codec, is_transactional=self._transactional)
         now = self._clock.now() // 1000
         for key, value, headers in records:
