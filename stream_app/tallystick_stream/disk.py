@@ -6,6 +6,7 @@ from pathlib import Path
 from tallystick_stream.fold.state import STATE_FORMAT, Changes
 
 _CACHE_KIB = 16 * 1024
+_UPSERT = "insert into state values (?, ?) on conflict (key) do update set value = excluded.value"
 
 
 class NewerState(RuntimeError):
@@ -25,14 +26,15 @@ class Disk:
         if found > STATE_FORMAT:
             self._db.close()
             raise NewerState(path, found)
-        self._db.execute("pragma auto_vacuum = full")
         self._db.execute("pragma journal_mode = wal")
         self._db.execute(f"pragma synchronous = {'full' if durable else 'normal'}")
         self._db.execute(f"pragma cache_size = -{_CACHE_KIB}")
         self._db.execute(f"pragma journal_size_limit = {_CACHE_KIB * 1024}")
+        self._db.execute(f"pragma wal_autocheckpoint = {_CACHE_KIB // 4}")
         if not found:
+            # With a row id, new values go to the end of the file and only the small keys are scattered.
             self._db.executescript(
-                "begin; create table state (key blob primary key, value blob not null) without rowid;"
+                "begin; create table state (key blob primary key, value blob not null);"
                 f"pragma user_version = {STATE_FORMAT}; commit"
             )
 
@@ -50,7 +52,7 @@ class Disk:
         self._db.execute("begin immediate")
         try:
             self._db.executemany("delete from state where key = ?", [(k,) for k, v in items if v is None])
-            self._db.executemany("replace into state values (?, ?)", [i for i in items if i[1] is not None])
+            self._db.executemany(_UPSERT, [i for i in items if i[1] is not None])
             self._db.execute("commit")
         finally:
             if self._db.in_transaction:

@@ -14,7 +14,7 @@ STATE_FORMAT = 1
 Changes = dict[bytes, bytes | None]
 """Keys to set, and with None, keys to delete."""
 
-_CACHED_VALUES = 100_000
+_CACHED_VALUES = 50_000
 _SPILLED = b"\xc0"  # MessagePack's nil, in place of the group's values.
 _WITHIN = b"\xff"  # No UTF-8 text holds this byte, so no name can reach into another group.
 _encode = msgspec.msgpack.Encoder().encode
