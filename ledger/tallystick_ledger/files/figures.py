@@ -11,8 +11,9 @@ from tallystick_schemas import framing
 from tallystick_schemas.measures import kind_of
 
 # What database clients print around a result.
-_DECORATION = re.compile(r"\s*(?:[-+|=:, \t]*|\(\d+ rows?(?: affected)?\)|\d+ rows? selected\.?)\s*")
+_DECORATION = re.compile(r"\s*(?:[-+|=:, \t]*|```\w*|\(\d+ rows?(?: affected)?\)|\d+ rows? selected\.?)\s*")
 _ROW_COUNTS = ("count(*)", "count(1)", "count()", "count_star()")
+_WIDE_BRACKETS = str.maketrans("\uff08\uff09", "()")
 _EXAMPLE = "It must be a header of measures and one row, such as count,sum(amount) and 10,99.50."
 
 
@@ -54,12 +55,16 @@ def _without_null(measure: str, value: str) -> str:
     """SQL gives null for a sum over no rows. It never does for a count."""
     kind = kind_of(measure)
     is_null = value.strip().lower() in ("", "null", "\\n")
+    if is_null and measure.startswith("distinct("):
+        raise LedgerError(f"{measure} has no value. {_EXAMPLE}")
     return "0" if is_null and kind.adds and not kind.counts else value
 
 
 def _measure(name: str) -> str:
     """Databases change the case of a function's name, and call the row count by several."""
-    name = name.strip()
+    name = name.strip().translate(_WIDE_BRACKETS)
+    if counted := re.fullmatch(r"(?is)count\s*\(\s*distinct\s+(.+)\)", name):
+        return f"distinct({counted[1]})"  # As a count it would be taken to add up.
     function, bracket, rest = name.partition("(")
     if name.lower().replace(" ", "") in _ROW_COUNTS:
         return "count"

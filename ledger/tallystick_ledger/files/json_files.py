@@ -32,7 +32,7 @@ def select(files: Sequence[Path], references: Sequence[str], scratch: Path) -> s
     )
     columns = list(dict.fromkeys([*keys, *(name for name in references if name != "*")]))
     paths = [(column, path_of(column)) for column in columns]
-    unseen, available = set(columns), {}
+    unseen, available = set(columns), dict[str, None]()
     with (scratch / "records.jsonl").open("wb") as copy:
         for record in (record for path in files for record in _records(path)):
             values = [record[column] if column in record else _reach(record, path) for column, path in paths]

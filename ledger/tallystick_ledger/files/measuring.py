@@ -26,7 +26,8 @@ _SETTINGS: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_kn
 _TOTAL_ROW = r"(?i)\s*(grand |sub-?)?(totals?|sum|summe|gesamt)\s*:?\s*"
 _SPACES = r"\s\x{a0}\x{202f}\x{2009}"
 _DRESSING = rf"[{_SPACES}'’\p{{Sc}}]"  # noqa: RUF001
-_DRESSED_NUMBER = rf"(?:{_DRESSING}|[(+\-\x{{2212}}=\x22])*[0-9.,](?:[0-9.,]|{_DRESSING})*(?:{_DRESSING}|[)%\-\x22])*"
+_DIGIT = r"[\p{Nd}.,\x{ff0c}\x{ff0e}]"
+_DRESSED_NUMBER = rf"(?:{_DRESSING}|[(+\-\x{{2212}}=\x22])*{_DIGIT}(?:{_DIGIT}|{_DRESSING})*(?:{_DRESSING}|[)%\-\x22])*"
 _NULL_WORDS = r"(?i)\s*(null|none|nan|n/?a|#n/a|\\n|-)?\s*"
 
 
@@ -62,6 +63,7 @@ class FileScan(DuckDBScan):
 class Files:
     def __init__(self, names: Sequence[str], options: Options, note: Note, scratch: Path) -> None:
         self._options, self._scratch, self._said, self._say = options, scratch, set[str](), note
+        self._has_semicolons = False
         self._paths = data_files(names, scratch)
         self._format: Format = format_of(self._paths)
         self._database = duckdb.connect(config=_SETTINGS | {"temp_directory": str(scratch / "spill")})
@@ -98,6 +100,7 @@ class Files:
             self._note("The data is empty, without even a header.")
             columns = ", ".join(f"NULL::VARCHAR AS {quoted(name)}" for name in wanted or ["column1"])
             return self._database.sql(f"SELECT {columns} LIMIT 0")
+        self._has_semicolons = any(file.layout.separator == ";" for file in found)
         for index, file in enumerate(found):
             if carefully or not file.is_plain:
                 found[index] = csv_files.tidied(file, self._scratch / f"{index}.csv", self._options.csv, self._note)
@@ -111,8 +114,11 @@ class Files:
         scan.is_untyped = self._format != "parquet"
         results = ask(scan, measures)
         odd_counts = {kind: scan.count_where(test) for kind, test in odd.items()}
+        doubtful = {m.name: _dots_may_be_thousands(scan, m) for m in measures if self._doubts_dots(m)}
         scan.run()
         self._question_rows({kind: count() for kind, count in odd_counts.items()})
+        for name in (name for name, is_doubtful in doubtful.items() if is_doubtful()):
+            self._note(f"{name} reads the dot in a number such as 1.234 as a decimal mark. If not, pass --decimal ,")
         reading = Reading.of(results())
         for measure in measures:
             if skipped := reading.skipped().get(measure.name):
@@ -135,6 +141,10 @@ class Files:
                 sql = _undressed(sql, mark) if mark and quoted(name) in numbers else sql
             columns.append(f"{sql} AS {quoted(name)}")
         return relation.project(", ".join(columns))
+
+    def _doubts_dots(self, measure: Measure) -> bool:
+        """Semicolons suggest a country where a dot separates thousands."""
+        return self._has_semicolons and not self._options.decimal and measure.function.endswith("sum")
 
     def _question_rows(self, counts: dict[str, int]) -> None:
         choice = "Pass --odd-rows skip to leave them out, or --odd-rows keep if they are data."
@@ -191,6 +201,13 @@ def _odd_rows(columns: Sequence[str]) -> dict[str, str]:
     }
 
 
+def _dots_may_be_thousands(scan: FileScan, measure: Measure) -> Later[bool]:
+    sql = scan.column(measure.columns[0]).data
+    dotted = scan.count_where(f"contains({sql}, '.')")
+    grouped = scan.count_where(rf"regexp_full_match({sql}, '-?[1-9][0-9]{{0,2}}\.[0-9]{{3}}')")
+    return lambda: 0 < dotted() == grouped()
+
+
 def _undressed(sql: str, mark: str) -> str:
     """Only a well-formed number is rewritten, so that the wrong mark is an error and never a wrong total."""
     thousands = re.escape("." if mark == "," else ",")
@@ -201,10 +218,9 @@ def _undressed(sql: str, mark: str) -> str:
     plain = f"replace(replace({signed}, {literal(thousands[-1])}, ''), ',', '.')"
     # A dot is a plain number's mark, so where the mark is a comma, a stray dot must stop looking plain.
     kept = f"replace({sql}, '.', '.' || chr(8201))" if mark == "," else sql
-    return (
-        f"CASE WHEN regexp_full_match({signed}, {literal(well_formed)}) AND regexp_matches({sql}, '[0-9]') THEN {plain} "
-        f"WHEN regexp_full_match({sql}, {literal(NUMBER)}) THEN {kept} ELSE {sql} END"
-    )
+    is_number = f"regexp_full_match({signed}, {literal(well_formed)}) AND regexp_matches({sql}, '[0-9]')"
+    looks_plain = f"regexp_full_match(trim({sql}), {literal(NUMBER)})"
+    return f"CASE WHEN {is_number} THEN {plain} WHEN {looks_plain} THEN {kept} ELSE {sql} END"
 
 
 def _distinct_with_null(scan: FileScan, measure: Measure) -> str:

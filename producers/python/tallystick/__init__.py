@@ -32,16 +32,24 @@ __all__ = [
     "untrack",
 ]
 
+_HOMES = {
+    "checkpoints": ["Checkpoint"],
+    "chunks": ["Chunks"],
+    "engines": ["measure"],
+    "errors": ["ColumnNotFound", "MeasureError", "Mismatch"],
+    "runs": ["Run", "join", "run"],
+    "tracked": ["Tracked", "apply", "concat", "untrack"],
+}
+
 if not TYPE_CHECKING:
     # The ledger's commands import `tallystick.spool`, and must not pay for the rest.
     def __getattr__(name):
         if name == "testing":
             return import_module("tallystick.testing")
-        if name not in __all__:
-            raise AttributeError(f"module 'tallystick' has no attribute {name!r}")
-        modules = map(import_module, (f"tallystick.{m}" for m in ("errors", "engines", "runs", "tracked")))
-        globals()[name] = next(getattr(module, name) for module in modules if hasattr(module, name))
-        return globals()[name]
+        for module, names in _HOMES.items():
+            if name in names:
+                return getattr(import_module(f"tallystick.{module}"), name)
+        raise AttributeError(f"module 'tallystick' has no attribute {name!r}")
 
     def __dir__():
         return [*__all__, "testing"]

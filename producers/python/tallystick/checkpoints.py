@@ -217,9 +217,10 @@ def _event(checkpoint: Checkpoint, measures: Mapping[str, str]) -> Event:
 def _rounding(checkpoint: Checkpoint, reading: Reading) -> dict[str, str]:
     old_names = {new: old for old, new in checkpoint._fields.get("renames", {}).items()}
     after = checkpoint._after if checkpoint._compares() else []
+    is_left_to_the_ledger = "after" in checkpoint._fields
     return rounding(
         reading,
-        [side._reading if isinstance(side, Checkpoint) else None for side in after],
+        [side._reading if isinstance(side, Checkpoint) else None for side in after] + [None] * is_left_to_the_ledger,
         old_names,
         aggregates=checkpoint._aggregates or "count" not in reading.values,
         stored=any(role in checkpoint._fields for role in steps.ROLES),

@@ -58,7 +58,7 @@ class Run:
     def checkpoint(
         self,
         name: str,
-        data: object = None,
+        data: Any = None,
         /,
         measures: str | Iterable[str] | Mapping[str, object] | None = None,
         *,
@@ -77,9 +77,9 @@ class Run:
             raise TypeError('Give a frame and measures=["count", …], or no frame and measures={"count": 10, …}.')
         if isinstance(measures, Mapping):
             reading = Reading.given(measures)
-        elif engine_of(untrack(data)) is None and isinstance(data, Iterable) and not isinstance(data, str | Mapping):
+        elif _is_chunked(untrack(data)):
             with self.chunks(name, measures or ("count",), frame=frame, **step) as chunks:
-                for chunk in data:
+                for chunk in untrack(data):
                     chunks.add(chunk)
             return chunks.checkpoint
         elif _is_lazy(data) and not eager:
@@ -253,6 +253,12 @@ def _functions(listeners: Listener | Iterable[Listener]) -> list[Listener]:
 def _is_lazy(data: object) -> bool:
     frame = untrack(data)
     return engine_of_frame(frame).is_lazy(frame)
+
+
+def _is_chunked(data: object) -> bool:
+    engine = engine_of(data)
+    is_frame = engine is not None and engine.can_measure(data)
+    return not is_frame and isinstance(data, Iterable) and not isinstance(data, str | bytes | Mapping)
 
 
 def _refuse_lazy(name: str) -> NoReturn:

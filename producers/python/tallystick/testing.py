@@ -125,7 +125,7 @@ def _judge(event: Event, checkpoints: Sequence[Event]) -> list[Check]:
         in_parts = any("shard" in other and other["name"] in (event["name"], *event["after"]) for other in ours)
         sides = list(filter(None, after)), list(filter(None, plus))
         comparisons = balance.judge(rule_of(event), actual, *sides, in_parts=in_parts)
-    job = event.get("job", event["run"])
+    job = event.get("job") or event["run"]
     return [Check(job, event["name"], c.measure, c.expected, c.actual, c.ok, c.reason) for c in comparisons]
 
 

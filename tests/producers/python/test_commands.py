@@ -85,6 +85,7 @@ def test_a_file_as_people_save_it_gives_the_clean_files_figures(tmp_path, varian
     [
         ("id;amount\n1;1.234,50\n2;3\n", "'1.234,50' is not a plain number", ["--decimal", ","], "1237.5"),
         ('id,amount\n1,"$1,234.50"\n2,(3)\n', "--decimal", ["--decimal", "."], "1231.5"),
+        ("id,amount\n1,\uff11\uff12\n2,3\n", "not a plain number", None, None),
         ("id,amount\n1,2\n2,3\nTotal,5\n", "'Total'", ["--odd-rows", "skip"], "5"),
         ("id,amount\n1,2\nid,amount\n2,3\n", "repeat the header", ["--odd-rows", "skip"], "5"),
         ("id,amount\n1,2\n2,3,4\n3,5\n", "line 3: 3 field", None, None),
@@ -187,9 +188,14 @@ def test_checkpoint_alone_is_a_whole_run(tmp_path, ledger, arguments, stdin):
     assert (events[1]["measures"], events[1]["writes"]) == ({"count": "3", "sum(amount)": "1234.25"}, "orders")
 
 
-def test_sqls_null_sum_is_zero(ledger):
-    call("checkpoint", "none", "--from-csv", "-", stdin="count,sum(x)\n0,\n")
-    assert checkpoint(inbox(ledger), "none")["measures"] == {"count": "0", "sum(x)": "0"}
+def test_sqls_null_sum_is_zero_and_its_distinct_count_is_ours(ledger):
+    call("checkpoint", "none", "--from-csv", "-", stdin="count,sum(x),count(DISTINCT x)\n0,,0\n")
+    assert checkpoint(inbox(ledger), "none")["measures"] == {"count": "0", "sum(x)": "0", "distinct(x)": "0"}
+
+
+def test_a_dot_that_may_separate_thousands_earns_a_note():
+    assert "--decimal" in call("measure", "-", "-msum(x)", stdin="id;x\n1;1.234\n2;5\n").stderr
+    assert not call("measure", "-", "-msum(x)", stdin="id;x\n1;1.234\n2;5.5\n").stderr
 
 
 @pytest.mark.parametrize(
@@ -215,7 +221,8 @@ def shell(script, **options):
 
 def test_exec_passes_streams_and_status_through_and_accounts_for_its_checkpoints():
     inner = shlex.join([sys.executable, "-c", "import tallystick; tallystick.run('inner')"])
-    script = f"{TALLYSTICK} checkpoint a count=$(cat); {TALLYSTICK} checkpoint b count=9; {inner}; echo out; echo err >&2; exit 7"
+    script = f"{TALLYSTICK} checkpoint a count=$(cat); {TALLYSTICK} checkpoint b count=9; {inner}; "
+    script += "echo out; echo err >&2; exit 7"
     process = shell(script, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
     assert (process.communicate("10"), process.returncode) == (("out\n", "err\n"), 7)
     inner, outer = sql("select run, parent, outcome, verdict, complete, error from runs order by job")

@@ -239,6 +239,6 @@ def test_forked_children_add_to_the_run_and_only_the_parent_ends_it(tmp_path):
 
 
 def test_importing_and_running_loads_no_engine_and_no_pydantic():
-    code = "import sys, tallystick\nwith tallystick.run('j') as r: r.checkpoint('a', measures={'count': 1})\nprint(*sys.modules)"
+    code = "import sys, tallystick as t; t.run('j').checkpoint('a', measures={'count': 1}); print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert not loaded & {"pandas", "polars", "pyarrow", "duckdb", "pyspark", "numpy", "pydantic", "kafka", "click"}

@@ -10,7 +10,9 @@ from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
 import tallystick
+from tallystick.testing import capture
 from tests.support.measure_cases import CASES, expected_of
+from tests.support.pages import examples
 from tests.support.parts import missing
 from tests.support.sdk import checkpoint, kinds, verdicts
 
@@ -210,3 +212,10 @@ def test_raise_stops_the_job_before_its_write(orders, tmp_path):
     ):
         run.track(orders).checkpoint("a").filter("id > 0").checkpoint("b").write.parquet(str(tmp_path / "out"))
     assert not (tmp_path / "out").exists()
+
+
+def test_the_example_in_the_docs(spark, tmp_path):
+    (code,) = [code for code in examples("engines.md", "python") if "pyspark" in code]
+    with capture() as captured:
+        exec(code.replace('.parquet("orders")', f".parquet({str(tmp_path / 'orders')!r})"), {})
+    captured.assert_balanced()

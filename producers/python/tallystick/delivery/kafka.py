@@ -21,6 +21,14 @@ class _Keyed(msgspec.Struct):
 _keyed = msgspec.json.Decoder(_Keyed).decode
 
 
+def _key(event: bytes) -> bytes:
+    """Anything that is not a native event of a run shares one key, so that it keeps its order too."""
+    try:
+        return _keyed(event).run.encode()
+    except (msgspec.DecodeError, RecursionError, UnicodeError):
+        return b""
+
+
 class KafkaTransport:
     def __init__(self, address: str) -> None:
         self._address = address
@@ -30,7 +38,7 @@ class KafkaTransport:
     def deliver(self, events: Sequence[bytes]) -> None:
         try:
             self._producer = self._producer or self._connect()
-            sends = [self._producer.send(self._topic, event, _keyed(event).run.encode()) for event in events]
+            sends = [self._producer.send(self._topic, event, _key(event)) for event in events]
             # `flush` returns normally after failed sends. Only each send's own result tells.
             for send in sends:
                 send.get(_DELIVERY_MS / 1000 + 1)
@@ -59,6 +67,6 @@ class KafkaTransport:
             max_block_ms=_WAIT_MS,
             request_timeout_ms=_DELIVERY_MS // 2,
             delivery_timeout_ms=_DELIVERY_MS,
-            max_request_size=2 * limits.EVENT_BYTES,
+            max_request_size=limits.MESSAGE_BYTES + limits.MIB,
             **kafka_settings.client_options(),
         )

@@ -111,7 +111,7 @@ def column_of(data: Any) -> Column:
         "null": types.is_null(dtype),
         "other": types.is_nested(dtype) or types.is_duration(dtype) or isinstance(dtype, pa.BaseExtensionType),
     }
-    kind = next((kind for kind, holds in kinds.items() if holds), "ordered")
+    kind: Kind = next((kind for kind, holds in kinds.items() if holds), "ordered")
     return Column(data, kind, dtype, single=kind == "float" and dtype != pa.float64())
 
 

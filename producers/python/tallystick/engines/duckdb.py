@@ -125,7 +125,7 @@ class DuckDBScan(QueryScan):
 
 
 def _column(sql: str, dtype: Any) -> Column:
-    kind = next((kind for kind, ids in _KINDS.items() if re.fullmatch(ids, dtype.id)), "other")
+    kind: Kind = next((kind for kind, ids in _KINDS.items() if re.fullmatch(ids, dtype.id)), "other")
     is_coded = kind == "text" and dtype.id != "varchar"
     return Column(f"{sql}::VARCHAR" if is_coded else sql, kind, dtype, single=dtype.id == "float")
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import Decimal
+from functools import reduce
 from typing import Any, Literal
 
 import polars as pl
@@ -14,10 +15,12 @@ from tallystick.measuring.reading import Results, ask
 from tallystick.measuring.scan import Column, Kind, Later
 from tallystick.measuring.totals import WIDE, How, Total, add_up, total_of
 
+# A double this large has no fraction, so adding it rounds, several times faster than `round` does.
+_ROUNDER = 1.5 * 2**52
 _ARITHMETIC = floats.Arithmetic(
     absolute=lambda x: x.abs(),
     truncate=lambda x: x.abs().floor() * x.sign(),
-    nearby_whole=lambda x: x.round(0),
+    nearby_whole=lambda x: x + _ROUNDER - _ROUNDER,
     times=lambda x, factor: x * factor,
     minus=lambda x, y: x - y,
 )
@@ -38,10 +41,18 @@ class PolarsScan(QueryScan):
         self._frame = frame
         self._schema = frame.collect_schema()
         self._questions: list[pl.Expr] = []
+        self._stages: list[pl.Expr] = []
         self.answers = pl.DataFrame()
 
     def query(self) -> pl.LazyFrame:
-        return self._frame.lazy().select(self._questions)
+        return reduce(pl.LazyFrame.with_columns, self._stages, self._frame.lazy()).select(self._questions)
+
+    def once(self, expression: pl.Expr) -> pl.Expr:
+        if isinstance(self._frame, pl.DataFrame):
+            return expression
+        name = f"tallystick {len(self._stages)}"
+        self._stages.append(expression.alias(name))
+        return pl.col(name)
 
     def run(self) -> None:
         if self._questions:
@@ -146,7 +157,7 @@ def _column(data: pl.Expr, dtype: Any) -> Column:
         "null": dtype == pl.Null,
         "ordered": dtype in (pl.Boolean, pl.Date, pl.Datetime, pl.Time, pl.Binary),
     }
-    kind = next((kind for kind, holds in kinds.items() if holds), "other")
+    kind: Kind = next((kind for kind, holds in kinds.items() if holds), "other")
     return Column(data, kind, dtype, single=kind == "float" and dtype != pl.Float64)
 
 
@@ -174,7 +185,7 @@ def _block_total(units: pl.Series, scale: int, how: How) -> Total:
     low, high = (int(bound or 0) for bound in (units.min(), units.max()))  # type: ignore[arg-type]
     reach = max(-low, high) * len(units)
     if reach >= 2**127:
-        values = (Decimal(value).scaleb(-scale, WIDE) for value in units.drop_nulls().to_list())
+        values = [Decimal(value).scaleb(-scale, WIDE) for value in units.drop_nulls().to_list()]
         return _scaled(total_of(values, how), -scale)
     wide_enough = pl.Int64 if reach < 2**63 and not scale else pl.Int128
     units = units if units.dtype in (wide_enough, pl.Int128) else units.cast(wide_enough)

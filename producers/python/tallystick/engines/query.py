@@ -32,9 +32,13 @@ class QueryScan(Scan):
     @abstractmethod
     def as_decimal(self, text: Any, precision: int, scale: int) -> Column: ...
 
+    def once(self, expression: Any) -> Any:
+        """An expression that several others use. Most engines find those by themselves."""
+        return expression
+
     def float_total(self, column: Column, how: How) -> Later[Total]:
-        values = self.arithmetic.prepared(self.doubles(column), how)
-        limbs = [self.sum(limb) for limb in self.arithmetic.limbs(values)]
+        values = self.once(self.arithmetic.prepared(self.doubles(column), how))
+        limbs = [self.sum(limb) for limb in self.arithmetic.limbs(values, self.once)]
         magnitude, count = self.sum(self.arithmetic.absolute(values)), self.count(column)
         return lambda: floats.from_limbs([limb() for limb in limbs], magnitude(), count(), column.single)
 
@@ -45,7 +49,7 @@ class QueryScan(Scan):
             totals.append(
                 self.exact_total(self.as_decimal(self.where_text(rest, pattern), digits + places, places), how)
             )
-            rest = self.where_text(rest, pattern, matches=False)
+            rest = self.once(self.where_text(rest, pattern, matches=False))
         totals.append(self.odd_text_total(column._replace(data=rest), how))
         return lambda: add_up(total() for total in totals)
 

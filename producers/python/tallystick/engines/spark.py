@@ -39,7 +39,7 @@ class _Listener:
         self.rides: dict[str, SparkRide] = {}
         self._context = session.sparkContext
         self._counts_samples = tuple(map(int, re.findall(r"\d+", session.version)[:2])) < (4, 3)
-        ensure_callback_server_started(self._context._gateway)
+        ensure_callback_server_started(self._context._gateway)  # type: ignore[no-untyped-call]
         session._jsparkSession.listenerManager().register(self)
 
     def onSuccess(self, action: str, execution: Any, nanoseconds: int) -> None:

@@ -138,7 +138,7 @@ class SparkScan(QueryScan):
 
 
 def _column(data: Any, dtype: Any) -> Column:
-    kind = next((kind for kind, types in _KINDS.items() if isinstance(dtype, types)), "other")
+    kind: Kind = next((kind for kind, types in _KINDS.items() if isinstance(dtype, types)), "other")
     return Column(data, kind, dtype, single=isinstance(dtype, T.FloatType))
 
 

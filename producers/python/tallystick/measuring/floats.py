@@ -43,11 +43,12 @@ class Arithmetic(NamedTuple):
         column = self.truncate(column) if how.truncated else column
         return self.absolute(column) if how.absolute else column
 
-    def limbs(self, column: Any) -> list[Any]:
+    def limbs(self, column: Any, once: Callable[[Any], Any] = lambda expression: expression) -> list[Any]:
+        """`once` marks an expression that is used twice, for an engine that would work it out twice."""
         limbs, rest, previous = [], column, 1.0
         for scale in _SCALES:
-            scaled = self.times(rest, scale / previous)
-            limbs.append(self.nearby_whole(scaled))
+            scaled = once(self.times(rest, scale / previous))
+            limbs.append(once(self.nearby_whole(scaled)))
             rest, previous = self.minus(scaled, limbs[-1]), scale
         return [*limbs, rest]
 

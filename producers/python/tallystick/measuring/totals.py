@@ -3,7 +3,7 @@
 import math
 import numbers
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from decimal import ROUND_DOWN, ROUND_HALF_UP, Context, Decimal, localcontext
 from typing import Any, NamedTuple
 
@@ -73,7 +73,13 @@ def number_in(text: str) -> Decimal | None:
     return value
 
 
-def total_of(values: Iterable[Any], how: How) -> Total:
+def total_of(values: Sequence[Any], how: How) -> Total:
+    if not how.truncated and set(map(type, values)) <= {Decimal, int, type(None)}:
+        with localcontext(WIDE):
+            present = filter(None, values)
+            quick = Decimal(sum(map(abs, present) if how.absolute else present))
+        if not quick.is_nan():
+            return Total(quick)
     total, floats, magnitude, skipped = Decimal(0), 0, 0.0, 0
     with localcontext(WIDE):
         for value in values:
