@@ -18,7 +18,7 @@ from benchmarks.embedded import TALLYSTICK
 from tallystick_ledger import connection
 from tallystick_ledger.folder import Folder
 from tallystick_ledger.remote import Remote
-from tallystick_ledger.reports import latest, lookup, statement
+from tallystick_ledger.reports import listing, lookup, statement
 
 _REQUEST_EVENTS = 2_000
 _JOBS = 500
@@ -76,7 +76,7 @@ class Server:
 
 @contextmanager
 def served(folder: Path) -> Iterator[Server]:
-    with subprocess.Popen([TALLYSTICK, "serve", "--url", folder, "--port", "0"], stderr=subprocess.DEVNULL) as process:
+    with subprocess.Popen([TALLYSTICK, "serve", "--url", folder, "--port", "0"]) as process:
         try:
             while (facts := Folder(folder).server()) is None:
                 if process.poll() is not None:
@@ -91,7 +91,7 @@ def everyday_queries(ledger: connection.Ledger) -> dict[str, Callable[[], object
     ((run,),) = ledger.query("select min(run) from seals where verdict = 'unbalanced'").rows
     history = "from versions where dataset = 'table_7' order by time desc limit 100"
     return {
-        "runs": lambda: latest.runs(ledger, {}, 100),
+        "runs": lambda: listing.runs_page(ledger, {}, limit=100),
         "show": lambda: statement.statement(ledger, lookup.run_named(ledger, run) or {}),
         "alerts": lambda: ledger.query("from alerts where state != 'resolved' order by raised desc limit 100"),
         "a dataset's history": lambda: ledger.query(history),

@@ -16,7 +16,7 @@ from tallystick_schemas import framing, limits
 _BLOCK_BYTES = 2 * limits.MIB
 _BATCH_MESSAGES = 10_000
 _BATCH_BYTES = 16 * limits.MIB
-_WHOLE_FILE_BYTES = 1024 * limits.MIB
+_WHOLE_FILE_BYTES = 128 * limits.MIB
 _IDLE_SECONDS = 0.25
 _STARTS_AS_LINES = re.compile(rb"(?:\xef\xbb\xbf)?\s*\{[^\r\n]*\}[ \t]*\r?\n")
 
@@ -60,7 +60,9 @@ def _batches(blocks: Iterator[bytes | None]) -> Iterator[Batch | None]:
             yield from _of_lines(bytes(data), blocks)
             return
         if len(data) > _WHOLE_FILE_BYTES:
-            raise LedgerError("A file over 1 GiB must be UTF-8 JSON lines, one event a line. Nothing of it was sent.")
+            raise LedgerError(
+                "A file over the limit of 128 MiB must be UTF-8 JSON lines, one event a line. None of it was sent."
+            )
     messages = framing.split(bytes(data))
     for start in range(0, len(messages), _BATCH_MESSAGES // 10):
         part = messages[start : start + _BATCH_MESSAGES // 10]

@@ -25,7 +25,7 @@ prefix = click.option(
     help="What the names of the Kafka topics start with.",
 )
 limit = click.option(
-    "--limit", type=click.IntRange(1, 999_999), default=100, show_default=True, help="List at most this many."
+    "--limit", type=click.IntRange(1, 99_000), default=100, show_default=True, help="List at most this many."
 )
 reason = click.option("--reason", required=True, help="Why, for whoever reads the ledger later.")
 by = click.option("--by", help="Who says so.  [default: your user name]")

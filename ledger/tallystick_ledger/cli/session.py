@@ -12,6 +12,7 @@ from tallystick_ledger import connection
 from tallystick_ledger.cli.output import printable
 
 _QUIET_SECONDS = 1
+_FEWEST = 5_000
 _SECONDS_BETWEEN_LINES = 5
 
 
@@ -29,7 +30,7 @@ class Progress(connection.Watcher):
 
     def folded(self, count: int) -> None:
         self._count += count
-        if not count or time.monotonic() < self._due:
+        if self._count < _FEWEST or not count or time.monotonic() < self._due:
             return
         if sys.stderr.isatty():
             click.echo(f"\r{self._count:,} events so far", err=True, nl=False)

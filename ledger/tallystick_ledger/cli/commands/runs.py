@@ -4,9 +4,13 @@ import click
 
 from tallystick_ledger.cli import options, output
 from tallystick_ledger.cli.session import opened
-from tallystick_ledger.reports import latest
+from tallystick_ledger.reports import listing
+from tallystick_ledger.results import Result
 
 _FOR_PEOPLE = "run, job, partition, status, outcome, verdict, started"
+_OPEN_ALERTS = (
+    "select run, string_agg(distinct rule, ', ' order by rule) from alerts where state != 'resolved' group by 1"
+)
 
 
 @click.command()
@@ -19,9 +23,11 @@ _FOR_PEOPLE = "run, job, partition, status, outcome, verdict, started"
 @options.limit
 def command(url: str | None, output_format: str, limit: int, **filters: str | None) -> None:
     """List runs, latest first."""
-    given = {column: value for column, value in filters.items() if value is not None}
+    columns = _FOR_PEOPLE if output_format == "table" else f"{listing.RUNS.columns}, info"
     with opened(url) as ledger:
-        result = latest.runs(ledger, given, limit + 1, _FOR_PEOPLE if output_format == "table" else latest.COLUMNS)
-    output.print_listing(
-        result, limit, output_format, "No runs match." if given else "No runs yet. Try `tallystick demo`."
-    )
+        found = listing.page(ledger, listing.RUNS._replace(columns=columns), filters, limit=limit + 1).items
+        # A verdict speaks only of the checks within its run, so it is never shown without these.
+        rules = dict(map(tuple, ledger.query(_OPEN_ALERTS).rows))
+    result = Result([*columns.split(", "), "open_alerts"], [[*run.values(), rules.get(run["run"])] for run in found])
+    when_empty = "No runs match." if any(filters.values()) else "No runs yet. Try `tallystick demo`."
+    output.print_listing(result, limit, output_format, when_empty)

@@ -1,9 +1,10 @@
 -- Datasets and checks. A version or a read can be judged again; these views show the latest word on each.
+-- `received` is in each window only so that a filter on it can skip blocks.
 
 create or replace view versions as
 select dataset, partition, version, state, run, coalesce(named.job, v.job) as job, measures, time, role, written,
        id, received
-from (from entry.version qualify n = max(n) over (partition by dataset, partition, serial)) v
+from (from entry.version qualify n = max(n) over (partition by dataset, partition, serial, received)) v
 left join derived.named using (run)
 where state != 'withdrawn';
 
@@ -29,12 +30,7 @@ select run, coalesce(named.job, c.job) as job, frame, dataset, partition, checkp
        try_cast(actual as double) as actual_number,
        try_cast(difference as double) as difference_number,
        plus, tolerance, scope, id, received
-from (
-    from entry.check where judgement is null
-    union all
-    from entry.check semi join (
-        select run, id, dataset, received, max(judgement) as judgement from entry.read group by all
-    ) using (run, id, dataset, received, judgement)
-    where judgement is not null
-) c
+from entry.check c
+anti join (from entry.read where judgement > 1) later
+    on later.received = c.received and later.run = c.run and later.id = c.id and later.judgement > c.judgement
 left join derived.named using (run);
