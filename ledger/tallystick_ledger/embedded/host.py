@@ -42,6 +42,7 @@ class EmbeddedHost:
         self._waiting: list[_Request] = []
         self._part_way = 0
         self._stopping = False
+        self._has_refused = False
         self._problem: str | None = None
         self._looked: float | None = None
         self._thread = threading.Thread(target=self._work, name="fold", daemon=True)
@@ -90,6 +91,7 @@ class EmbeddedHost:
         with self._changed:
             count = sum(len(other.messages) for other in self._waiting)
             if self._stopping or count > _MESSAGES_WAITING or sum(r.size for r in self._waiting) > REQUEST_BYTES:
+                self._has_refused = True
                 raise Unavailable("The server has more events waiting than it can take. Send these again shortly.")
             self._waiting.append(request)
             self._changed.notify()
@@ -136,7 +138,9 @@ class EmbeddedHost:
         """Time stands still while a request is part way in: the rest of it had arrived too."""
         self._fold_waiting()
         if not self._part_way:
-            self._ledger.look(serving=True, longest_gap=None if self._looked is None else _LONGEST_GAP)
+            # A server that turns jobs away is down as far as they can tell, so it must not count their silence.
+            is_serving, self._has_refused = not self._has_refused, False
+            self._ledger.look(serving=is_serving, longest_gap=None if self._looked is None else _LONGEST_GAP)
         else:
             self._ledger.read_inbox()
         self._looked = time.monotonic()

@@ -6,13 +6,18 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from tallystick import spool
-from tallystick_ledger.embedded.committing import Committer
+from tallystick_ledger.embedded.committing import Committer, cuts
 from tallystick_ledger.errors import LedgerError
 from tallystick_ledger.folder import Folder
 from tallystick_ledger.store import Store
+from tallystick_schemas.limits import MIB
 from tallystick_stream.disk import Disk, NewerState
+from tallystick_stream.fold.clock import SET_BACK
 from tallystick_stream.fold.messages import Died, Door, Pulse, Tick, ToRuns
 from tallystick_stream.fold.route import Receipt
+
+# A commit is held in memory, and its entries can be twenty times the size of its events.
+_COMMIT_BYTES = 4 * MIB
 
 
 class Embedded:
@@ -26,12 +31,16 @@ class Embedded:
         self._last = 0
 
     def submit(self, requests: list[tuple[list[bytes], Door, str | None]]) -> list[Receipt]:
-        """Fold the messages of several requests in one commit. Time does not move until the next `look`."""
+        """Fold the messages of several requests, in one commit if they are small. Time waits for the next `look`."""
+        receipts, size = [Receipt() for _ in requests], 0
         with self._committing() as committer:
-            receipts = [
-                committer.router.route(messages, self._now(len(messages)), door, sender)
-                for messages, door, sender in requests
-            ]
+            for receipt, (messages, door, sender) in zip(receipts, requests, strict=True):
+                for start, part, part_size in _parts(messages):
+                    if size and size + part_size > _COMMIT_BYTES:
+                        committer.commit()
+                        size = 0
+                    receipt.extend(committer.router.route(part, self._now(len(part)), door, sender), start)
+                    size += part_size
             committer.commit()
         return receipts
 
@@ -74,7 +83,9 @@ class Embedded:
 
     def _now(self, count: int = 1) -> int:
         """Reserve a microsecond for each message, so that no two share one."""
-        now = max(time.time_ns() // 1000, self._last + 1)
+        now = time.time_ns() // 1000
+        if now > self._last - SET_BACK:
+            now = max(now, self._last + 1)
         self._last = now + count
         return now
 
@@ -96,3 +107,10 @@ class Embedded:
         except BaseException:
             self.close()
             raise
+
+
+def _parts(messages: list[bytes]) -> Iterator[tuple[int, list[bytes], int]]:
+    """Each with the index of its first message, and its size."""
+    for start, stop in cuts(messages, _COMMIT_BYTES):
+        part = messages[start:stop]
+        yield start, part, sum(map(len, part))

@@ -81,6 +81,12 @@ class Store:
         with self._writing, self._explaining("written"):
             schema.prepare(self._db, self._path, force=True)
 
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Nothing is written until the block ends, so the file and its log can be copied. Queries go on."""
+        with self._writing:
+            yield
+
     def close(self) -> None:
         # What a failed checkpoint leaves in the write-ahead log is read at the next opening.
         with self._writing, suppress(duckdb.Error):

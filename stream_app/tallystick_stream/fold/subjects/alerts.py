@@ -10,6 +10,7 @@ from tallystick_schemas import times
 from tallystick_schemas.entries import AlertEntry, AlertRule, AlertState, Entry
 from tallystick_stream.fold.messages import Closed, Finding, Record, shard_of
 from tallystick_stream.fold.state import Group, State
+from tallystick_stream.fold.subjects.timeline import FOR_EVER
 
 _FAILURES_KEPT = 64
 _INLINE_ALERTS = 24
@@ -26,7 +27,7 @@ class Failure(Record):
 
 class Alert(Record, tag="alert"):
     shown: Finding
-    passed: int = 0
+    passed: int = -FOR_EVER
     """When the latest run to pass the check started."""
     failures: list[Failure] = field(default_factory=list)
     state: AlertState = "resolved"
@@ -63,7 +64,7 @@ class Alerts:
             return
         alert: Alert | int | None = self._group(name).get(name)
         if finding.result in ("failed", "kept"):
-            self._fail(name, alert if isinstance(alert, Alert) else Alert(finding, alert or 0), finding)
+            self._fail(name, alert if isinstance(alert, Alert) else Alert(finding, _or_never(alert)), finding)
         elif isinstance(alert, Alert):
             alert.failures = [failure for failure in alert.failures if not _is_cleared_by(failure, finding)]
             self._settle(name, alert, finding.at)
@@ -91,7 +92,7 @@ class Alerts:
         group = self._group(name)
         alert: Alert | int | None = group.get(name)
         if not isinstance(alert, Alert):
-            if started > (alert or 0):
+            if started > _or_never(alert):
                 group.put(name, started)
         elif started > alert.passed:
             alert.passed = started
@@ -129,6 +130,11 @@ class Alerts:
             alert.state, alert.shown = state, shown
             self._entries.append(_entry(name, alert))
         self._group(name).put(name, alert)
+
+
+def _or_never(passed: int | None) -> int:
+    """Not 0, as a clock that was never set gives times from before 1970."""
+    return -FOR_EVER if passed is None else passed
 
 
 def _is_cleared_by(failure: Failure, finding: Finding) -> bool:

@@ -4,6 +4,7 @@ from bisect import bisect_left, bisect_right
 from dataclasses import dataclass, field
 
 from tallystick_schemas.entries import Entry, VersionState
+from tallystick_stream.fold.clock import Clock
 from tallystick_stream.fold.messages import Read, Settled, Write
 from tallystick_stream.fold.state import State
 from tallystick_stream.fold.subjects import reads, reports, rollup, settling
@@ -30,12 +31,11 @@ class News:
 
 
 class Dataset:
-    def __init__(self, name: str, state: State, alerts: Alerts, entries: list[Entry]) -> None:
-        self._name, self._state, self._alerts, self._entries = name, state, alerts, entries
+    def __init__(self, name: str, state: State, clock: Clock, alerts: Alerts, entries: list[Entry]) -> None:
+        self._name, self._state, self._clock, self._alerts, self._entries = name, state, clock, alerts, entries
         self._lines: dict[str, Timeline] = {}
         self._news: dict[str, News] = {}
         self._rollup: Rollup = state.group("w" + name).get("h") or Rollup()
-        self._now = 0
 
     def write(self, write: Write) -> None:
         line, news, whole = self._line(write.partition), self._touch(write.partition), self._rollup
@@ -89,18 +89,17 @@ class Dataset:
                 return
 
     def retract(self, partition: str, label: str, at: int) -> None:
-        """It also applies to an earlier write that has not arrived yet."""
+        """It applies to the earlier writes of that version, those that have not arrived yet too."""
         line, news = self._line(partition), self._touch(partition)
-        line.group.put("x" + label, at)
+        line.group.put("x" + label, max(at, line.group.get("x" + label) or at))
         for version in line.labelled(label):
-            if version.fate != "retracted":
+            if version.fate != "retracted" and version.use.at <= at:
                 line.retract(version, at)
                 news.since, news.retracted = min(news.since, at), min(news.retracted, version.use.at)
                 news.rewritten = True
 
-    def refresh(self, now: int) -> None:
+    def refresh(self) -> None:
         """Partitions come before the whole, which is their sum. Judging the whole can settle partitions again."""
-        self._now = now
         while self._news:
             for partition in [name for name in self._news if name != WHOLE]:
                 news = self._news.pop(partition)
@@ -111,7 +110,7 @@ class Dataset:
                     whole.rewritten, whole.settled = whole.rewritten or news.rewritten, True
             if WHOLE in self._news:
                 self._refresh(WHOLE, self._news.pop(WHOLE))
-        self._rollup.trim(now, self._line)
+        self._rollup.trim(self._clock.now, self._line)
         if self._rollup.changes or self._rollup.last_whole_write > -FOR_EVER:
             self._state.group("w" + self._name).put("h", self._rollup)
 
@@ -173,14 +172,15 @@ class Dataset:
             self._rollup, read, judgement, self._line
         )
         # The write that explains it may have been received first and still be on its way from another partition.
-        must_wait = (
-            can_wait and read.received > self._now and bool(fates or judgement.result in ("mismatched", "stale"))
-        )
+        # After an outage of ours, it may still be in its job's outbox.
+        looks_wrong = bool(fates) or judgement.result in ("mismatched", "stale")
+        until = max(read.received, self._clock.caught_up(read.at)) if looks_wrong else 0
+        must_wait = can_wait and looks_wrong and until > self._clock.now
         _list(head.held, reading.serial, must_wait)
         _list(head.loose, reading.serial, not judgement.firm and not must_wait and read.rule.expect != "any")
         line.group.put(f"r{reading.serial}", reading)
         if must_wait:
-            self._state.timers.set(read.received, f"{self._name}\0{read.partition}")
+            self._state.timers.set(until, f"{self._name}\0{read.partition}")
             return changed
         for version, fate in fates:
             changed = min(changed, self._seal_fate(line, version, fate, read))
@@ -255,10 +255,10 @@ class Dataset:
 
     def _trim(self, line: Timeline) -> None:
         head = line.head
-        line.trim(self._now)
+        line.trim(self._clock.now)
         while len(head.reads) > _READS_KEPT and head.reads[0] not in head.held:
             oldest: Reading = line.group.get(f"r{head.reads[0]}")
-            if oldest.read.received > self._now and len(head.reads) <= LONGEST_WINDOW // 2:
+            if oldest.read.received > self._clock.now and len(head.reads) <= LONGEST_WINDOW // 2:
                 break
             line.group.put(f"r{oldest.serial}", None)
             _list(head.loose, oldest.serial, False)

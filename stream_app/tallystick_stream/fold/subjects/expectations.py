@@ -14,6 +14,7 @@ from tallystick_schemas.entries import AlertRule, CheckEntry, Entry, ReviewEntry
 from tallystick_stream.fold.messages import Activity, Closed, Finding, Reached, Record
 from tallystick_stream.fold.state import Group
 from tallystick_stream.fold.subjects.alerts import Alerts
+from tallystick_stream.fold.subjects.timeline import FOR_EVER
 
 
 class Limits(Record):
@@ -26,9 +27,9 @@ class Declaration(Record, tag="declaration"):
     """Each field has the time at which it was declared, so that the latest stands in any order of arrival."""
 
     requires: list[str] = field(default_factory=list)
-    requires_at: int = 0
+    requires_at: int = -FOR_EVER
     bounds: dict[str, dict[str, Limits]] = field(default_factory=dict)
-    bounds_at: int = 0
+    bounds_at: int = -FOR_EVER
 
 
 class Baseline(Record, tag="baseline"):

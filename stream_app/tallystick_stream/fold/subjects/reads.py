@@ -41,7 +41,7 @@ class World(Struct, frozen=True, gc=False):
     stopped: frozenset[str] = frozenset()
 
 
-class _TooManyWorlds(Exception):
+class TooManyWorlds(Exception):
     pass
 
 
@@ -131,7 +131,7 @@ def _judge_with_doubt(
                 return _matched(line, index, results, world.flipped)
             if not world.content.known and _excuses(line, read, world, index, now):
                 unknown = unknown or world
-    except _TooManyWorlds:
+    except TooManyWorlds:
         return unchecked(read, "too many writes were under way to tell which of them it saw")
     content = line.content_at(now)
     if not content.known:
@@ -143,11 +143,28 @@ def _judge_with_doubt(
     version = _current(line, now)
     judgement = disagreement(read, content, against(version), _label(version))
     if judgement.result == "mismatched" and named is None and read.rule.expect == "same":
-        for index in range(first - 1, max(now - WINDOW, -2), -1):
-            if matching(read, line.content_at(index)):
-                older = _current(line, index)
+        for index, world in _older(line, read, max(now - WINDOW + 1, -1), first):
+            if matching(read, world.content):
+                older = _current(line, index, world.flipped)
                 return Judgement("stale", judgement.comparisons, judgement.against, _label(older))
     return judgement
+
+
+def _older(line: Timeline, read: Read, start: int, stop: int) -> Iterator[tuple[int, World]]:
+    """The earlier contents, and then the same with the writes that were retracted only after the read."""
+    yield from ((index, World(line.content_at(index))) for index in range(stop - 1, start - 1, -1))
+    versions = [line.at(index) for index in range(max(start, 0), stop)]
+    undone = frozenset(v.serial for v in versions if v.fate == "retracted" and v.fate_at > read.started)
+    content = line.content_at(max(start, 0) - 1)
+    for index, version in enumerate(versions if undone else (), start=max(start, 0)):
+        if version.counts or version.serial in undone:
+            content = line.apply(content, version, undone)
+            yield index, World(content, undone)
+
+
+def alternatives(line: Timeline, read: Read, index: int) -> list[World]:
+    """What else the content at one place in the window may have been. It raises TooManyWorlds."""
+    return [world for _, world in _worlds(line, read, index, index, None)]
 
 
 def _excuses(line: Timeline, read: Read, world: World, index: int, now: int) -> bool:
@@ -190,7 +207,7 @@ def _worlds(line: Timeline, read: Read, first: int, last: int, named: Version | 
             in_order = len(doubtful) > FREE_DOUBTS
             worlds = _after_write(line, worlds, version, version.serial in doubtful, in_order)
         if len(worlds) > _MOST_WORLDS:
-            raise _TooManyWorlds
+            raise TooManyWorlds
         if index >= first:
             yield from ((index, world) for world in worlds if world.flipped)
 

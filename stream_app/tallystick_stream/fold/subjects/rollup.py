@@ -3,7 +3,8 @@
 from bisect import insort
 from collections.abc import Callable, Iterator
 from decimal import Decimal
-from itertools import combinations
+from itertools import combinations, product
+from math import prod
 
 from msgspec import field
 
@@ -12,8 +13,16 @@ from tallystick_schemas.exact import EXACT, ZERO, number, plain
 from tallystick_schemas.measures import Figures, combine, kind_of, negate
 from tallystick_stream.fold.messages import Read, Record
 from tallystick_stream.fold.subjects import reads
-from tallystick_stream.fold.subjects.reads import FREE_DOUBTS, SLACK, Judgement
-from tallystick_stream.fold.subjects.timeline import FOR_EVER, LONGEST_WINDOW, WINDOW, Content, Timeline, Version
+from tallystick_stream.fold.subjects.reads import FREE_DOUBTS, SLACK, Judgement, World
+from tallystick_stream.fold.subjects.timeline import (
+    FOR_EVER,
+    LONGEST_WINDOW,
+    NOTHING,
+    WINDOW,
+    Content,
+    Timeline,
+    Version,
+)
 
 Tally = dict[str, Decimal]
 """Contents in a form that can be added and taken away. `=m` is the sum of measure m, `~m` its rounding, and `#m`
@@ -21,6 +30,7 @@ how many partitions have it, out of `#`. `?` is how many have no known total."""
 
 _AGAINST = "the sum of the partitions"
 _ONE = Decimal(1)
+_MOST_SUMS = 1_024
 
 
 class Change(Record, order=True):
@@ -98,7 +108,7 @@ def judge(rollup: Rollup, read: Read, serial: int, line_of: Callable[[str], Time
     versions = [line_of(change.partition).version(change.serial) for change in rollup.changes]
     past = list(_past(rollup.tally, versions))
     now = next(tally for version, tally in past if version is None or version.use.at <= read.at)
-    older = []
+    older, instants = [], [(read.at, now)]
     replaced_at = FOR_EVER
     for version, tally in past:
         if version is None or (version.use.at <= max(read.time, read.at) + SLACK and not _is_own_later(version, read)):
@@ -106,14 +116,14 @@ def judge(rollup: Rollup, read: Read, serial: int, line_of: Callable[[str], Time
                 older.append(tally)
             elif results := reads.matching(read, _content(tally, remainder)):
                 return Judgement("matched", results, _AGAINST, firm=True)
+            elif version is not None and tally is not now:
+                instants.append((version.use.at, tally))
         replaced_at = version.use.at if version else replaced_at
-    doubtful = [v for v in versions if v.counts and v.use.at <= read.at and v.doubt_until > read.started]
-    for absent in _without(doubtful):
-        tally = now
-        for version in absent:
-            tally = _shifted(tally, version.content, version.before)
+    in_doubt = [version for version in versions if version.doubt_until > read.started]
+    for tally, absent in _in_doubt(read, in_doubt, instants, line_of):
         if results := reads.matching(read, _content(tally, remainder)):
-            return Judgement("matched", results, _AGAINST, absent=tuple(absent), suspects_landed=True)
+            return Judgement("matched", results, _AGAINST, absent=absent, suspects_landed=True)
+    doubtful = [version for version in in_doubt if version.use.at <= read.at]
     is_clear = rollup.horizon <= read.started and rollup.unsettled <= sum(_is_unsettled(v.state) for v in versions)
     if now.get("?") and remainder is None:
         return _open(rollup, read, serial, now) if is_clear and not doubtful else reads.NOT_COMPARED
@@ -143,6 +153,44 @@ def _past(tally: Tally, versions: list[Version]) -> Iterator[tuple[Version | Non
         yield version, tally
         tally = _shifted(tally, version.content, version.before)
     yield None, tally
+
+
+def _in_doubt(
+    read: Read, versions: list[Version], instants: list[tuple[int, Tally]], line_of: Callable[[str], Timeline]
+) -> Iterator[tuple[Tally, tuple[Version, ...]]]:
+    """What else the whole may have been at each instant, with the writes that it would then lack."""
+    left = _MOST_SUMS
+    for at, whole in instants if versions else ():
+        doubtful = [version for version in versions if version.use.at <= at]
+        lines = [line_of(partition) for partition in dict.fromkeys(version.use.partition for version in doubtful)]
+        choices = _choices(read, lines, at) if len(lines) <= left.bit_length() else None
+        if choices is not None and (count := prod(map(len, choices))) <= left:
+            left -= count
+            for worlds in product(*choices):
+                tally, absent = whole, list[Version]()
+                for line, world in zip(lines, worlds, strict=True):
+                    if world.flipped:
+                        tally = _shifted(tally, line.content_at(line.index_at(at)), world.content)
+                        absent += [v for n in world.flipped if n > 0 and (v := line.version(n)).counts]
+                yield tally, tuple(absent)
+        elif at == read.at:
+            for chosen in _without(doubtful):
+                yield _flipped(whole, chosen, line_of), tuple(version for version in chosen if version.counts)
+
+
+def _choices(read: Read, lines: list[Timeline], at: int) -> list[list[World]] | None:
+    """For each partition, its content as recorded and each other that it may have had. None if they are too many."""
+    try:
+        return [[World(NOTHING), *reads.alternatives(line, read, line.index_at(at))] for line in lines]
+    except reads.TooManyWorlds:
+        return None
+
+
+def _flipped(tally: Tally, versions: tuple[Version, ...], line_of: Callable[[str], Timeline]) -> Tally:
+    for version in versions:
+        other = version.before if version.counts else line_of(version.use.partition).apply(version.before, version)
+        tally = _shifted(tally, version.content, other)
+    return tally
 
 
 def _without(doubtful: list[Version]) -> Iterator[tuple[Version, ...]]:

@@ -25,7 +25,7 @@ from tallystick_stream.fold.subjects import expectations, timetable
 from tallystick_stream.fold.subjects.alerts import Alert, Alerts
 from tallystick_stream.fold.subjects.dataset import Dataset
 from tallystick_stream.fold.subjects.rollup import Rollup
-from tallystick_stream.fold.subjects.timeline import Head, Reading, Serials, Version
+from tallystick_stream.fold.subjects.timeline import FOR_EVER, Head, Reading, Serials, Version
 
 _OfJobs = expectations.Declaration | expectations.Baseline | timetable.Timetable | timetable.LastStart
 Stored = Alert | Rollup | Head | Version | Reading | Serials | _OfJobs | Clock | bytes | int
@@ -66,7 +66,7 @@ class SubjectStage:
                 case Tick():
                     self._tick(message)
         for dataset in self._datasets.values():
-            dataset.refresh(self._clock.now)
+            dataset.refresh()
         entries = self._entries.copy()
         self._entries.clear()
         self._datasets = {}
@@ -75,10 +75,12 @@ class SubjectStage:
     def _dataset(self, name: str) -> Dataset:
         dataset = self._datasets.get(name)
         if dataset is None:
-            dataset = self._datasets[name] = Dataset(name, self._state, self._alerts, self._entries)
+            dataset = self._datasets[name] = Dataset(name, self._state, self._clock, self._alerts, self._entries)
         return dataset
 
     def _tick(self, tick: Tick) -> None:
+        if self._clock.is_set_back(tick):
+            self._set_back(tick.at)
         moved = self._clock.tick(tick)
         if tick.pulsed > self._clock.pulsed:
             self._clock.pulse(Pulse(tick.pulsed))
@@ -89,6 +91,13 @@ class SubjectStage:
                 self._dataset(subject).look_again(partition)
             elif again := timetable.look(self._state.group("j" + subject), subject, self._clock, self._alerts):
                 self._state.timers.set(again, subject)
+
+    def _set_back(self, now: int) -> None:
+        """Each schedule is next due by the clock as it now stands."""
+        for at, name in self._state.timers.take_due(FOR_EVER, FOR_EVER):
+            again = at if "\0" in name else timetable.set_back(self._state.group("j" + name), now)
+            if again is not None:
+                self._state.timers.set(again, name)
 
     def _declare(self, job: events.Job, at: int) -> None:
         group = self._state.group("j" + job.job)
@@ -120,7 +129,7 @@ class SubjectStage:
 
     def _acknowledge(self, event: events.Acknowledge, statement: Statement) -> bool:
         for dataset in self._datasets.values():
-            dataset.refresh(self._clock.now)  # The alert may come of a read in this very batch.
+            dataset.refresh()  # The alert may come of a read in this very batch.
         return self._alerts.acknowledge(
             event.alert, event.by or statement.sender, event.reason, statement.received, statement.sender
         )

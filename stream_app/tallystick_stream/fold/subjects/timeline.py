@@ -77,7 +77,7 @@ class Version(Record, tag="version"):
         if self.fate is not None and self.fate != "seen":
             return self.fate_at
         if self.outcome == "succeeded":
-            return 0 if isinstance(self.use, Read) else self.ended
+            return -FOR_EVER if isinstance(self.use, Read) else self.ended
         return FOR_EVER if self.replaced_at is None else self.replaced_at
 
     @property
@@ -256,10 +256,14 @@ class Timeline:
         if version.same_label != (serials := [other.serial for other in earlier]):
             version.same_label = serials
             self.save(version)
-        replaced_at = version.ended if version.counts else None
-        if earlier and earlier[-1].replaced_at != replaced_at:
-            earlier[-1].replaced_at = replaced_at
-            self.save(earlier[-1])
+        # A retry that may itself not have landed leaves the attempts before it in doubt.
+        replaced_at = version.doubt_until if version.counts else None
+        for other in reversed(earlier):
+            if other.replaced_at != replaced_at:
+                other.replaced_at = replaced_at
+                self.save(other)
+            if other.counts:
+                replaced_at = min(other.doubt_until, FOR_EVER if replaced_at is None else replaced_at)
 
     def _add_to_base(self, version: Version) -> None:
         """A write from before the window. If it was overwritten since, it changes nothing."""

@@ -41,6 +41,20 @@ def declare(group: Group, job: events.Job, at: int, alerts: Alerts) -> int | Non
     return None if due is None else due + grace
 
 
+def set_back(group: Group, now: int) -> int | None:
+    """Return when to look at the job next."""
+    table: Timetable = group.get("s")
+    if table.due is None:
+        return None
+    table.due = min(table.due, cron.due_after(table.cron, table.zone, now) or table.due)
+    table.declared = min(table.declared, now)
+    group.put("s", table)
+    last: LastStart | None = group.get("l")
+    if last is not None and last.started > now:
+        group.put("l", LastStart(now, last.door))
+    return table.due + table.grace
+
+
 def note_start(group: Group, activity: Activity, alerts: Alerts) -> None:
     last: LastStart | None = group.get("l")
     if last is None or activity.started > last.started:
