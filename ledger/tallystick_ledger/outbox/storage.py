@@ -81,6 +81,14 @@ class Batch:
         )
         return added.rowcount == 1
 
+    def has_waiting(self, destination: str) -> bool:
+        found = self.db.execute("select 1 from messages where destination = ? and state = 'waiting'", (destination,))
+        return found.fetchone() is not None
+
+    def withdraw(self, destination: str) -> None:
+        """Forget the waiting messages, which the destination has had by another way."""
+        self.db.execute("delete from messages where destination = ? and state = 'waiting'", (destination,))
+
     def position(self, name: str) -> int | None:
         row = self.db.execute("select position from positions where name = ?", (name,)).fetchone()
         return None if row is None else int(row[0])

@@ -1,0 +1,85 @@
+"""`tallystick notify`"""
+
+import logging
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from tallystick_ledger import connection
+from tallystick_ledger.cli import options
+from tallystick_ledger.cli.output import printable
+from tallystick_ledger.cli.session import opened
+from tallystick_ledger.errors import LedgerError
+from tallystick_ledger.notify import options as shared
+
+if TYPE_CHECKING:
+    from tallystick_ledger.notify.settings import Settings
+
+
+@click.command()
+@options.url
+@shared.webhook
+@shared.notifications
+@shared.link
+@click.option("--test/--once", default=True, help="Send a test message (the default), or the ledger's real news.")
+@click.option("--to", multiple=True, metavar="RECEIVER", help="Test only this receiver. Repeat it for more.")
+def command(
+    url: str | None, webhook: str | None, notifications: Path | None, link: str | None, test: bool, to: tuple[str, ...]
+) -> int:
+    """Send a test message to each receiver, or with --once, do what a server would have done since the last time.
+
+    Exit 1 if a receiver did not take its message.
+    """
+    if webhook is None and notifications is None:
+        raise click.UsageError("Say where to send: --webhook URL, or --notifications FILE.")
+    if to and not test:
+        raise click.UsageError("--to is for a test. With --once, the routes decide.")
+    from tallystick_ledger.notify import receivers
+
+    logging.basicConfig(format="%(message)s")
+    settings, target = receivers.configure(notifications, webhook, link), connection.target_of(url)
+    folder = Path(target.address) if target.kind == "folder" else None
+    if test:
+        return _test(settings, folder, to)
+    if folder is None:
+        raise click.UsageError(f"--once is for a folder with no server, and the URL is {target}.")
+    return _once(settings, folder)
+
+
+def _test(settings: "Settings", folder: Path | None, names: tuple[str, ...]) -> int:
+    from tallystick_ledger.notify import receivers, trial
+
+    for name in set(names) - settings.receivers.keys():
+        raise click.UsageError(f"No receiver is named {name!r}. Choose from: {', '.join(settings.receivers)}.")
+    chosen = {name: settings.receivers[name] for name in names or settings.receivers}
+    status = 0
+    for name, sender in receivers.senders(settings.model_copy(update={"receivers": chosen}), folder).items():
+        failure = trial.send(name, chosen[name], sender, settings.link)
+        click.echo(printable(f"{name}: FAILED: {failure}" if failure else f"{name}: sent"))
+        status |= failure is not None
+    return status
+
+
+def _once(settings: "Settings", folder: Path) -> int:
+    from tallystick_ledger import local
+    from tallystick_ledger.notify import receivers, service
+    from tallystick_ledger.outbox import Courier, Outbox
+
+    with ExitStack() as stack:
+        with opened(str(folder)) as ledger:
+            if not isinstance(ledger, local.Local):
+                raise LedgerError(f"A server holds {folder}. Give that `tallystick serve` these options instead.")
+            ledger.query("select 1")  # Folds the inbox.
+            senders = receivers.senders(settings, folder)
+            outbox = stack.enter_context(closing(Outbox(folder / service.FILE)))
+            service.plan_once(ledger.store, outbox, settings)
+        # The folder is free again, so a slow receiver holds up no other command.
+        courier = Courier(outbox, senders)
+        courier.drain()
+        waiting = {name: standing.waiting for name, standing in outbox.standing().items() if name in senders}
+    for name, count in courier.sent.items():
+        kept = f", {waiting[name]:,} kept for the next time" if waiting.get(name) else ""
+        click.echo(printable(f"{name}: {count:,} sent{kept}"))
+    return int(any(waiting.values()) or any(courier.failed.values()))

@@ -1,0 +1,85 @@
+import json
+import time
+
+import pytest
+
+from tallystick_ledger.embedded.ledger import Embedded
+from tallystick_ledger.folder import Folder
+from tallystick_ledger.notify import receivers, service
+from tallystick_ledger.notify.marks import LedgerMarks
+from tallystick_ledger.notify.planner import Planner
+from tallystick_ledger.notify.settings import Settings
+from tallystick_ledger.outbox import Courier, Outbox
+from tallystick_ledger.store import Store
+from tests.support.receivers import SECRET, Listener
+
+
+class Bench:
+    """A real ledger and the notifier's real parts, stepped by hand under a clock that can jump."""
+
+    def __init__(self, path, listener):
+        self.folder, self.ahead, self.outbox = Folder(path), 0, None
+        self.default = {"receivers": {"hook": {"webhook": listener.url, "secret": SECRET}}}
+        path.mkdir()
+        self.open()
+
+    def open(self):
+        self.store = Store(self.folder.database)
+        self._fold = Embedded(self.folder, self.store)
+
+    def close(self):
+        self._stop()
+        self._fold.close()
+        self.store.close()
+
+    def start(self, **settings):
+        self._stop()
+        settings = Settings.model_validate(self.default | settings)
+        self.outbox = Outbox(self.folder.path / service.FILE, lambda: time.time() + self.ahead)
+        self.planner = Planner(self.store, self.outbox, settings, LedgerMarks(self.store))
+        self.planner.progress.read_marks()
+        self.courier = Courier(self.outbox, receivers.senders(settings, self.folder.path))
+        return self
+
+    def emit(self, *events):
+        (receipt,) = self._fold.submit([([json.dumps(event).encode() for event in events], "direct", None)])
+        assert not receipt.rejected
+        self._fold.look()
+        return self
+
+    def after(self, seconds):
+        """Notice what is new, let the time pass, and send what is then due."""
+        self.planner.step()
+        self.ahead += seconds
+        self.planner.step()
+        self.courier.drain()
+        self.planner.progress.write_marks()
+        return self
+
+    def alert(self, **where):
+        (row,) = [row for row in self.store.query("from alerts").records() if where.items() <= row.items()]
+        return row
+
+    def _stop(self):
+        if self.outbox:
+            self.outbox.close()
+            self.outbox = None
+
+
+@pytest.fixture(autouse=True)
+def _no_real_receivers(monkeypatch):
+    for name in ("WEBHOOK", "WEBHOOK_SECRET", "NOTIFICATIONS", "LINK"):
+        monkeypatch.delenv(f"TALLYSTICK_{name}", raising=False)
+
+
+@pytest.fixture
+def listener():
+    with Listener() as listener:
+        yield listener
+
+
+@pytest.fixture
+def bench(tmp_path, listener):
+    bench = Bench(tmp_path / "bench", listener)
+    yield bench
+    bench.close()
