@@ -22,7 +22,8 @@ db.execute("create table events (run text, job text, type text, time timestamp, 
 with open(sys.argv[1]) as file:
     while lines := list(itertools.islice(file, 10_000)):
         events = [json.loads(line) for line in lines]
-        batch = pyarrow.table({key: [e[key] for e in events] for key in ("run", "job", "type", "time")} | {"body": lines})
+        columns = {key: [event[key] for event in events] for key in ("run", "job", "type", "time")}
+        batch = pyarrow.table(columns | {"body": lines})
         db.execute("insert into events from batch")
 db.close()
 """

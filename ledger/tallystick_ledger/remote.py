@@ -8,6 +8,7 @@ import time
 import urllib.error
 import urllib.request
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlencode, urlsplit
 
@@ -89,23 +90,19 @@ class Remote:
 
     def stream(self, **query: object) -> Iterator[tuple[int, dict[str, Any] | None]]:
         """Each event's id and data, until the server stops. An id alone says how far there was nothing to tell."""
-        request = urllib.request.Request(f"{self.url}/api/v1/stream?{urlencode(query)}", headers=self._headers)
-        try:
-            with self._open(request, timeout=_SILENT_SECONDS) as response:
-                fields: dict[bytes, bytes] = {}
-                for line in response:
-                    name, _, value = line.partition(b": ")
-                    fields[name] = value
-                    if line == b"\n":
-                        yield int(fields[b"id"]), _decode(fields.get(b"data", b"null"))
-                        fields = {}
-        except urllib.error.HTTPError as refusal:
-            with refusal:
-                is_ours = refusal.headers.get_content_type() == "application/json"
-                reason = self.explain(refusal.code, _decode(refusal.read()) if is_ours else {})
-            raise (Unreachable if refusal.code >= 500 else LedgerError)(reason) from None
-        except (OSError, http.client.HTTPException) as error:
-            raise self._silence(error) from None
+        with self._getting(f"/api/v1/stream?{urlencode(query)}", _SILENT_SECONDS) as response:
+            fields: dict[bytes, bytes] = {}
+            for line in response:
+                name, _, value = line.partition(b": ")
+                fields[name] = value
+                if line == b"\n":
+                    yield int(fields[b"id"]), _decode(fields.get(b"data", b"null"))
+                    fields = {}
+
+    def get(self, path: str, seconds: float) -> bytes:
+        """The body. A refusal is raised as a LedgerError with the server's reason."""
+        with self._getting(path, seconds) as response:
+            return response.read()
 
     def post(self, path: str, body: bytes, seconds: float) -> tuple[int, dict[str, Any]]:
         """Return the status and the JSON answer. A busy server is asked again a few times."""
@@ -118,6 +115,22 @@ class Remote:
 
     def explain(self, status: int, answer: dict[str, Any]) -> str:
         return str(answer.get("error") or f"{self.url} answered {status}. Is it the address of `tallystick serve`?")
+
+    @contextmanager
+    def _getting(self, path: str, seconds: float) -> Iterator[http.client.HTTPResponse]:
+        try:
+            with self._open(
+                urllib.request.Request(self.url + path, headers=self._headers), timeout=seconds
+            ) as response:
+                yield response
+        except urllib.error.HTTPError as refusal:
+            answer = None
+            with refusal, suppress(msgspec.DecodeError, OSError, http.client.HTTPException):
+                answer = _decode(refusal.read())
+            reason = self.explain(refusal.code, answer if isinstance(answer, dict) else {})
+            raise (Unreachable if refusal.code >= 500 else LedgerError)(reason) from None
+        except (OSError, http.client.HTTPException) as error:
+            raise self._silence(error) from None
 
     def _silence(self, error: Exception) -> Unreachable:
         cause = getattr(error, "reason", error)

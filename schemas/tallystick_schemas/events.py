@@ -181,6 +181,7 @@ class Report(RunEvent):
     step_name: Name | None = Field(None, description="The same in each run. Default: the step's id.")
     inputs: list[Usage] | None = None
     outputs: list[Usage] | None = None
+    streaming: bool | None = Field(None, description="Its outputs change as it goes, not only when it is over.")
     assertions: list[Assertion] | None = None
     error: str | None = None
     info: dict[str, Any] | None = None

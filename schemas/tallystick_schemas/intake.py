@@ -13,7 +13,6 @@ from tallystick_schemas import attachments, canonical, dialects, limits
 from tallystick_schemas.events import MODELS, SCHEMA_VERSION, Checkpoint, Event, Heartbeat
 from tallystick_schemas.limits import MIB, Invalid, quoted
 
-
 _SAFE_TO_PARSE_BYTES = 2 * limits.EVENT_BYTES
 _MOST_VALUES = 4_000_000
 

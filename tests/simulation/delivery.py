@@ -45,7 +45,7 @@ def simulate(seed, host_name, runs=24):
     if host_name == "folder":
         # With no server there is no intake to stop, and nothing to tell a jump of the clock from a quiet day.
         weather.stops_intake, weather.jump = False, (0, 0)
-    world = World(seed, runs=runs, losses=rng.choice([0, 0.06]), gaps=0 if weather.is_prompt else 0.1)
+    world = World(seed, runs=runs, losses=rng.choice([0, 0.06]), is_prompt=weather.is_prompt)
     host, queue = HOSTS[host_name](random.Random(f"host {seed}")), sorted(_posts(world, weather, rng))
     calm = max(queue[-1][0], weather.outage[1], weather.jump[0])
     for second in (step * _STEP for step in range(int((calm + LOST_AFTER + 90) / _STEP))):

@@ -109,7 +109,7 @@ class Kafka(Host):
         topics = Topics("t")
         self.layout = Layout(topics, rng.randint(1, 3), rng.randint(1, 3), defaultdict(str), 3600 * SECOND)
         self.logs, self.ends, self.now = defaultdict(list), defaultdict(int), 0
-        counts = {stage: self.layout.partitions for stage in STAGES} | {"route": self.layout.event_partitions}
+        counts = dict.fromkeys(STAGES, self.layout.partitions) | {"route": self.layout.event_partitions}
         self._shards = {(stage, number): None for stage in STAGES for number in range(counts[stage])}
         self._copies, self._owners, self._naps = defaultdict(lambda: _State(self)), 0, {}
 

@@ -64,9 +64,9 @@ class Slice:
 
 
 class World:
-    def __init__(self, seed, *, runs=24, losses=0.06, failures=0.15, gaps=0.0):
+    def __init__(self, seed, *, runs=24, losses=0.06, failures=0.15, is_prompt=True):
         self.rng, self.seed, self.now = random.Random(seed), seed, 0.0
-        self.losses, self.failures, self.gaps = losses, failures, gaps
+        self.losses, self.failures, self.is_prompt = losses, failures, is_prompt
         self.runs, self.retractions = [], []
         self.stores = {name: {part: Slice() for part in parts} for name, parts in PARTITIONS.items()}
         self._play([(0, self._open(name, part)) for name, parts in PARTITIONS.items() for part in parts])
@@ -195,7 +195,7 @@ class World:
         role = {"appends" if appends else "writes": dataset, "partition": part, "version": label}
         (rows, ok), lands = self._leak(last.rows), run.outcome == "succeeded" or self.rng.random() < 0.5
         batches = (piece.batches if appends else {}) | {label or run.id: rows} if lands else piece.batches
-        if run.outcome == "succeeded" and self.rng.random() < 0.3:
+        if run.outcome == "succeeded" and not self.is_prompt and self.rng.random() < 0.3:
             piece.batches = batches
             yield 3
         point = self._point(run, "written", rows, [last], ok=ok, **role)
@@ -216,7 +216,7 @@ class World:
     def _job(self):
         """A job has the same shape on every run, so that a later run can resolve an alert."""
         rng, number = self.rng, self.rng.randrange(6)
-        shape, has_gap = random.Random(f"{self.seed} {number}"), rng.random() < self.gaps
+        shape, has_gap = random.Random(f"{self.seed} {number}"), not self.is_prompt and rng.random() < 0.1
         run = self._begin(f"gappy-{len(self.runs)}" if has_gap else f"job-{number}")
         run.outcome = rng.choice(["failed", "aborted", "lost"]) if rng.random() < self.failures else "succeeded"
         source, target = shape.choice(list(PARTITIONS)), shape.choice([None, *PARTITIONS])

@@ -7,8 +7,9 @@ from tallystick_ledger.cli.output import cell, printable
 
 _PLAIN_NUMBER = re.compile(r"(-?)([1-9][0-9]{0,99}|0)(\.[0-9]+)?")
 _TONES = {
-    "bad": "firing failing unbalanced failed lost overdue mismatched stale suspect incomplete rejected conflict",
-    "warn": "acknowledged aborted late",
+    "bad": "firing failing unbalanced failed lost overdue mismatched stale suspect incomplete "
+    "rejected conflict failed_checks",
+    "warn": "acknowledged aborted late raised_an_alert",
     "good": "balanced resolved matched",
     "busy": "running ended pending",
 }
@@ -44,7 +45,7 @@ def figure(value: object) -> str:
 
 def signed(difference: str | None) -> str:
     text = figure(difference)
-    return text if text[:1] in ("", "-") or text == "0" else "+" + text
+    return text if text[:1] in ("", "-") or not text.strip("0.") else "+" + text
 
 
 def counted(count: int, noun: str) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import Literal, NamedTuple
 
-from tallystick_ledger.connection import Ledger
+from tallystick_ledger.lineage.loading import Source
 from tallystick_ledger.reports.lookup import Row
 
 Kind = Literal["alert", "seal"]
@@ -24,7 +24,7 @@ class Change(NamedTuple):
 
 
 def between(
-    ledger: Ledger, after: int, until: int, kinds: Collection[Kind], filters: Mapping[str, str | None]
+    ledger: Source, after: int, until: int, kinds: Collection[Kind], filters: Mapping[str, str | None]
 ) -> tuple[list[Change], int]:
     """The first of the changes past `after`, and the place up to which none has been left out."""
     found: list[Change] = []

@@ -55,4 +55,4 @@ def standing(ledger: Ledger, jobs: Sequence[str] | None = None) -> Standing:
     for job, dataset, state in ledger.query(listing, (), MOST).rows:  # Firing sorts last, and so wins.
         alerts["job", job] = alerts["dataset", dataset] = "failing" if state == "firing" else "acknowledged"
     suspect = {dataset for (dataset,) in ledger.query(_SUSPECT, (), MOST).rows}
-    return Standing({job: health for job, health in latest}, alerts, suspect)
+    return Standing(dict(map(tuple, latest)), alerts, suspect)

@@ -25,6 +25,8 @@ class Listing(NamedTuple):
     filters: dict[str, str]
     """Conditions by name, in which each ? stands for the value given."""
     descending: bool = True
+    is_long: bool = False
+    """Worth a first query, on one column, for where the page ends. The second then skips nearly every block."""
 
 
 def _equal(*columns: str) -> dict[str, str]:
@@ -46,6 +48,7 @@ RUNS = Listing(
     _equal("job", "parent", "partition", "outcome", "verdict")
     | _between("started")
     | {"prefix": "starts_with(run, ?)", "status": "status = ? or (? = 'open' and status != 'sealed')"},
+    is_long=True,
 )
 ALERTS = Listing(
     "(select a.*, coalesce(j.owner, d.owner) as owner from alerts a "
@@ -100,6 +103,11 @@ def page(ledger: Ledger, listing: Listing, given: Mapping[str, Any], after: str 
         place = _place(after, len(listing.order))
         conditions.append(_beyond(listing))
         params += [place[0], *place]
+    if listing.is_long:
+        key, kind = next(iter(listing.order.items()))
+        keys = f"select {key} from {listing.source} where {' and '.join(conditions)} order by 1 desc limit {limit + 1}"
+        params += ledger.query(f"select min({key}) from ({keys})", params).rows[0]
+        conditions.append(f"{key} >= ?::{kind}")
     order = ", ".join(f"{key} {'desc' if listing.descending else 'asc'}" for key in listing.order)
     place_of_row = ", ".join(f"{key} as place_{index}" for index, key in enumerate(listing.order))
     result = ledger.query(
@@ -110,6 +118,18 @@ def page(ledger: Ledger, listing: Listing, given: Mapping[str, Any], after: str 
     width = len(result.columns) - len(listing.order)
     items = [dict(zip(result.columns[:width], row, strict=False)) for row in result.rows[:limit]]
     return Page(items, _cursor(result.rows[limit - 1][width:]) if len(result.rows) > limit else None)
+
+
+def with_alerts(ledger: Ledger, rows: list[Row]) -> list[Row]:
+    """Adds `alerted`: whether the row's run ever raised an alert. A run can balance within itself and still do so."""
+    asked = "select distinct run from alert_history where run in (select unnest(?::varchar[]))"
+    alerted = {run for (run,) in ledger.query(asked, [[row["run"] for row in rows]]).rows}
+    return [row | {"alerted": row["run"] in alerted} for row in rows]
+
+
+def runs_page(ledger: Ledger, given: Mapping[str, Any], after: str | None = None, limit: int = 50) -> Page:
+    found = page(ledger, RUNS, given, after, limit)
+    return found._replace(items=with_alerts(ledger, found.items))
 
 
 def _beyond(listing: Listing) -> str:
@@ -130,4 +150,4 @@ def _place(cursor: str, length: int) -> list[Any]:
         version, place = None, []
     if version != _CURSOR_FORMAT or len(place) != length or not all(isinstance(part, str | int) for part in place):
         raise QueryError("after: this is not a `next` that this list gave. Start again from the first page.")
-    return place
+    return list(place)

@@ -91,6 +91,16 @@ class Tracked(FrameMethods, Generic[F]):
             raise ValueError(f"The frame {trail.frame!r} has no checkpoint yet, so after and plus cannot name it.")
         return trail.after
 
+    if not TYPE_CHECKING:
+
+        @property
+        def __class__(self):
+            engine = engine_of(self._tally_data)
+            return type(self._tally_data) if engine and engine.takes_wrappers else Tracked
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        return apply(getattr(ufunc, method), *inputs, **options)
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_tally_"):
             raise AttributeError(name)
@@ -231,7 +241,7 @@ def _invoke(
     result = engine.act(function, call, trail.rides())
     in_place = owner is not None and (result is None or result is call.target)
     changed = call.target if in_place else result
-    if engine.is_frame(changed):
+    if engine_of(changed) is engine and engine.can_measure(changed):
         trail = trail.renamed(engine.renames(call, before, changed))
     if owner is not None and in_place and trail is not _trail(owner):
         _move(owner, trail)

@@ -113,8 +113,9 @@ class Trail:
             if not checkpoint._after or (checkpoint._compares() and name in called_for):
                 self.book.warn_once(
                     checkpoint,
-                    f"the column of {name} was dropped, so it is not checked from here on. If it was renamed, pass "
-                    f"renames={{old: new}}; if the drop is meant, call without_measures({name!r}) first.",
+                    f"the column of {name} was dropped or is no longer unique, so it is not checked. "
+                    "If it was renamed, "
+                    f"pass renames={{old: new}}; if the drop is meant, call without_measures({name!r}) first.",
                 )
 
 

@@ -122,6 +122,7 @@ class Reported(Record, tag="reported"):
     error: str | None
     start: Started | None
     info: Noted | None
+    streaming: bool
 
 
 Detail = Started | Step | Edges | Noted | Ended | Reported

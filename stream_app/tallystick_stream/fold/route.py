@@ -201,6 +201,7 @@ def _reported(event: events.Report) -> Reported:
         _clipped(event.error),
         start,
         _noted(None, event.info) if event.info else None,
+        bool(event.streaming),
     )
 
 

@@ -227,6 +227,9 @@ def test_renames_in_place_are_followed(pandas_orders):
         lambda t: tallystick.apply(pd.get_dummies, t, columns=["shop"]),
         lambda t: tallystick.concat([group for _, group in t.groupby("shop")]),
         lambda t: tallystick.concat([t, t[["shop"]].add_prefix("x")], axis=1),
+        lambda t: t.groupby("shop")["amount"].sum().rename("total").reset_index(),
+        lambda t: t.groupby("shop")["amount"].sum().reset_index(name="total"),
+        lambda t: t.join(t[["amount"]] * 2, suffixes=("_ours", "")),
         copy.deepcopy,
     ],
 )
@@ -259,6 +262,28 @@ def test_pandas_own_concat_and_merge_keep_tracking(run, pandas_orders):
     merged = pd.merge(pandas_orders, shops, on="shop")
     pd.testing.assert_frame_equal(merged.untrack(), ORDERS.to_pandas().merge(SHOPS.to_pandas(), on="shop"))
     assert verdicts(merged.checkpoint("merged")) == BALANCED
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        pd.DataFrame,
+        lambda t: pd.get_dummies(t, columns=["shop"]),
+        lambda t: pd.merge(SHOPS.to_pandas(), t, how="outer"),
+        lambda t: pd.melt(t, "shop", ["amount"]),
+        lambda t: np.abs(t[["amount"]]),
+        lambda t: SHOPS.to_pandas().set_index("shop")[::-1].assign(total=t.groupby("shop").amount.sum()),
+        lambda t: duckdb.sql("from t").df(),
+    ],
+)
+def test_tracking_never_changes_what_pandas_computes(pandas_orders, use):
+    pd.testing.assert_frame_equal(tallystick.untrack(use(pandas_orders)), use(pandas_orders.untrack()))
+
+
+def test_a_join_that_repeats_a_measured_name_is_unchecked_and_does_not_stop_the_job(run):
+    left = run.track(duckdb.from_arrow(ORDERS).set_alias("l"), measures=MEASURES).checkpoint("left")
+    joined = left.join(duckdb.from_arrow(ORDERS).set_alias("r"), "l.id = r.id")
+    assert verdicts(joined.checkpoint("joined")) == {"count": True, "sum(amount)": None}
 
 
 def test_a_function_that_needs_a_plain_frame_refuses_a_tracked_one(run):

@@ -1,4 +1,4 @@
-"""A run as a flow: each checkpoint follows those that it was compared with, and the arrow that leaked says by how much."""
+"""A run as a flow: a checkpoint follows those that it was compared with, and one that leaked says by how much."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ from tallystick_ledger.pages.wording import figure, signed
 from tallystick_ledger.reports.lookup import Row
 from tallystick_ledger.server.names import path
 
-_GRID = Grid(width=168, height=56, gap_x=64, gap_y=22)
+_GRID = Grid(width=168, height=56, gap_x=52, gap_y=22)
 _AT_EACH_END = 15
 _TROUBLES = 50
 

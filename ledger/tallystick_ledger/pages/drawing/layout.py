@@ -84,7 +84,7 @@ class _Graph:
 
 
 def _ranks(count: int, edges: Sequence[Edge]) -> list[int]:
-    """As far left as a node's inputs allow; a source sits beside its first reader. An edge that closes a cycle is ignored."""
+    """As far left as the inputs allow, but a source beside its first reader. Edges that close a cycle are ignored."""
     outputs: list[list[int]] = [[] for _ in range(count)]
     for source, target in edges:
         outputs[source].append(target)

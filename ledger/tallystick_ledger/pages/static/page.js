@@ -3,7 +3,11 @@
 const root = document.documentElement;
 const relative = new Intl.RelativeTimeFormat("en");
 /** @type {[Intl.RelativeTimeFormatUnit, number][]} */
-const UNITS = [["day", 86_400_000], ["hour", 3_600_000], ["minute", 60_000]];
+const UNITS = [
+  ["day", 86_400_000],
+  ["hour", 3_600_000],
+  ["minute", 60_000],
+];
 
 function freshen() {
   for (const time of document.querySelectorAll("time")) {
@@ -17,7 +21,9 @@ function freshen() {
 }
 
 function switchTheme() {
-  const isDark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  const isDark = root.dataset.theme
+    ? root.dataset.theme === "dark"
+    : matchMedia("(prefers-color-scheme: dark)").matches;
   root.dataset.theme = isDark ? "light" : "dark";
   localStorage.setItem("theme", root.dataset.theme);
 }
@@ -26,7 +32,9 @@ function switchTheme() {
 async function copy(button) {
   await navigator.clipboard.writeText(button.previousElementSibling?.textContent ?? "");
   button.textContent = "Copied";
-  setTimeout(() => { button.textContent = "Copy"; }, 1500);
+  setTimeout(() => {
+    button.textContent = "Copy";
+  }, 1500);
 }
 
 document.addEventListener("click", ({ target }) => {

@@ -36,7 +36,7 @@ def alerts(request: Request, ledger: Reading, state: str = "open", after: str | 
         state=state,
         since=since,
         totals=ledger.query(_TOTALS, [since]).records()[0],
-        latest=[] if page.items else listing.page(ledger, listing.RUNS, {}, limit=8).items,
+        latest=[] if page.items else listing.runs_page(ledger, {}, limit=8).items,
     )
 
 

@@ -10,8 +10,6 @@ from tallystick_ledger.server.reading import Reading
 
 router = APIRouter()
 
-_ALERTED = "select distinct run from alert_history where run in (select unnest(?::varchar[]))"
-
 
 @router.get("/datasets")
 def datasets(request: Request, ledger: Reading, after: str | None = None) -> Response:
@@ -29,7 +27,6 @@ def one_dataset(request: Request, ledger: Reading, name: Named, partition: str |
         dataset=report,
         health=health.standing(ledger, report["writers"]).of_dataset(name, report["writers"]),
         all_versions="select * from versions\nwhere dataset = '{}'\norder by time desc".format(name.replace("'", "''")),
-        charts=charts(report["versions"]),
-        alerted={run for (run,) in ledger.query(_ALERTED, [[version["run"] for version in report["versions"]]]).rows},
+        charts=charts(listing.with_alerts(ledger, report["versions"])),
         alerts=listing.page(ledger, listing.ALERTS, {"around": name, "state": "open"}, limit=5),
     )

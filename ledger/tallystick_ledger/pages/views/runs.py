@@ -17,7 +17,7 @@ router = APIRouter()
 
 @router.get("/runs")
 def runs(request: Request, ledger: Reading, after: str | None = None) -> Response:
-    return render(request, "runs.html", page=listing.page(ledger, listing.RUNS, request.query_params, after))
+    return render(request, "runs.html", page=listing.runs_page(ledger, request.query_params, after))
 
 
 @router.get(f"/runs/{NAME}")
@@ -44,7 +44,7 @@ def run(request: Request, ledger: Reading, name: Named, everything: bool = False
 def job(request: Request, ledger: Reading, name: Named, after: str | None = None) -> Response:
     declared = next(iter(ledger.query("from declared_jobs where job = ?", [name]).records()), {})
     edges = ledger.query("select direction, dataset from lineage where job = ? order by dataset", [name]).rows
-    page = listing.page(ledger, listing.RUNS, {"job": name}, after)
+    page = listing.runs_page(ledger, {"job": name}, after)
     found(declared or edges or page.items or None, "job", name)
     return render(
         request,

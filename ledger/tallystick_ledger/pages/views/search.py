@@ -29,6 +29,6 @@ def search(request: Request, ledger: Reading, q: str = "") -> Response:
         jobs=[job for (job,) in ledger.query(_JOBS, [text]).rows],
         most=_EACH,
         datasets=listing.page(ledger, listing.DATASETS, {"q": text}, limit=_EACH),
-        runs=listing.page(ledger, listing.RUNS, {"prefix": text}, limit=_EACH),
+        runs=listing.runs_page(ledger, {"prefix": text}, limit=_EACH),
         alerts=listing.page(ledger, listing.ALERTS, {"q": text}, limit=5),
     )

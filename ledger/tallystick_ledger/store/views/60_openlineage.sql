@@ -42,7 +42,8 @@ from (
     select name as dataset, unnest(value -> '$.fields[*]') as field,
            generate_subscripts(value -> '$.fields[*]', 1) as position, first_seen, last_seen, is_current
     from facets where kind = 'dataset' and facet = 'schema'
-);
+)
+where json_type(field) = 'OBJECT';
 
 create or replace view column_lineage as
 with targets as (

@@ -45,6 +45,8 @@ class Engine(ABC):
     stacking: frozenset[str] = frozenset()
     """Methods and functions that put one frame's rows after another's."""
     piping: frozenset[str] = frozenset({"pipe"})
+    takes_wrappers = False
+    """A tracked frame passes `isinstance`, because this engine would not refuse it but read it as something else."""
 
     @abstractmethod
     def is_frame(self, value: Any) -> bool: ...

@@ -9,7 +9,7 @@ import pandas as pd
 from tallystick.engines.base import Call, Engine, Ride
 from tallystick.measuring import floats
 from tallystick.measuring.catalog import distinct_of, extreme_of
-from tallystick.measuring.names import path_of
+from tallystick.measuring.names import path_of, spell
 from tallystick.measuring.scan import Column, Kind, Later, Scan
 from tallystick.measuring.totals import How, Total, add_up
 
@@ -203,6 +203,7 @@ def _is_small(block: Any) -> bool:
 class Pandas(Engine):
     relabelling = frozenset({"rename", "set_axis", "add_prefix", "add_suffix", "columns="})
     stacking = frozenset({"concat"})
+    takes_wrappers = True
 
     def is_frame(self, value: Any) -> bool:
         return isinstance(value, pd.DataFrame)
@@ -221,7 +222,7 @@ class Pandas(Engine):
         return PandasScan(frame.to_frame() if isinstance(frame, pd.Series) else frame)
 
     def columns(self, frame: Any) -> list[str]:
-        return _labels(frame)
+        return _labels(frame) if self.is_frame(frame) else [str(0 if frame.name is None else frame.name)]
 
     def concat(self, frames: Sequence[Any], **options: Any) -> Any:
         return pd.concat(frames, **options)
@@ -241,9 +242,16 @@ class Pandas(Engine):
                 pair = (value.column, value.aggfunc) if isinstance(value, pd.NamedAgg) else value
                 if isinstance(pair, tuple) and pair[1:] == ("sum",):
                     yield str(pair[0]), new
-        elif self.is_frame(call.target) and (call.name.startswith("merge") or call.name == "join"):
+
+    def renames(self, call: Call, before: list[str] | None, result: Any) -> dict[str, str]:
+        if isinstance(call.target, pd.Series) and call.name in ("rename", "reset_index", "to_frame"):
+            return {spell(self.columns(call.target)): spell(self.columns(result)[-1:])}
+        if call.name.startswith("merge") or call.name == "join":
             suffix = call.kwargs.get("lsuffix") or call.kwargs.get("suffixes", ("_x",))[0] or ""
-            yield from ((label, label + suffix) for label in _labels(call.target))
+            ours = self.columns(call.target)
+            added = set(self.columns(result)).difference(ours)
+            return {spell([label]): spell([label + suffix]) for label in ours if label + suffix in added}
+        return super().renames(call, before, result)
 
 
 ENGINE = Pandas()

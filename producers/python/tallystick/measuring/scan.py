@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal, NamedTuple, TypeVar
 
-from tallystick.errors import ColumnNotFound, MeasureError
+from tallystick.errors import ColumnNotFound
 from tallystick.measuring import texts
 from tallystick.measuring.names import path_of
 from tallystick.measuring.totals import How, Total, add_up, total_of
@@ -89,7 +89,7 @@ class Scan(ABC):
             if not found:
                 raise ColumnNotFound.among(reference, names or self.fields(None))
             if len(found) > 1:
-                raise MeasureError(f"the data has {len(found)} columns named {name!r}. Rename all but one.")
+                raise ColumnNotFound(f"the data has {len(found)} columns named {name!r}. Rename all but one.")
             column = self.field(column, found[0])
         if column is None:
             raise ColumnNotFound.among(reference, self.fields(None))

@@ -31,6 +31,7 @@ def big_facets(message: bytes) -> list[list[bytes]]:
         shape = _decode(message)
     except msgspec.ValidationError:
         return []
+    groups: list[list[dict[str, msgspec.Raw] | None]]
     groups = [[holder.facets] for holder in (shape.run, shape.job, shape.dataset) if holder and holder.facets]
     for datasets in (shape.inputs, shape.outputs):
         if datasets:

@@ -27,10 +27,9 @@ def about_the_run(event: Document, job: str, warnings: list[str]) -> Document:
     report: Document = {"type": "report", "run": fitted(run_id), "job": job}
     if state := _state(event, warnings):
         report["state"] = state
-    if kind:
-        report |= _patience(kind, state)
     if facets or job_facets:
         report |= _place(report, facets, kind)
+        report |= _streaming(kind, state, is_step="step" in report)
         report |= _error(facets) if state in ("failed", "aborted") else {}
         report |= _tagged_deadlines(facets, warnings)
         report |= {} if "step" in report else _context(facets, job_facets)
@@ -57,12 +56,13 @@ def _place(report: Document, facets: Document, kind: Document) -> Document:
     return {"run": run, "job": job, "step": report["run"], "step_name": report["job"]}
 
 
-def _patience(kind: Document, state: str | None) -> Document:
+def _streaming(kind: Document, state: str | None, *, is_step: bool) -> Document:
     """A stream has no end to wait for. Only Flink, once it has begun to, reports at a steady pace."""
     if text(kind, "processingType").upper() not in ("STREAMING", "SERVICE"):
         return {}
     is_steady = state == "running" and text(kind, "integration").upper() == "FLINK"
-    return {"overdue_after": _FLINK_SILENCE_SECONDS if is_steady else _NEVER_SECONDS, "lost_after": _NEVER_SECONDS}
+    found = {"overdue_after": _FLINK_SILENCE_SECONDS if is_steady else _NEVER_SECONDS, "lost_after": _NEVER_SECONDS}
+    return found if is_step else found | {"streaming": True}  # Spark ends a step for each micro-batch.
 
 
 def _tagged_deadlines(facets: Document, warnings: list[str]) -> Document:

@@ -97,7 +97,7 @@ def _advance(run: Run, event: Arrival, report: Reported, outcome: Outcome | None
     if outcome is not None:
         run.head.open_steps -= step.outcome is None
         step.outcome = outcome if step.outcome is None else life.worst(step.outcome, outcome)
-    if step.outcome is not None:
+    if step.outcome is not None or (report.streaming and any(known.told is None for known in step.writes.values())):
         _tell(run, step)
     run.group.put("t" + report.step, step)
 
@@ -168,7 +168,8 @@ def _write(head: Head, step: Progress, known: Known, identity: str) -> Write:
         measures = {"written(count)": use.measures["count"]}
     label = use.version or step.id[:_LABEL_CHARACTERS]
     where = (use.dataset, use.partition, head.run, head.name, identity, step.at, step.received, head.told)
-    return Write(*where, Figures(measures), use.version, label, head.started, False, step.outcome, step.at)
+    ended = None if step.outcome is None else step.at
+    return Write(*where, Figures(measures), use.version, label, head.started, False, step.outcome, ended)
 
 
 def _check(run: Run, event: Arrival, report: Reported, assertion: Asserted) -> None:

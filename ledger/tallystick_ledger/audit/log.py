@@ -1,0 +1,174 @@
+"""The two append-only logs of a ledger, in a file beside it: one leaf for each seal, and one for each other entry."""
+
+import os
+import sqlite3
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Literal, NamedTuple, get_args
+
+from tallystick_ledger.audit import lines, tree
+from tallystick_ledger.errors import LedgerError
+from tallystick_ledger.store import Store
+
+LOG_FORMAT = 1
+FILE = "audit.sqlite"
+
+Name = Literal["seals", "journal"]
+NAMES: tuple[Name, ...] = get_args(Name)
+
+DIGEST_BYTES, MARK_BYTES = 32, 4
+_TILE = 256
+_WAIT_SECONDS = 600
+_CREATE = [
+    *(
+        f"create table {name} (place integer primary key, n integer, label text, hash blob, marks blob)"
+        for name in NAMES
+    ),
+    "create table ledger (origin text, through integer)",
+    "create table tiles (log text, start integer, hash blob, primary key (log, start)) without rowid",
+    "create table heads (log text, size integer, note text, primary key (log, size))",
+    "create table keys (key text unique)",
+    f"pragma user_version = {LOG_FORMAT}",
+]
+
+
+class Leaf(NamedTuple):
+    n: int
+    label: str
+    """A seal's run, or another entry's table."""
+    hash: bytes
+    marks: bytes
+    """The start of each digest in a seal's leaf. They prove nothing, and serve to name the entry that has changed."""
+
+
+def marks_of(leaf: bytes) -> bytes:
+    return b"".join([leaf[start : start + MARK_BYTES] for start in range(0, len(leaf), DIGEST_BYTES)])
+
+
+def origin_of(ledger: str, name: Name) -> str:
+    return ledger if name == "seals" else f"{ledger}/{name}"
+
+
+class Log:
+    """For one thread. Any number may be open on a folder."""
+
+    def __init__(self, folder: Path, db: sqlite3.Connection) -> None:
+        self.folder, self.db = folder, db
+        if not self._format():
+            with self.writing():
+                if not self._format():
+                    for statement in _CREATE:
+                        db.execute(statement)
+                    db.execute("insert into ledger values (?, 0)", [f"tallystick/{os.urandom(8).hex()}"])
+        if (found := self._format()) > LOG_FORMAT:
+            raise LedgerError(
+                f"{folder / FILE} has log format {found}, and this release reads up to {LOG_FORMAT}. "
+                "Nothing was changed. Upgrade Tallystick."
+            )
+        self.origin: str = db.execute("select origin from ledger").fetchone()[0]
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        self.db.execute("begin immediate")
+        with self.db:
+            yield
+
+    def through(self) -> int:
+        """The `n` of the last entry that was taken in."""
+        return int(self.db.execute("select through from ledger").fetchone()[0])
+
+    def size(self, name: Name) -> int:
+        return int(self.db.execute(f"select coalesce(max(place) + 1, 0) from {name}").fetchone()[0])
+
+    def extend(self, store: Store) -> None:
+        """Take in the entries that were stored since the last time. A leaf, once written, is never made again."""
+        after, last = self.through(), store.last_entry
+        if after >= last:
+            return
+        source = lines.Lines(store)
+        reach = source.reach(after, last)
+        for start, end in lines.pages(after, last):
+            with self.writing():
+                if (start := max(start, self.through())) >= end:
+                    continue
+                seals = source.seals(start, end, reach)
+                self._append("seals", [Leaf(s.n, s.run or "", tree.leaf_hash(s.leaf), marks_of(s.leaf)) for s in seals])
+                self._append("journal", [Leaf(*entry, b"") for entry in source.journal_digests(start, end)])
+                self.db.execute("update ledger set through = ?", [end])
+
+    def leaves(self, name: Name, after: int, through: int) -> list[Leaf]:
+        sql = f"select n, label, hash, marks from {name} where place >= ? and place < ? order by place"
+        return [
+            Leaf(*row) for row in self.db.execute(sql, [self.place(name, after + 1), self.place(name, through + 1)])
+        ]
+
+    def place(self, name: Name, n: int) -> int:
+        """The index of the first leaf from entry `n` on."""
+        sql = f"select n from {name} where place >= ? order by place limit 1"
+        return bisect_left(range(self.size(name)), n, key=lambda place: self.db.execute(sql, [place]).fetchone()[0])
+
+    def subtrees(self, name: Name) -> tree.Subtree:
+        """The roots of full tiles of leaves are stored, so that a head costs little more as the log grows."""
+        tiles = self.db.execute("select start, hash from tiles where log = ?", [name])
+        known = {(start, start + _TILE): hashed for start, hashed in tiles}
+
+        def subtree(start: int, stop: int) -> bytes:
+            if (found := known.get((start, stop))) is None:
+                if stop - start <= _TILE:
+                    found = self._root(name, start, stop)
+                else:
+                    middle = tree.split(start, stop)
+                    found = tree.node_hash(subtree(start, middle), subtree(middle, stop))
+                known[start, stop] = found
+            return bytes(found)
+
+        return subtree
+
+    def store_tiles(self, name: Name) -> None:
+        (done,) = self.db.execute("select count(*) from tiles where log = ?", [name]).fetchone()
+        for start in range(done * _TILE, self.size(name) - _TILE + 1, _TILE):
+            self.db.execute(
+                "replace into tiles values (?, ?, ?)", [name, start, self._root(name, start, start + _TILE)]
+            )
+
+    def _root(self, name: Name, start: int, stop: int) -> bytes:
+        frontier = tree.Frontier()
+        sql = f"select hash from {name} where place >= ? and place < ? order by place"
+        for (hashed,) in self.db.execute(sql, [start, stop]):
+            frontier.add(hashed)
+        return frontier.root()
+
+    def _append(self, name: Name, leaves: list[Leaf]) -> None:
+        rows = [(place, *leaf) for place, leaf in enumerate(leaves, self.size(name))]
+        self.db.executemany(f"insert into {name} values (?, ?, ?, ?, ?)", rows)
+
+    def _format(self) -> int:
+        return int(self.db.execute("pragma user_version").fetchone()[0])
+
+
+@contextmanager
+def opened(folder: Path, store: Store | None = None) -> Iterator[Log]:
+    """With a store, the log is first brought up to date with it."""
+    try:
+        with closing(sqlite3.connect(folder / FILE, _WAIT_SECONDS, isolation_level=None)) as db:
+            log = Log(folder, db)
+            if store is not None:
+                log.extend(store)
+            yield log
+    except sqlite3.Error as error:
+        raise LedgerError(
+            f"{folder / FILE} could not be used: {error}. No entry is lost. "
+            "Check the disk's free space and the file's permissions, or restore the file from a backup."
+        ) from error
+
+
+def keep_up(folder: Path, store: Store, say: Callable[[str], None]) -> None:
+    """For whoever has just stored entries. Their work has succeeded, so a failure here is only told."""
+    if store.last_entry:
+        try:
+            with opened(folder, store):
+                pass
+        except LedgerError as error:
+            say(f"The newest entries are not in the audit log yet. {error}")

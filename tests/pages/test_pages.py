@@ -1,0 +1,172 @@
+"""The pages as HTML, which is all that a browser without scripts gets."""
+
+import csv
+import io
+from html.parser import HTMLParser
+
+import pytest
+
+from tallystick_ledger.pages.views.console import EXAMPLES
+from tests.support.shop import leaking, point, run
+
+PAGE = {"Accept": "text/html"}
+MARKUP = "\"'><x-own a={{7*7}}>/?#%&\n</textarea></title>"
+
+
+class Parsed(HTMLParser):
+    def __init__(self, response):
+        super().__init__()
+        self.tags, self._words = [], []
+        self.feed(response.text)
+        self.text = " ".join("".join(self._words).split())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+        self._words.append(" ")
+
+    def handle_data(self, data):
+        self._words.append(data)
+
+    def addresses(self):
+        return {found[name] for _, found in self.tags for name in ("href", "src") if name in found}
+
+    def classes(self, name):
+        return [found["class"] for _, found in self.tags if found.get("class", "").startswith(name)]
+
+
+def page(server, address, status=200, **params):
+    response = server.http.get(address, params=params or None, headers=PAGE)
+    assert response.status_code == status, (address, response.text[-600:])
+    return Parsed(response)
+
+
+def test_the_front_page_has_the_open_alerts_and_its_filters_work(shop):
+    assert "Totals do not balance in load_orders" in page(shop, "/").text
+    filtered = page(shop, "/", owner="finance").text
+    assert "Run failed in export_invoices" in filtered
+    assert "in load_orders" not in filtered
+
+
+def test_an_alert_says_what_broke_what_it_affects_and_what_to_type(shop):
+    text = page(shop, f"/alerts/{shop.alert_of('load_orders')}").text
+    for part in ("-10,956.80", "daily_revenue", "orders-team", "Last good run load_", f"show {shop.leaky_run}"):
+        assert part in text
+
+
+def test_a_run_marks_the_step_that_leaked_and_shows_its_seal(shop):
+    found = page(shop, f"/runs/{shop.leaky_run}")
+    assert [name.split()[-1] for name in found.classes("box step")] == ["plain", "good", "bad", "good"]
+    assert found.classes("arrow").count("arrow bad") == 1
+    assert "count is off by -214 at valid" in found.text
+    assert shop.sql("select root from seals where run = ?", shop.leaky_run)[0][0] in found.text
+
+
+def test_a_run_that_balances_within_itself_but_misread_is_not_shown_green(shop):
+    shop.send(run("wrote", "writer", [point("out", {"count": 10}, writes="misread")]))
+    shop.send(run("misread", "misreader", [point("in", {"count": 9}, reads="misread"), point("out", {"count": 9})]))
+    assert "misread failed checks succeeded" in page(shop, "/runs/misread").text
+    assert "raised an alert" in page(shop, "/runs", job="misreader").text
+
+
+def test_shards_loops_unions_and_empty_checkpoints_are_drawn(shop):
+    steps = [point("part", {"count": 5}, frame="eu", shard=n, shards=2) for n in (1, 2)]
+    steps += [point("batch", {"count": 1}, frame="us") for _ in range(40)]
+    steps += [point("both", {"count": 10}, after=["part", "batch"]), point("nothing", {})]
+    shop.send(run("shapes", "shapes", steps))
+    found = page(shop, "/runs/shapes")
+    assert len(found.classes("box step")) == 4
+    assert found.classes("arrow").count("arrow bad") == 2
+    assert "14 more checkpoints left out" in found.text
+    assert "left out" not in page(shop, "/runs/shapes", everything="true").text
+
+
+def test_a_dataset_has_its_charts_partitions_writers_and_readers(shop):
+    found = page(shop, "/datasets/warehouse.orders")
+    dots = [attributes.get("class") for tag, attributes in found.tags if tag == "circle" and "stroke" not in attributes]
+    assert dots == ([None] * 29 + ["bad"]) * 2
+    assert "Written by load_orders Read by daily_revenue, export_invoices, score_churn" in found.text
+    assert "Partitions 30" in found.text
+
+
+def test_the_graph_is_coloured_by_health_and_can_be_narrowed(shop):
+    whole = page(shop, "/lineage").text
+    for node in ("load_orders: job · failing", "shop.orders: dataset · unchecked", "load_customers: job · balanced"):
+        assert node in whole
+    trouble = page(shop, "/lineage", show="trouble").text
+    assert "marts.revenue" in trouble
+    assert "load_customers" not in trouble
+    assert len(page(shop, "/lineage", focus="marts.revenue", depth=1).classes("box")) == 3
+    assert "No nodes match" in page(shop, "/lineage", as_of="2001-01-01T00:00").text
+    assert "Did you mean 'load_orders'" in page(shop, "/lineage", focus="laod_orders").text
+
+
+def test_a_write_by_a_failed_run_keeps_its_dataset_red_after_the_job_recovers(shop):
+    def writing(partition):
+        return [point("in", {"count": 1}), point("out", {"count": 1}, writes="doubted", partition=partition)]
+
+    shop.send(run("doubt1", "doubter", writing("a"), outcome="failed") + run("doubt2", "doubter", writing("b")))
+    assert "doubted failing" in page(shop, "/datasets", q="doubted").text
+    shop.send(run("doubt3", "doubter", writing("a")))
+    assert "doubted balanced" in page(shop, "/datasets", q="doubted").text
+
+
+def test_search_finds_jobs_datasets_runs_and_alerts(shop):
+    wanted = {"/jobs/load_orders", "/datasets/shop.orders", f"/alerts/{shop.alert_of('load_orders')}"}
+    assert wanted <= page(shop, "/search", q="ORDERS").addresses()
+    assert f"/runs/{shop.leaky_run}" in page(shop, "/search", q="load_orders-").addresses()
+    assert "Nothing found" in page(shop, "/search", q="%_absent").text
+
+
+@pytest.mark.parametrize("query", EXAMPLES.values(), ids=EXAMPLES)
+def test_each_example_query_runs(shop, query):
+    assert " ms." in page(shop, "/sql", query=query).text
+
+
+def test_a_download_holds_no_formula_and_is_never_cut_short_quietly(shop):
+    response = shop.http.get("/sql.csv", params={"query": "select '=1+1' as \"@a\", -1.50 as b, 'é,\n' as c"})
+    rows = list(csv.reader(io.StringIO(response.content.decode("utf-8-sig"))))
+    assert rows == [["'@a", "b", "c"], ["'=1+1", "-1.50", "é,\n"]]
+    assert "more than 100,000 rows" in page(shop, "/sql.csv", 400, query="from range(100001)").text
+
+
+@pytest.mark.parametrize(
+    ("address", "status", "cause"),
+    [
+        ("/runs/absent", 404, "no run 'absent'"),
+        ("/jobs/absent", 404, "no job 'absent'"),
+        ("/elsewhere", 404, "Not found"),
+        ("/runs?since=yesterday", 400, "yesterday"),
+        ("/lineage?as_of=then", 400, "is not a time"),
+        ("/sql?query=from+nowhere", 400, "nowhere"),
+    ],
+)
+def test_a_bad_address_gets_a_page_that_says_why(shop, address, status, cause):
+    assert cause in page(shop, address, status).text
+
+
+def test_an_acknowledgement_needs_a_reason(shop):
+    shop.send(leaking("unreasoned", "unreasoned"))
+    response = shop.http.post("/acknowledge", data={"alert": shop.alert_of("unreasoned"), "reason": " "})
+    assert response.status_code == 400
+    assert shop.sql("select state from alerts where job = 'unreasoned'") == [["firing"]]
+
+
+def test_users_text_stays_text_and_every_link_made_from_it_works(shop):
+    text, named = MARKUP, {"frame": MARKUP, "partition": MARKUP}
+    steps = [
+        point("a", {text: 2}, reads=f"in{text}", **named),
+        point(text, {text: 1}, writes=text, version=text, **named),
+        {"type": "info", "values": {text: text}},
+    ]
+    shop.send([{"type": "job", "job": text, "owner": text, "runbook": "javascript:void(0)"}])
+    shop.send([*run(text, text, steps, outcome="failed", error=text), {"type": text, "run": text}])
+    shop.send([{"type": "acknowledge", "alert": shop.alert_of(text), "reason": text, "by": text}])
+    found = [page(shop, address, q=text) for address in ("/", "/search", "/datasets")]
+    found += [page(shop, "/strays", run=text), page(shop, "/lineage", focus=text), page(shop, "/runs", job=text)]
+    found += [page(shop, "/sql", query="select job as '<x-own>' from jobs --</textarea><x-own>")]
+    links = {link for one in found for link in one.addresses() if "x-own" in link or link.startswith("/alerts/")}
+    assert {link.split("/")[1] for link in links} >= {"runs", "jobs", "datasets", "alerts"}
+    for one in found + [page(shop, link) for link in links]:
+        assert "x-own" not in {tag for tag, _ in one.tags}
+        assert not any("a" in attributes for _, attributes in one.tags)
+        assert all(link[0] in "/#" and link[:2] != "//" for link in one.addresses())
