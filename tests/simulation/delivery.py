@@ -44,8 +44,8 @@ def simulate(seed, host_name, runs=24):
     weather, rng = Weather.of(seed), random.Random(f"delivery {seed}")
     if host_name == "folder":
         # With no server there is no intake to stop, and nothing to tell a jump of the clock from a quiet day.
-        weather.stops_intake, weather.jump = False, (0, 0)
-    world = World(seed, runs=runs, losses=rng.choice([0, 0.06]), is_prompt=weather.is_prompt)
+        weather.stops_intake, weather.jump = False, (weather.jump[0], 0)
+    world = World(seed, runs=runs, losses=rng.choice([0, 0.06]), is_prompt=weather.is_prompt, jumps_at=weather.jump[0])
     host, queue = HOSTS[host_name](random.Random(f"host {seed}")), sorted(_posts(world, weather, rng))
     calm = max(queue[-1][0], weather.outage[1], weather.jump[0])
     for second in (step * _STEP for step in range(int((calm + LOST_AFTER + 90) / _STEP))):

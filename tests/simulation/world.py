@@ -64,9 +64,9 @@ class Slice:
 
 
 class World:
-    def __init__(self, seed, *, runs=24, losses=0.06, failures=0.15, is_prompt=True):
+    def __init__(self, seed, *, runs=24, losses=0.06, failures=0.15, is_prompt=True, jumps_at=0):
         self.rng, self.seed, self.now = random.Random(seed), seed, 0.0
-        self.losses, self.failures, self.is_prompt = losses, failures, is_prompt
+        self.losses, self.failures, self.is_prompt, self.jumps_at = losses, failures, is_prompt, jumps_at
         self.runs, self.retractions = [], []
         self.stores = {name: {part: Slice() for part in parts} for name, parts in PARTITIONS.items()}
         self._play([(0, self._open(name, part)) for name, parts in PARTITIONS.items() for part in parts])
@@ -195,7 +195,9 @@ class World:
         role = {"appends" if appends else "writes": dataset, "partition": part, "version": label}
         (rows, ok), lands = self._leak(last.rows), run.outcome == "succeeded" or self.rng.random() < 0.5
         batches = (piece.batches if appends else {}) | {label or run.id: rows} if lands else piece.batches
-        if run.outcome == "succeeded" and not self.is_prompt and self.rng.random() < 0.3:
+        # A jump of the clock between landing and checkpoint would part them by more than the 60 s that is allowed for.
+        is_early = run.outcome == "succeeded" and not self.is_prompt and self.rng.random() < 0.3
+        if is_early and not self.now < self.jumps_at <= self.now + 3:
             piece.batches = batches
             yield 3
         point = self._point(run, "written", rows, [last], ok=ok, **role)

@@ -120,6 +120,7 @@ def test_the_write_of_a_failed_run_is_suspect(fold):
     [
         (read(20, 6), "committed"),
         (read(20, 5), "void"),
+        (read(20, 5, since=10.05), "suspect"),
         (read(20, 9), "suspect"),
         (read(20, 3, expect="subset"), "suspect"),
         (write(20, 7), "superseded"),

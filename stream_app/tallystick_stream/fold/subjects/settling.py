@@ -50,7 +50,7 @@ def fates(line: Timeline, read: Read, judgement: Judgement) -> list[tuple[Versio
         index = line.index_of(version)
         if version.serial not in judgement.flipped and (index is None or index <= seen):
             found.append((version, "happened"))
-        elif saw_the_latest and read.started >= version.use.at:
+        elif saw_the_latest and read.started >= version.ended:  # An earlier run may have read before it landed.
             found.append((version, "void"))
     return found
 
@@ -64,7 +64,7 @@ def fates_of_parts(
     return [
         (version, "void" if any(version is other for other in judgement.absent) else "happened")
         for version in versions
-        if _can_settle(read, version) and read.started >= version.use.at
+        if _can_settle(read, version) and read.started >= version.ended
     ]
 
 
