@@ -92,13 +92,16 @@ class Drafting:
         made_up: dict[str, str] = {}
         for name, dataset in sorted(self._facts.datasets.items()):
             builders = [dataset.job] if dataset.job else writers[self._one_name(name)]
-            if not builders and dataset.inputs:
+            if is_new := not builders and bool(dataset.inputs):
                 builders.append(self._made_up(name, made_up))
             drafts = [self.drafts.setdefault(builder, Draft()) for builder in builders]
             # Of several writers, one that is known to read an input accounts for it.
             read = {source for draft in drafts for source in draft.uses["inputs"]}
             for draft in drafts:
-                draft.add("outputs", [name], Source.DATASET)
+                # Under a name that the job does not write, the dataset has no version for a gate to judge.
+                written = draft.uses["outputs"].keys() & self._aliases.names_of(name)
+                if is_new or dataset.job:
+                    draft.add("outputs", written or [name], Source.DATASET)
                 draft.add("inputs", set(dataset.inputs) - read, Source.DATASET)
                 draft.owner = draft.owner or dataset.owner
 

@@ -61,18 +61,20 @@ def scan(root: Path, settings: Sql) -> Scan:
     jobs: dict[str, ScannedJob] = defaultdict(ScannedJob)
     problems, spoilt, idle = [], set(), []
     for path, name in _files(root):
+        names = [name]
         try:
             text = text_of(path)
-            name = (_annotations(text)["job"] or [name])[-1]
+            # Sought first, so that a fault further down spoils the job that the file is meant for.
+            names = _jobs_named(text) or names
             tables = script_of(text, settings).tables
         except (SqlError, LedgerError) as error:
             problems.append(f"{path}, {error}" if isinstance(error, SqlError) else str(error))
-            spoilt.add(name)
+            spoilt.update(names)
             continue
         if not tables.reads and not tables.writes:
             idle.append(path)
             continue
-        job = jobs[name]
+        job = jobs[names[0]]
         job.tables = Tables(job.tables.reads | tables.reads, job.tables.writes | tables.writes)
         job.files.append(path)
         job.code = sha256((job.code + text).encode()).hexdigest()[:16]
@@ -101,6 +103,11 @@ def _files(root: Path) -> list[tuple[Path, str]]:
     if not found:
         raise LedgerError(f"{root} has no .sql files.")
     return found
+
+
+def _jobs_named(text: str) -> list[str]:
+    found = (_ANNOTATION.fullmatch(line.strip()) for line in text.split("\n"))
+    return [one[2].strip() for one in found if one and one[1].lower() == "job" and one[2].strip()]
 
 
 def _annotations(text: str) -> dict[str, list[str]]:
