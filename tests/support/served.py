@@ -49,9 +49,9 @@ class Server:
 
 
 @contextmanager
-def serving(folder, port=0, **settings):
+def serving(folder, port=0, options=(), **settings):
     log = folder.with_suffix(".log")
-    command = [TALLYSTICK, "serve", "--url", folder, "--port", str(port)]
+    command = [TALLYSTICK, "serve", "--url", folder, "--port", str(port), *options]
     with log.open("w") as output, subprocess.Popen(command, stderr=output, env=environment(**settings)) as process:
         try:
             wait_for(lambda: Folder(folder).server() or process.poll() is not None, log.read_text)
