@@ -138,6 +138,7 @@ class RunSummary(BaseEntry):
     opened: Instant
     """When the first of the run's events was received."""
     events: int
+    skipped: bool = False
 
 
 class ProgressEntry(RunSummary):

@@ -152,6 +152,7 @@ class End(RunEvent):
     outcome: Literal["succeeded", "failed", "aborted"] | None = Field(None, description="Default: succeeded.")
     error: str | dict[str, Any] | None = None
     emitters: dict[str, LastSequence] | None = Field(None, description="Each emitter's last seq.")
+    skipped: bool | None = Field(None, description="The work was current, so the run did none.")
     grace: Seconds | None = None
 
 

@@ -123,3 +123,29 @@ def test_cron_across_clock_changes(after, due):
     after, due = (times.micros(datetime.fromisoformat(text)) for text in (after, due))
     assert cron.due_after("30 2 * * *", "Europe/Prague", after) == due
     assert cron.due_by("30 2 * * *", "Europe/Prague", due + 2 * HOUR * SECOND) == due
+
+
+def test_a_skipped_run_lacks_nothing_and_puts_no_failure_right(fold):
+    fold.send(job(requires=["loaded"]), *run("a", 5, outcome="failed"))
+    fold.send({"type": "start", "run": "b", "job": "j"}, end("b", skipped=True))
+    assert (fold.seal("b").skipped, fold.all("check", run="b"), fold.states()) == (True, [], [("run_failed", "firing")])
+
+
+def test_a_run_that_took_a_checkpoint_was_not_skipped(fold):
+    fold.send(job(requires=["loaded"]), point("in", 1, job="j"), end(skipped=True))
+    assert (fold.seal().skipped, fold.states()) == (False, [("missing_checkpoint", "firing")])
+
+
+@pytest.mark.parametrize(
+    ("child", "alerts"),
+    [
+        ([point("loaded", 1, "in"), end("in")], []),
+        ([end("in", skipped=True)], []),
+        ([point("other", 1, "in"), end("in")], [("missing_checkpoint", "firing")]),
+    ],
+)
+def test_a_child_run_of_the_same_job_answers_for_its_parent(fold, child, alerts):
+    start = {"type": "start", "job": "j"}
+    fold.send(job(requires=["loaded"]), start | {"run": "out"}, start | {"run": "in", "parent": "out"}, *child)
+    assert fold.send(end("out")).states() == alerts
+    assert bool(fold.all("check", run="out", ok=False)) == bool(alerts)

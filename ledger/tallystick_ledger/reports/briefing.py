@@ -50,6 +50,7 @@ _GOOD_RUNS = f"""
     select job, arg_max(run, (started, run)) as run, max(started) as started
     from entry.seal anti join bad using (run)
     where job in {_ASKED} and outcome = 'succeeded' and verdict != 'unbalanced' and complete is not false
+        and skipped is not true
     group by job
 """
 

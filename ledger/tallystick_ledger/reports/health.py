@@ -15,7 +15,7 @@ _LATEST_RUNS = """
         when max(started) filter (outcome != 'succeeded' or verdict = 'unbalanced' or complete = false) then 'failing'
         when max(started) filter (verdict = 'unchecked') then 'unchecked'
         else 'balanced' end
-    from runs where status = 'sealed' and {among} group by job
+    from runs where status = 'sealed' and not skipped and {among} group by job
 """
 _SUSPECT = """
     select distinct dataset from (

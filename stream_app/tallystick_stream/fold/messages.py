@@ -90,6 +90,7 @@ class Ended(Record, tag="ended"):
     error: str | None
     emitters: dict[str, int] | None
     grace: int | None
+    skipped: bool = False
 
 
 class Touched(Record):
@@ -328,6 +329,8 @@ class Closed(OfRun, tag="closed"):
     figures: dict[str, dict[str, str]]
     """The last figures under each checkpoint name, for as many as fit."""
     other_names: list[str]
+    parent: str | None = None
+    skipped: bool = False
 
 
 ToRuns = Arrival | Beat | Died | Statement | Attachment | Tick | Pulse

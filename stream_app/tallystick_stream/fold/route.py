@@ -118,7 +118,8 @@ def _message(parsed: intake.Parsed, received: int, door: Door, sender: str | Non
             detail = _started(event)
         case events.End():
             error = event.error if isinstance(event.error, str) else _json(event.error)
-            detail = Ended(event.outcome or "succeeded", _clipped(error), event.emitters, _span(event.grace))
+            outcome = event.outcome or "succeeded"
+            detail = Ended(outcome, _clipped(error), event.emitters, _span(event.grace), bool(event.skipped))
         case events.Lineage():
             detail = Edges(events.dataset_names(event.inputs), events.dataset_names(event.outputs))
         case events.Info():

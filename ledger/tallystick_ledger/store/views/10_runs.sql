@@ -35,11 +35,11 @@ left join derived.messages using (n);
 
 create or replace view runs as
 select run, job, parent, partition, 'sealed' as status, outcome, verdict, complete, started, ended, sealed,
-       info::json as info, error, code, params::json as params, events, opened
+       info::json as info, error, code, params::json as params, events, opened, skipped is true as skipped
 from entry.seal
 union all
 select run, job, parent, partition, status, outcome, verdict, null, started, ended, null,
-       info::json, error, code, params::json, events, opened
+       info::json, error, code, params::json, events, opened, skipped is true
 from (from entry.progress qualify n = max(n) over (partition by run)) anti join entry.seal using (run);
 
 create or replace view seals as

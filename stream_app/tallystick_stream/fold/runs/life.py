@@ -24,6 +24,7 @@ OVERDUE_AFTER = 6 * 3600 * SECOND
 LOST_AFTER = 24 * 3600 * SECOND
 GRACE = 5 * SECOND
 GRACE_WITH_A_GAP = 60 * SECOND
+_LONGEST_UNHEARD = 300 * SECOND
 
 _BADNESS: dict[Outcome, int] = {"succeeded": 0, "aborted": 1, "failed": 2, "lost": 3}
 
@@ -75,7 +76,13 @@ def end(run: Run, event: Arrival, ended: Ended) -> None:
     head.end.heard = head.heard
     head.end.grace = max((grace for grace in (old.grace, new.grace) if grace is not None), default=None)
     head.end.counted = old.counted or ended.emitters is not None
+    head.end.skipped = old.skipped or ended.skipped
     order.announce(run, ended.emitters or {})
+
+
+def is_skipped(head: Head) -> bool:
+    """A run that measured something has done work, whatever its end says."""
+    return head.end is not None and head.end.skipped and head.end.outcome == "succeeded" and not head.points
 
 
 def report_failure(run: Run, at: int) -> None:
@@ -104,6 +111,12 @@ def deadlines(head: Head, clock: Clock) -> list[tuple[int, Next]]:
         overdue_after = OVERDUE_AFTER if start is None or start.overdue_after is None else start.overdue_after
         found.append((clock.deadline(head.heard, overdue_after, head.door), "overdue"))
     return found
+
+
+def unheard(head: Head) -> int:
+    """A job may report a write, and finish it or undo it a while later, before it dies."""
+    lost_after = None if head.start is None else head.start.lost_after
+    return _LONGEST_UNHEARD if lost_after is None else min(lost_after, _LONGEST_UNHEARD)
 
 
 def span(micros: int) -> str:

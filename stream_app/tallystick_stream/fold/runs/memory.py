@@ -42,6 +42,9 @@ class Ending(Record):
     grace: int | None
     counted: bool
     """An end gave each emitter's last seq."""
+    unheard: int = 0
+    """How long a run that fell silent may have gone on working."""
+    skipped: bool = False
 
 
 class Head(Record, tag="head"):

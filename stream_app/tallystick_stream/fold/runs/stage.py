@@ -196,7 +196,7 @@ class RunStage:
             case "sealed":
                 self._seal(run, now)
             case "lost":
-                self._lose(run, now, f"it has been silent for {life.span(now - head.heard)}")
+                self._lose(run, now, f"it has been silent for {life.span(now - head.heard)}", life.unheard(head))
             case "overdue":
                 life.become_overdue(run, now)
                 self._changed[head.run] = None
@@ -216,9 +216,9 @@ class RunStage:
                 head.timer = at
             run.group.put("h", head)
 
-    def _lose(self, run: Run, at: int, why: str) -> None:
+    def _lose(self, run: Run, at: int, why: str, unheard: int = 0) -> None:
         head = run.head
-        head.end = Ending("lost", None, None, head.heard, head.heard, None, False)
+        head.end = Ending("lost", None, None, head.heard, head.heard, None, False, unheard)
         run.fail("run_lost", at, f"run {head.run} never sent an end, and {why}")
         self._seal(run, at)
 
@@ -270,7 +270,7 @@ def _report_seal(run: Run, seal: SealEntry, at: int) -> None:
     cleared: list[AlertRule] = []
     if seal.outcome != "lost":
         cleared = ["run_lost", "run_overdue", "late_event", "conflict"]
-        if seal.outcome == "succeeded":
+        if seal.outcome == "succeeded" and not seal.skipped:
             cleared.append("run_failed")
         if seal.complete is False:
             run.fail("run_incomplete", at, f"run {seal.run} ended without {', '.join(seal.missing[:3])}")
@@ -278,8 +278,9 @@ def _report_seal(run: Run, seal: SealEntry, at: int) -> None:
             cleared.append("run_incomplete")
     is_conclusive = seal.outcome == "succeeded" and seal.complete is not False
     about = (head.name, head.run, run.partition, head.started, head.closed, at)
+    is_good = is_conclusive and not head.failed
     run.messages.append(
-        Closed(*about, cleared, is_conclusive, is_conclusive and not head.failed, *summary.by_name(run))
+        Closed(*about, cleared, is_conclusive, is_good, *summary.by_name(run), seal.parent, seal.skipped)
     )
 
 

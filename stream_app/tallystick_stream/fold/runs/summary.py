@@ -5,6 +5,7 @@ from typing import Any
 from tallystick_schemas import canonical, merkle, times
 from tallystick_schemas.entries import EventEntry, ProgressEntry, SealEntry, Verdict, unvalidated
 from tallystick_stream.fold.messages import Arrival, Edges, Noted, Reached, Reported, Step
+from tallystick_stream.fold.runs import life
 from tallystick_stream.fold.runs.memory import Head, Notes, Run
 
 _EventEntry = unvalidated(EventEntry)
@@ -152,6 +153,7 @@ def _summary(run: Run) -> dict[str, Any]:
         "ended": ended,
         "opened": times.spell(head.opened),
         "events": head.events,
+        "skipped": life.is_skipped(head),
     }
 
 

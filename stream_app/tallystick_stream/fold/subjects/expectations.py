@@ -1,7 +1,7 @@
 """What a job's declaration expects of each run: the checkpoints in `requires`, and figures within `bounds`.
 
 Each job has one group: `d` its Declaration, `s` its Timetable, `l` its latest start, `b…` a Baseline for the job and
-one for each partition, and `x…` the open runs that broke a bound.
+one for each partition, `x…` the open runs that broke a bound, and `p` the Parts of its latest parent runs.
 """
 
 from decimal import Decimal
@@ -15,6 +15,8 @@ from tallystick_stream.fold.messages import Activity, Closed, Finding, Reached, 
 from tallystick_stream.fold.state import Group
 from tallystick_stream.fold.subjects.alerts import Alerts
 from tallystick_stream.fold.subjects.timeline import FOR_EVER
+
+_PARENTS_KEPT = 200
 
 
 class Limits(Record):
@@ -38,6 +40,12 @@ class Baseline(Record, tag="baseline"):
     started: int
     run: str
     figures: dict[str, dict[str, str]]
+
+
+class Parts(Record, tag="parts"):
+    """By parent run, the required checkpoints that its children of the same job sent, as they do under `exec`."""
+
+    sent: dict[str, list[str]] = field(default_factory=dict)
 
 
 def declare(group: Group, job: events.Job, at: int) -> None:
@@ -84,7 +92,7 @@ def review(group: Group, closed: Closed, entries: list[Entry], alerts: Alerts) -
         group.put("x" + closed.run, None)
         is_good = False
     if declared is not None and (declared.requires or declared.bounds):
-        for name in declared.requires:
+        for name in _still_required(group, declared.requires, closed):
             is_good = _require(name, closed, entries, alerts) and is_good
         entries.append(ReviewEntry(run=closed.run, job=closed.job, received=times.spell(closed.received)))
     if is_good and closed.figures:
@@ -93,6 +101,20 @@ def review(group: Group, closed: Closed, entries: list[Entry], alerts: Alerts) -
             baseline: Baseline | None = group.get(key)
             if baseline is None or baseline.started <= closed.started:
                 group.put(key, Baseline(closed.started, closed.run, closed.figures))
+
+
+def _still_required(group: Group, required: list[str], closed: Closed) -> list[str]:
+    """Leave out what a child run has answered for, and tell the parent what this run answers for."""
+    parts: Parts = group.get("p") or Parts()
+    answered = parts.sent.pop(closed.run, None)
+    if closed.parent and required:
+        sent = [name for name in required if closed.skipped or name in closed.figures or name in closed.other_names]
+        parts.sent[closed.parent] = list(dict.fromkeys([*parts.sent.get(closed.parent, ()), *sent]))
+        if len(parts.sent) > _PARENTS_KEPT:
+            del parts.sent[next(iter(parts.sent))]
+    if answered is not None or (closed.parent and required):
+        group.put("p", parts)
+    return [] if closed.skipped else [name for name in required if name not in (answered or ())]
 
 
 def _require(name: str, closed: Closed, entries: list[Entry], alerts: Alerts) -> bool:

@@ -27,7 +27,9 @@ from tallystick_stream.fold.subjects.dataset import Dataset
 from tallystick_stream.fold.subjects.rollup import Rollup
 from tallystick_stream.fold.subjects.timeline import FOR_EVER, Head, Reading, Serials, Version
 
-_OfJobs = expectations.Declaration | expectations.Baseline | timetable.Timetable | timetable.LastStart
+_OfJobs = (
+    expectations.Declaration | expectations.Baseline | expectations.Parts | timetable.Timetable | timetable.LastStart
+)
 Stored = Alert | Rollup | Head | Version | Reading | Serials | _OfJobs | Clock | bytes | int
 
 _TIMERS_IN_A_TICK = 5_000
