@@ -2,11 +2,15 @@
 
 from datetime import datetime
 from typing import Any
+from urllib.parse import urlencode
 
 import click
 
 from tallystick_ledger.cli import options
 from tallystick_ledger.cli.session import opened
+from tallystick_ledger.remote import Remote
+
+_WAIT_SECONDS = 300
 
 
 def _instant(context: click.Context, option: click.Parameter, text: str | None) -> datetime | None:
@@ -37,5 +41,10 @@ def command(name: str, url: str | None, upstream: bool, downstream: bool, output
 
     question = Question(name, "both" if upstream == downstream else "upstream" if upstream else "downstream", **scope)
     with opened(url) as ledger:
-        graph = load(ledger)
-    click.echo(formats.render(trace(graph, question), output_format), nl=False)
+        if isinstance(ledger, Remote):  # It has the graph in memory, so only the answer need travel.
+            given = {key: value for key, value in question._asdict().items() if value is not None}
+            query = urlencode(given | {"format": output_format}, errors="replace")
+            text = ledger.get(f"/api/v1/lineage?{query}", _WAIT_SECONDS).decode()
+        else:
+            text = formats.render(trace(load(ledger), question), output_format)
+    click.echo(text, nl=False)
