@@ -9,6 +9,7 @@ import click
 from tallystick_ledger.cli.output import printable
 
 if TYPE_CHECKING:
+    from tallystick.measuring.keys import Key
     from tallystick_ledger.files.measuring import Options
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -53,11 +54,39 @@ _OPTIONS = [
         "--null", "nulls", multiple=True, metavar="TEXT", help="Text that means null, besides an empty field."
     ),
     click.option(
+        "--text", "texts", multiple=True, metavar="COLUMN", help="For a fingerprint, it is text whatever it looks like."
+    ),
+    click.option(
         "--odd-rows",
         type=click.Choice(["keep", "skip"]),
         help="For CSV rows that are empty, repeat the header or start with 'Total'.",
     ),
 ]
+
+
+_KEY_OPTIONS = [
+    click.option("--key", multiple=True, metavar="COLUMN", help="Add a sketch, which can name records by this key."),
+    click.option(
+        "--key-mode",
+        type=click.Choice(["hash", "int", "text"]),
+        default="hash",
+        show_default=True,
+        help="With int or text, the ledger can show the keys themselves.",
+    ),
+    click.option("--capacity", type=int, default=300, show_default=True, help="How many rows the sketch can name."),
+]
+
+
+def key_options(command: Command) -> Command:
+    for option in reversed(_KEY_OPTIONS):
+        command = option(command)
+    return command
+
+
+def named_key(given: dict[str, Any]) -> "Key | None":
+    from tallystick.measuring.keys import Key
+
+    return Key(*given["key"], mode=given["key_mode"], capacity=given["capacity"]) if given["key"] else None
 
 
 def file_options(command: Command) -> Command:
@@ -71,7 +100,7 @@ def reading_options(given: dict[str, Any]) -> "Options":
     from tallystick_ledger.files.measuring import Options
 
     csv = CsvOptions(given["separator"], not given["no_header"], given["encoding"])
-    return Options(csv, given["decimal"], given["odd_rows"], given["nulls"])
+    return Options(csv, given["decimal"], given["odd_rows"], given["nulls"], texts=given["texts"])
 
 
 def note(text: str) -> None:

@@ -11,12 +11,13 @@ import duckdb
 
 from tallystick.engines.duckdb import DuckDBScan, quoted
 from tallystick.errors import MeasureError
+from tallystick.measuring.keys import Key, covering, settled
 from tallystick.measuring.names import Measure, path_of
 from tallystick.measuring.reading import Reading, ask
 from tallystick.measuring.scan import Column, Later
 from tallystick.measuring.totals import NUMBER
 from tallystick_ledger.errors import LedgerError
-from tallystick_ledger.files import csv_files, json_files
+from tallystick_ledger.files import csv_files, json_files, untyped
 from tallystick_ledger.files.csv_files import CsvOptions, literal, path_list
 from tallystick_ledger.files.finding import Format, data_files, format_of
 
@@ -39,6 +40,8 @@ class Options(NamedTuple):
     nulls: Sequence[str] = ()
     as_atum: bool = False
     """Null is a distinct value, and text that is not a plain number is left out without a question."""
+    texts: Sequence[str] = ()
+    """Columns that a fingerprint takes as text, whatever they look like."""
 
 
 class FileScan(DuckDBScan):
@@ -47,6 +50,12 @@ class FileScan(DuckDBScan):
     def __init__(self, relation: duckdb.DuckDBPyRelation, database: duckdb.DuckDBPyConnection) -> None:
         super().__init__(relation)
         self._database = database
+        self.typed: dict[str, str] = {}
+        """The field text of each column that holds something else as text."""
+
+    def field_texts(self, columns: Sequence[Column]) -> list[str]:
+        texts = super().field_texts(columns)
+        return [self.typed.get(column.data, text) for column, text in zip(columns, texts, strict=True)]
 
     def values(self, column: Column) -> Later[Iterable[list[Any]]]:
         def batches() -> Iterator[list[Any]]:
@@ -69,14 +78,15 @@ class Files:
         self._database = duckdb.connect(config=_SETTINGS | {"temp_directory": str(scratch / "spill")})
         self._database.execute("SET enable_progress_bar = false")
 
-    def measure(self, measures: Sequence[Measure]) -> Reading:
+    def measure(self, measures: Sequence[Measure], key: Key | None = None) -> Reading:
+        measures = covering(measures, key)
         try:
             try:
-                return self._measure(self._relation(measures, carefully=False), measures)
+                return self._measure(self._relation(measures, carefully=False), measures, key)
             except duckdb.InvalidInputException:
                 if self._format != "csv":
                     raise
-                return self._measure(self._relation(measures, carefully=True), measures)
+                return self._measure(self._relation(measures, carefully=True), measures, key)
         except duckdb.Error as error:
             raise LedgerError(f"The data cannot be read as {self._format}: {str(error).splitlines()[0]}") from None
 
@@ -106,12 +116,15 @@ class Files:
                 found[index] = csv_files.tidied(file, self._scratch / f"{index}.csv", self._options.csv, self._note)
         return self._database.sql(csv_files.select(found))
 
-    def _measure(self, relation: duckdb.DuckDBPyRelation, measures: Sequence[Measure]) -> Reading:
+    def _measure(self, relation: duckdb.DuckDBPyRelation, measures: Sequence[Measure], key: Key | None) -> Reading:
         odd = _odd_rows(relation.columns) if self._format == "csv" and self._options.odd_rows != "keep" else {}
         if odd and self._options.odd_rows == "skip":
             relation, odd = relation.filter(" AND ".join(f"({test}) IS NOT TRUE" for test in odd.values())), {}
         scan = FileScan(self._as_told(relation, measures), self._database)
         scan.is_untyped = self._format != "parquet"
+        measures = settled(scan, measures, key, insists=True)
+        if scan.is_untyped:
+            self._type_columns(scan, measures)
         results = ask(scan, measures)
         odd_counts = {kind: scan.count_where(test) for kind, test in odd.items()}
         doubtful = {m.name: _dots_may_be_thousands(scan, m) for m in measures if self._doubts_dots(m)}
@@ -127,12 +140,25 @@ class Files:
                 reading.values[measure.name] = _distinct_with_null(scan, measure)
         return reading
 
+    def _type_columns(self, scan: FileScan, measures: Sequence[Measure]) -> None:
+        hashed = {scan.column(name).data: name for m in measures if m.function == "fingerprint" for name in m.columns}
+        if not hashed:
+            return
+        texts, mark = {scan.column(name).data for name in self._options.texts}, self._options.decimal
+        undressed, guesses = _numbers(scan, measures), []
+        for sql, name in hashed.items():
+            if sql not in texts:
+                number = f"({_undressed(sql, mark)})" if mark and sql not in undressed else sql
+                scan.typed[sql], kind = untyped.field(scan.relation, sql, number)
+                guesses += [] if kind == "text" else [f"{name} as {kind}"]
+        if guesses:
+            self._note(f"The fingerprint reads {', '.join(guesses)}. For a column that is text, pass --text COLUMN.")
+
     def _as_told(self, relation: duckdb.DuckDBPyRelation, measures: Sequence[Measure]) -> duckdb.DuckDBPyRelation:
         scan, nulls, mark = DuckDBScan(relation), self._options.nulls, self._options.decimal
         if not nulls and not mark:
             return relation
-        numeric = (m for m in measures if m.function.endswith("sum") or m.function in ("min", "max"))
-        numbers = {scan.column(measure.columns[0]).data for measure in numeric}
+        numbers = _numbers(scan, measures)
         columns = []
         for name in relation.columns:
             sql = quoted(name)
@@ -185,6 +211,11 @@ def opened(names: Sequence[str], options: Options, note: Note) -> Iterator[Files
             yield Files(names, options, note, Path(scratch))
         except MeasureError as error:
             raise LedgerError(re.sub("^the ", "The ", str(error))) from None
+
+
+def _numbers(scan: DuckDBScan, measures: Sequence[Measure]) -> set[str]:
+    numeric = (m for m in measures if m.function.endswith("sum") or m.function in ("min", "max"))
+    return {scan.column(measure.columns[0]).data for measure in numeric}
 
 
 def _odd_rows(columns: Sequence[str]) -> dict[str, str]:

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from tallystick.checkpoints import Checkpoint
     from tallystick.chunks import Chunks
-    from tallystick.engines import measure
+    from tallystick.engines import find, measure
     from tallystick.errors import ColumnNotFound, MeasureError, Mismatch
+    from tallystick.measuring.keys import Key
     from tallystick.runs import Run, join, run
     from tallystick.tracked import Tracked, apply, concat, untrack
 
@@ -20,12 +21,14 @@ __all__ = [
     "Checkpoint",
     "Chunks",
     "ColumnNotFound",
+    "Key",
     "MeasureError",
     "Mismatch",
     "Run",
     "Tracked",
     "apply",
     "concat",
+    "find",
     "join",
     "measure",
     "run",
@@ -35,8 +38,9 @@ __all__ = [
 _HOMES = {
     "checkpoints": ["Checkpoint"],
     "chunks": ["Chunks"],
-    "engines": ["measure"],
+    "engines": ["find", "measure"],
     "errors": ["ColumnNotFound", "MeasureError", "Mismatch"],
+    "measuring.keys": ["Key"],
     "runs": ["Run", "join", "run"],
     "tracked": ["Tracked", "apply", "concat", "untrack"],
 }

@@ -10,7 +10,7 @@ from tallystick.engines.base import Ride
 from tallystick.errors import Mismatch, warn
 from tallystick.measuring.reading import Reading, rounding
 from tallystick.wire import Event
-from tallystick_schemas import balance
+from tallystick_schemas import balance, sketches
 from tallystick_schemas.balance import Comparison
 from tallystick_schemas.measures import Figures
 
@@ -114,7 +114,8 @@ class Book:
             self._unjudged.append(checkpoint)
             ready = [c for c in self._unjudged if not any(side.pending for side in c._sides())]
             self._unjudged = [c for c in self._unjudged if c not in ready]
-        self._emitter.emit("checkpoint", _event(checkpoint, reading.values) | wire.given(rounding=bounds or None))
+        extras = wire.given(rounding=bounds or None, sketch=reading.sketch and sketches.to_json(reading.sketch))
+        self._emitter.emit("checkpoint", _event(checkpoint, reading.values) | extras)
         for measure, count in reading.skipped().items():
             self.warn_once(
                 checkpoint, f"{measure} leaves out {count:,} value(s) of text that is not a number.", measure

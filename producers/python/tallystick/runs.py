@@ -14,10 +14,11 @@ from tallystick.checkpoints import Book, Checkpoint, OnMismatch, declared_rename
 from tallystick.chunks import Chunks
 from tallystick.counter import Counter
 from tallystick.emitter import CLOSE_SECONDS, Emitter, Listener
-from tallystick.engines import engine_of, engine_of_frame
+from tallystick.engines import engine_of, engine_of_frame, reading_of
 from tallystick.errors import MeasureError
 from tallystick.exits import Outcome
 from tallystick.measuring.catalog import known
+from tallystick.measuring.keys import Keyed, covering, key_of, settled
 from tallystick.measuring.reading import Reading, ask
 from tallystick.settings import resolve_url
 from tallystick.steps import Step, listed
@@ -47,13 +48,19 @@ class Run:
         """All that this process has taken, in order."""
         return tuple(self._book.checkpoints)
 
-    def track(self, frame: F, name: str = "main", measures: str | Iterable[str] = ("count",)) -> Tracked[F]:
-        """Wrap a frame, so that it and the frames made from it can take checkpoints. Nothing is measured yet."""
+    def track(
+        self, frame: F, name: str = "main", measures: str | Iterable[str] = ("count",), *, key: Keyed = None
+    ) -> Tracked[F]:
+        """Wrap a frame, so that it and the frames made from it can take checkpoints. Nothing is measured yet.
+
+        key: the columns that tell records apart. With it, the ledger can name the records that differ.
+        """
         plain = untrack(frame)
-        wanted = known(measures)
-        engine = engine_of_frame(plain)
-        ask(engine.scan(plain), wanted)  # A mistyped column fails here, and is never taken for a dropped one.
-        return Tracked(plain, Trail(self._book, wire.name("name", name), wanted))
+        named = key_of(key)
+        wanted, scan = covering(known(measures), named), engine_of_frame(plain).scan(plain)
+        # A mistyped column fails here, and is never taken for a dropped one.
+        ask(scan, settled(scan, wanted, named, insists=True))
+        return Tracked(plain, Trail(self._book, wire.name("name", name), wanted, key=named))
 
     def checkpoint(
         self,
@@ -64,21 +71,25 @@ class Run:
         *,
         frame: Any = "main",
         eager: bool = False,
+        key: Keyed = None,
         **step: Unpack[Step],
     ) -> Checkpoint:
         """Measure a plain frame or an iterable of chunks, or with `measures={…}`, send figures from elsewhere.
 
         frame: a name for this line of checkpoints. Each one follows the frame's last, unless it says otherwise.
         eager: allow a lazy frame a scan of its own.
+        key: the columns that tell records apart. With it, the ledger can name the records that differ.
         """
         if not isinstance(frame, str) and data is None:
             data, frame = frame, "main"
         if isinstance(measures, Mapping) != (data is None):
             raise TypeError('Give a frame and measures=["count", …], or no frame and measures={"count": 10, …}.')
+        if key is not None and (data is None or isinstance(data, Tracked)):
+            raise TypeError("key needs a plain frame to sketch. For a tracked frame, give the key to run.track.")
         if isinstance(measures, Mapping):
             reading = Reading.given(measures)
         elif _is_chunked(untrack(data)):
-            with self.chunks(name, measures or ("count",), frame=frame, **step) as chunks:
+            with self.chunks(name, measures or ("count",), frame=frame, key=key, **step) as chunks:
                 for chunk in untrack(data):
                     chunks.add(chunk)
             return chunks.checkpoint
@@ -87,17 +98,24 @@ class Run:
         elif isinstance(data, Tracked):
             return data.with_measures(measures or ()).checkpoint(name, eager=eager, **step).checkpoints[-1]
         else:
-            reading = Reading.of(engine_of_frame(data).take(data, known(measures or ("count",)), []))
+            reading = reading_of(data, measures or ("count",), key)
         return send_reading(self, name, frame, reading, step)
 
     def chunks(
-        self, name: str, measures: str | Iterable[str] = ("count",), *, frame: str = "main", **step: Unpack[Step]
+        self,
+        name: str,
+        measures: str | Iterable[str] = ("count",),
+        *,
+        frame: str = "main",
+        key: Keyed = None,
+        **step: Unpack[Step],
     ) -> Chunks:
         """One checkpoint that adds up the chunks given to its `add`. Use it in a `with` block."""
-        wanted = known(measures)
+        named = key_of(key)
+        wanted = covering(known(measures), named)
         checkpoint = self._book.draft(name, frame, step)
         self._book.enter(checkpoint, (m.name for m in wanted), declared_renames(checkpoint, step.get("renames")))
-        return Chunks(checkpoint, wanted)
+        return Chunks(checkpoint, wanted, named)
 
     def info(self, values: Mapping[str, Any] | None = None, /, **more: Any) -> None:
         """Record facts about the run. For each key the last value wins."""

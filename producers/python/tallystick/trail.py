@@ -10,6 +10,7 @@ from tallystick.engines import engine_of_frame
 from tallystick.engines.base import Ride
 from tallystick.errors import ColumnNotFound
 from tallystick.measuring.catalog import known
+from tallystick.measuring.keys import Key, settled
 from tallystick.measuring.names import Measure
 from tallystick.measuring.reading import Reading, columns_of
 from tallystick.measuring.scan import Scan
@@ -30,6 +31,7 @@ class Trail:
     """Measures that the user has stopped on purpose."""
     riding: tuple[Checkpoint, ...] = ()
     """Checkpoints that the next action on this frame can measure."""
+    key: Key | None = None
 
     def rides(self) -> list[Ride]:
         return [checkpoint._ride for checkpoint in self.riding if checkpoint._ride]
@@ -37,8 +39,9 @@ class Trail:
     def renamed(self, columns: Mapping[str, str]) -> "Trail":
         """Follow columns or whole measures, old name to new."""
         changed = steps.renamed_measures([*(measure.name for measure in self.measures), *self.let_go], columns)
+        key = self.key.renamed(columns) if self.key and columns else self.key
         if not changed:
-            return self
+            return self if key is self.key else replace(self, key=key)
         renames = {
             checkpoint: {
                 name: new
@@ -49,7 +52,7 @@ class Trail:
         }
         measures = known(changed.get(measure.name, measure.name) for measure in self.measures)
         let_go = frozenset(changed.get(name, name) for name in self.let_go)
-        return replace(self, measures=measures, renames=renames, let_go=let_go)
+        return replace(self, measures=measures, renames=renames, let_go=let_go, key=key)
 
     def joined(self, others: Sequence["Trail"]) -> "Trail":
         """The rows are still ours, and the others' lazy checkpoints come along."""
@@ -76,7 +79,9 @@ class Trail:
         """Take the checkpoint, or set it to ride. Return the frame to go on with, and its trail."""
         engine = engine_of_frame(data)
         trail = self.renamed(step.get("renames") or {})
-        measures, dropped = _still_there(engine.scan(data), trail.measures)
+        scan = engine.scan(data)
+        kept, dropped = _still_there(scan, trail.measures)
+        measures = settled(scan, kept, trail.key)
         notes = {**trail.info, **(step.get("info") or {})} | ({"dropped": dropped} if dropped else {})
         checkpoint = self.book.draft(name, self.frame, step | {"info": notes}, trail.after)
         renames = trail._renames_for(checkpoint, step.get("renames") or {})
@@ -93,7 +98,7 @@ class Trail:
             measure_what_it_names(checkpoint)
             self.book.settle(checkpoint, reading)
         checkpoints = (*trail.checkpoints, checkpoint)
-        return data, replace(trail, measures=measures, checkpoints=checkpoints, after=(checkpoint,), riding=riding)
+        return data, replace(trail, measures=kept, checkpoints=checkpoints, after=(checkpoint,), riding=riding)
 
     def _renames_for(self, checkpoint: Checkpoint, declared: Mapping[str, str]) -> dict[str, str]:
         renames = {old: new for old, new in declared.items() if "(" in old and "(" in new}

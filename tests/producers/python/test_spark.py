@@ -10,10 +10,12 @@ from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
 import tallystick
+from tallystick.engines import reading_of
 from tallystick.testing import capture
 from tests.support.measure_cases import CASES, expected_of
 from tests.support.pages import examples
 from tests.support.parts import missing
+from tests.support.record_cases import awkward, fingerprints_of, sketch_of
 from tests.support.sdk import checkpoint, kinds, verdicts
 
 pytestmark = pytest.mark.integration
@@ -219,3 +221,24 @@ def test_the_example_in_the_docs(spark, tmp_path):
     with capture() as captured:
         exec(code.replace('.parquet("orders")', f".parquet({str(tmp_path / 'orders')!r})"), {})
     captured.assert_balanced()
+
+
+@pytest.mark.parametrize("ansi", ["true", "false"])
+def test_fingerprints_and_sketches_are_those_of_the_definition(spark, run, tmp_path, ansi):
+    spark.conf.set("spark.sql.ansi.enabled", ansi)
+    table = awkward()
+    pq.write_table(table, tmp_path / "awkward.parquet")
+    frame, expected = spark.read.parquet(str(tmp_path / "awkward.parquet")), fingerprints_of(table)
+    riding = run.track(frame, measures=expected).checkpoint("all")
+    save(riding)
+    assert riding.checkpoints[-1].measures == expected
+    for key in (tallystick.Key("id"), tallystick.Key("id", mode="int"), tallystick.Key("name", "id", mode="text")):
+        assert reading_of(frame, "fingerprint(id,name)", key).sketch == sketch_of(table, ["id", "name"], key)
+
+
+def test_a_key_needs_a_scan_of_its_own_and_finds_its_rows(run, orders):
+    tracked = run.track(orders, key="id")
+    with pytest.raises(tallystick.MeasureError, match="eager=True"):
+        tracked.checkpoint("read")
+    assert tracked.checkpoint("read", eager=True).checkpoints[-1].measures.keys() == {"count", "fingerprint(id)"}
+    assert sorted(row.id for row in tallystick.find(tracked, "id", ["7", 9]).collect()) == [7, 9]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import click
 
 from tallystick_ledger.cli import options
-from tallystick_ledger.cli.file_options import file_options, note, reading_options
+from tallystick_ledger.cli.file_options import file_options, key_options, named_key, note, reading_options
 from tallystick_ledger.errors import LedgerError
 
 if TYPE_CHECKING:
@@ -41,6 +41,7 @@ if TYPE_CHECKING:
 @click.option("--shards", type=int)
 @click.option("--info", multiple=True, metavar="KEY=VALUE")
 @file_options
+@key_options
 @options.url
 def command(name: str, run: str | None, job: str | None, frame: str, url: str | None, **given: Any) -> None:
     """Send one checkpoint, from figures such as count=10, from --file, or from --from-csv.
@@ -72,6 +73,8 @@ def _reading(pairs: Sequence[str], names: Sequence[str], table: BinaryIO | None,
         pairs = [pair for pair in pairs if pair not in measures]
     if not (pairs or names or table) or (measures and not names):
         raise click.UsageError("Give figures such as count=10, or --file FILE -m MEASURE, or --from-csv -.")
+    if given["key"] and not names:
+        raise click.UsageError("--key sketches a --file. For a table, give --key to `tallystick query`.")
     parts = [Reading.given(figures.from_pairs(pairs))]
     if table:
         parts.append(Reading.given(figures.from_csv(table.read())))
@@ -79,12 +82,13 @@ def _reading(pairs: Sequence[str], names: Sequence[str], table: BinaryIO | None,
         from tallystick_ledger.files import measuring
 
         with measuring.opened(names, reading_options(given), note) as files:
-            measured = files.measure(known(measures or ["count"]))
+            measured = files.measure(known(measures or ["count"]), named_key(given))
         parts.append(measured._replace(totals={m: total._replace(skipped=0) for m, total in measured.totals.items()}))
     values = [pair for part in parts for pair in part.values.items()]
     if len(dict(values)) < len(values):
         raise LedgerError("A measure is given twice, from different sources. Give it once.")
-    return Reading(dict(values), {measure: total for part in parts for measure, total in part.totals.items()})
+    sketch = next((part.sketch for part in parts if part.sketch), None)
+    return Reading(dict(values), {measure: total for part in parts for measure, total in part.totals.items()}, sketch)
 
 
 def _step(given: dict[str, Any]) -> Any:

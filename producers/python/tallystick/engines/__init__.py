@@ -3,11 +3,15 @@
 from collections.abc import Iterable
 from functools import cache, lru_cache
 from importlib import import_module
-from typing import Any
+from typing import Any, TypeVar
 
 from tallystick.engines.base import Engine
 from tallystick.measuring.catalog import known
+from tallystick.measuring.keys import Key, Keyed, covering, key_of, settled
 from tallystick.measuring.reading import Reading
+from tallystick_schemas.record_keys import hashes_of
+
+F = TypeVar("F")
 
 ADAPTERS = {
     "pandas": "pandas",
@@ -39,7 +43,28 @@ def engine_of_frame(frame: object) -> Engine:
 def measure(frame: object, measures: str | Iterable[str] = ("count",)) -> dict[str, str]:
     """Measure a frame now, outside any run, and return exact values as text. A lazy frame is scanned."""
     frame = getattr(frame, "_tally_data", frame)
-    return Reading.of(engine_of_frame(frame).take(frame, known(measures), [])).values
+    return reading_of(frame, measures).values
+
+
+def reading_of(frame: object, measures: str | Iterable[str], key: Keyed = None) -> Reading:
+    engine, wanted, named = engine_of_frame(frame), known(measures), key_of(key)
+    if named or any(measure.columns == ("*",) for measure in wanted):
+        wanted = settled(engine.scan(frame), covering(wanted, named), named, insists=True)
+    return Reading.of(engine.take(frame, wanted, []))
+
+
+def find(frame: F, key: Keyed, keys: Iterable[object]) -> F:
+    """The rows of a frame that have these keys, as the engine's own frame. A lazy frame stays lazy.
+
+    key: the key's columns, in the order that the checkpoint named them.
+    keys: as the ledger shows them, hashed or not, or plain values, with a tuple for a key of several columns.
+    """
+    frame = getattr(frame, "_tally_data", frame)
+    columns = (key_of(key) or Key()).columns
+    hashes = {found for one in ([keys] if isinstance(keys, str) else keys) for found in hashes_of(one, len(columns))}
+    scan = engine_of_frame(frame).scan(frame)
+    rows: F = scan.having([scan.column(column) for column in columns], hashes)
+    return rows
 
 
 @lru_cache(maxsize=1024)

@@ -1,6 +1,6 @@
 """PyArrow tables and record batches."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import reduce
 from typing import Any, Literal
 
@@ -9,11 +9,13 @@ import pyarrow.compute as pc
 
 from tallystick.engines.base import Call, Engine
 from tallystick.engines.query import QueryScan
-from tallystick.measuring import floats
+from tallystick.measuring import floats, row_sql
 from tallystick.measuring.catalog import distinct_of
 from tallystick.measuring.scan import Column, Kind, Later
 from tallystick.measuring.totals import How, Total, add_up, total_of
+from tallystick_schemas.sketches import Sketch
 
+_HASHED_ROWS = 131_072
 _ARITHMETIC = floats.Arithmetic(pc.abs, pc.trunc, pc.trunc, pc.multiply, pc.subtract)
 _BLOCKS = floats.Blocks(
     _ARITHMETIC,
@@ -97,6 +99,54 @@ class ArrowScan(QueryScan):
 
     def exact_total(self, column: Column, how: How) -> Later[Total]:
         return lambda: add_up(_block_total(block, how) for block in _Blocks(column.data))
+
+    def fingerprint(self, columns: Sequence[Column]) -> Later[int]:
+        from tallystick.engines import hashing
+
+        _refuse_nested(columns)
+        return lambda: hashing.fingerprint(_to_hash(columns))
+
+    def sketch(self, columns: Sequence[Column], blank: Sketch) -> Later[Sketch]:
+        from tallystick.engines import hashing
+
+        _refuse_nested(columns)
+        return lambda: hashing.sketch(_to_hash(columns), blank)
+
+    def having(self, columns: Sequence[Column], hashes: Collection[int]) -> Any:
+        from tallystick.engines import hashing
+
+        _refuse_nested(columns)
+        return self._frame.take(pa.array(hashing.places(_to_hash(columns), hashes), pa.int64()))
+
+
+def _refuse_nested(columns: Sequence[Column]) -> None:
+    for column in columns:
+        if column.kind == "other" and not isinstance(column.type, pa.UuidType):
+            raise row_sql.no_common_text(column.type)
+
+
+def _to_hash(columns: Sequence[Column]) -> Any:
+    return stream_to_hash({f"c{place}": column.data for place, column in enumerate(columns)})
+
+
+def stream_to_hash(named: Mapping[str, Any]) -> Any:
+    """Arrays, or pandas' series, in types that DuckDB reads without loss."""
+    from tallystick.engines import hashing
+
+    arrays = {}
+    for name, values in named.items():
+        column = column_of(values if isinstance(values, pa.ChunkedArray) else pa.array(values))
+        data, dtype = _plain(column.data), column.type
+        if column.kind == "other" or (column.kind == "decimal" and not 0 <= dtype.scale <= dtype.precision <= 38):
+            arrays[hashing.SPELLED + name] = pa.array(hashing.spelled([data.to_pylist()]), pa.large_string())
+        elif pa.types.is_timestamp(dtype):
+            arrays[name] = data.cast(pa.timestamp(dtype.unit))
+        else:
+            is_wide = pa.types.is_decimal256(dtype)
+            arrays[name] = data.cast(pa.decimal128(dtype.precision, dtype.scale)) if is_wide else data
+    table = pa.table(arrays)
+    # DuckDB gives each batch to one thread.
+    return hashing.Stream(pa.Table.from_batches(table.to_batches(_HASHED_ROWS), table.schema))
 
 
 def column_of(data: Any) -> Column:

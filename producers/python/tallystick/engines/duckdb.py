@@ -1,18 +1,20 @@
 """DuckDB relations. A checkpoint is one aggregate query, run at once on the relation's own connection."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from decimal import Decimal
 from functools import reduce
 from typing import Any, Literal
 
 import duckdb
 
+from tallystick.engines import hashing
 from tallystick.engines.base import Call, Engine, sql_aliases
 from tallystick.engines.query import SUMMABLE_DIGITS, QueryScan
-from tallystick.measuring import floats
+from tallystick.measuring import floats, row_sql
 from tallystick.measuring.scan import Column, Kind, Later
 from tallystick.measuring.totals import How, Total, add_up, total_of
+from tallystick_schemas.sketches import Sketch
 
 _ARITHMETIC = floats.Arithmetic(
     absolute="abs({})".format,
@@ -118,6 +120,21 @@ class DuckDBScan(QueryScan):
             return add_up([Total.of(signed(), twice_negative), *(total_of(batch, how) for batch in large())])
 
         return total
+
+    def fingerprint(self, columns: Sequence[Column]) -> Later[int]:
+        total = self.sum(row_sql.hashed(self.field_texts(columns)))
+        return lambda: int(total() or 0)
+
+    def sketch(self, columns: Sequence[Column], blank: Sketch) -> Later[Sketch]:
+        """It groups the rows, so it is a query of its own."""
+        fields = self.field_texts(columns)
+        return lambda: hashing.sketch_of_relation(self.relation, fields, blank)
+
+    def having(self, columns: Sequence[Column], hashes: Collection[int]) -> Any:
+        return self.relation.filter(row_sql.is_among(self.field_texts(columns), hashes))
+
+    def field_texts(self, columns: Sequence[Column]) -> list[str]:
+        return [row_sql.field(column.data, row_sql.form_of(column.type)) for column in columns]
 
     def _ask(self, sql: str) -> Later[Any]:
         position = self._questions.setdefault(sql, len(self._questions))

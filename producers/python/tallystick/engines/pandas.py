@@ -1,17 +1,18 @@
 """pandas. Columns that NumPy holds are measured here, those that Arrow holds by Arrow, and objects one by one."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from tallystick.engines.base import Call, Engine, Ride
-from tallystick.measuring import floats
+from tallystick.measuring import floats, row_sql
 from tallystick.measuring.catalog import distinct_of, extreme_of
 from tallystick.measuring.names import path_of, spell
 from tallystick.measuring.scan import Column, Kind, Later, Scan
 from tallystick.measuring.totals import How, Total, add_up
+from tallystick_schemas.sketches import Sketch
 
 _BLOCKS = floats.Blocks(
     floats.Arithmetic(np.abs, np.trunc, np.rint, np.multiply, np.subtract),
@@ -135,6 +136,59 @@ class PandasScan(Scan):
         if _is_arrow(column.data):
             return _arrow_scan().exact_total(_as_arrow(column), how)
         return lambda: add_up(Total.of(_integer_total(block, how)) for block in _blocks(column, 0))
+
+    def fingerprint(self, columns: Sequence[Column]) -> Later[int]:
+        from tallystick.engines import hashing
+
+        _refuse_nested(columns)
+        return lambda: hashing.fingerprint(self._to_hash(columns))
+
+    def sketch(self, columns: Sequence[Column], blank: Sketch) -> Later[Sketch]:
+        from tallystick.engines import hashing
+
+        _refuse_nested(columns)
+        return lambda: hashing.sketch(self._to_hash(columns), blank)
+
+    def having(self, columns: Sequence[Column], hashes: Collection[int]) -> Any:
+        from tallystick.engines import hashing
+
+        _refuse_nested(columns)
+        return self._frame.iloc[hashing.places(self._to_hash(columns), hashes)]
+
+    def _to_hash(self, columns: Sequence[Column]) -> Any:
+        from tallystick.engines import hashing
+
+        named = {}
+        for place, column in enumerate(columns):
+            series = column.data
+            if isinstance(series.dtype, pd.CategoricalDtype):
+                series = series.astype(object)
+            is_text = series.dtype == object and pd.api.types.infer_dtype(series) == "string"
+            if (series.dtype == object and not is_text) or _is_exotic(series):
+                texts = hashing.spelled(self.values(column._replace(data=series))())
+                named[f"{hashing.SPELLED}{place}"] = pd.Series(texts, dtype=object)
+                continue
+            if is_text:
+                series = series.astype("string")
+            elif series.dtype.kind == "M" and not _is_arrow(series) and series.dt.tz is not None:
+                series = series.dt.tz_convert(None)
+            named[f"c{place}"] = series.reset_index(drop=True)
+        if any(map(_is_arrow, named.values())):
+            from tallystick.engines.arrow import stream_to_hash
+
+            return stream_to_hash(named)
+        return pd.DataFrame(named, copy=False)
+
+
+def _refuse_nested(columns: Sequence[Column]) -> None:
+    for column in columns:
+        if column.kind == "other" and "uuid" not in str(column.type):
+            raise row_sql.no_common_text(column.type)
+
+
+def _is_exotic(series: Any) -> bool:
+    """DuckDB reads only NumPy's common types, pandas' masked ones and Arrow's."""
+    return isinstance(series.dtype, pd.SparseDtype | pd.PeriodDtype | pd.IntervalDtype) or series.dtype == np.float16
 
 
 def _labels(frame: pd.DataFrame) -> list[str]:

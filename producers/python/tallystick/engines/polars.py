@@ -1,19 +1,22 @@
 """Polars, eager and lazy. A lazy checkpoint is collected in the same query as the job's own sink."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from decimal import Decimal
 from functools import reduce
 from typing import Any, Literal
 
 import polars as pl
+from msgspec.structs import replace
 
 from tallystick.engines.base import Call, Engine, Ride
 from tallystick.engines.query import SUMMABLE_DIGITS, QueryScan
-from tallystick.measuring import floats
+from tallystick.measuring import floats, row_sql
 from tallystick.measuring.names import Measure
 from tallystick.measuring.reading import Results, ask
 from tallystick.measuring.scan import Column, Kind, Later
 from tallystick.measuring.totals import WIDE, How, Total, add_up, total_of
+from tallystick_schemas import sketches
+from tallystick_schemas.sketches import Sketch
 
 # A double this large has no fraction, so adding it rounds, several times faster than `round` does.
 _ROUNDER = 1.5 * 2**52
@@ -130,6 +133,43 @@ class PolarsScan(QueryScan):
         small = self.sum(_prepared(units.cast(pl.Int128), scale, how))
         return lambda: add_up([_scaled(Total.of(small()), scale), *(total_of(batch, how) for batch in large())])
 
+    def fingerprint(self, columns: Sequence[Column]) -> Later[int]:
+        from tallystick.engines import hashing
+
+        parts = self._in_batches(columns, lambda rows: str(hashing.fingerprint(rows)).encode())
+        return lambda: sum(map(int, parts()))
+
+    def sketch(self, columns: Sequence[Column], blank: Sketch) -> Later[Sketch]:
+        from tallystick.engines import hashing
+
+        parts = self._in_batches(columns, lambda rows: hashing.sketch(rows, blank).data)
+        return lambda: reduce(
+            lambda total, data: sketches.add([total, replace(blank, data=data)]) or blank, parts(), blank
+        )
+
+    def having(self, columns: Sequence[Column], hashes: Collection[int]) -> Any:
+        from tallystick.engines import hashing
+
+        def wanted(rows: pl.Series) -> pl.Series:
+            places = hashing.places(hashing.Stream(rows.struct.unnest()), hashes)
+            return pl.int_range(len(rows), eager=True).is_in(places)
+
+        return self._frame.filter(pl.struct(_to_hash(columns)).map_batches(wanted, pl.Boolean, is_elementwise=True))
+
+    def _in_batches(self, columns: Sequence[Column], digest: Callable[[Any], bytes]) -> Later[Iterable[bytes]]:
+        """A lazy frame is digested as it streams by. Each batch leaves its result in its first row."""
+        from tallystick.engines.hashing import Stream
+
+        frame, fields = self._frame, _to_hash(columns)
+        if isinstance(frame, pl.DataFrame):
+            return lambda: [digest(Stream(frame.select(fields)))]
+
+        def of_batch(rows: pl.Series) -> pl.Series:
+            first = pl.Series([digest(Stream(rows.struct.unnest()))], dtype=pl.Binary)
+            return first.extend_constant(None, len(rows)).head(len(rows))
+
+        return self._series(pl.struct(fields).map_batches(of_batch, pl.Binary, is_elementwise=True).drop_nulls())
+
     def _ask(self, expression: pl.Expr) -> Later[Any]:
         name = self._name(expression)
         return lambda: self.answers[name][0]
@@ -159,6 +199,25 @@ def _column(data: pl.Expr, dtype: Any) -> Column:
     }
     kind: Kind = next((kind for kind, holds in kinds.items() if holds), "other")
     return Column(data, kind, dtype, single=kind == "float" and dtype != pl.Float64)
+
+
+def _to_hash(columns: Sequence[Column]) -> list[pl.Expr]:
+    """In types that DuckDB reads without loss."""
+    from tallystick.engines.hashing import SPELLED
+
+    fields = []
+    for place, (data, kind, dtype, _) in enumerate(columns):
+        if kind == "other":
+            raise row_sql.no_common_text(dtype)
+        is_spelled = kind == "null" or (kind == "integer" and "128" in str(dtype))
+        if is_spelled or kind == "float":
+            data = data.cast(pl.String if is_spelled else pl.Float64)
+        elif dtype == pl.Datetime:
+            data = data.to_physical().cast(pl.Datetime(dtype.time_unit))
+        elif dtype == pl.Time:
+            data = data.to_physical() // 1000
+        fields.append(data.alias(f"{SPELLED if is_spelled else 'c'}{place}"))
+    return fields
 
 
 def _present(column: Column) -> Any:

@@ -1,6 +1,6 @@
 """Measures as Spark aggregates, with the same values whether ANSI mode is on or off."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from decimal import Decimal
 from typing import Any, Literal
@@ -8,11 +8,13 @@ from typing import Any, Literal
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from tallystick.engines import spark_hashes
 from tallystick.engines.query import SUMMABLE_DIGITS, QueryScan
 from tallystick.errors import MeasureError
 from tallystick.measuring import floats
 from tallystick.measuring.scan import Column, Kind, Later
 from tallystick.measuring.totals import BLANKS, NUMBER, WIDE, How, Total, add_up
+from tallystick_schemas.sketches import Sketch
 
 _HALF_DIGITS = 19
 _ARITHMETIC = floats.Arithmetic(
@@ -130,6 +132,21 @@ class SparkScan(QueryScan):
         low = value % divisor
         highs, lows = add(((value - low) / divisor).cast(T.DecimalType(20, 0))), add(low)
         return lambda: Total.of(WIDE.multiply(highs() or 0, unit), lows())
+
+    def fingerprint(self, columns: Sequence[Column]) -> Later[int]:
+        total = self.sum(spark_hashes.hashed(spark_hashes.fields(columns)))
+        return lambda: int(total() or 0)
+
+    def sketch(self, columns: Sequence[Column], blank: Sketch) -> Later[Sketch]:
+        if self._rides:
+            raise MeasureError(
+                "Spark cannot observe the sketch of a key. Pass eager=True to give it a scan of its own."
+            )
+        fields = spark_hashes.fields(columns)
+        return lambda: spark_hashes.sketch(self._frame, fields, blank)
+
+    def having(self, columns: Sequence[Column], hashes: Collection[int]) -> Any:
+        return self._frame.filter(spark_hashes.is_among(spark_hashes.fields(columns), hashes))
 
     def _ask(self, aggregate: Any) -> Later[Any]:
         position = len(self.questions)

@@ -11,7 +11,8 @@ from tallystick.measuring import floats, texts
 from tallystick.measuring.names import Measure, parse
 from tallystick.measuring.scan import Column, Later, Scan
 from tallystick.measuring.totals import BLANKS, WIDE, How, Total, number_in
-from tallystick_schemas import exact, limits
+from tallystick_schemas import exact, limits, sketches
+from tallystick_schemas.sketches import PRIME, Sketch
 
 # Inside a list or a struct, engines hand these to Python in different forms, or Spark prints them in its own zone.
 _NO_COMMON_TEXT = re.compile(
@@ -72,6 +73,17 @@ class Extreme(NamedTuple):
         return texts.extreme_text(self.value)
 
 
+class Fingerprint(NamedTuple):
+    value: int = 0
+    sketch: Sketch | None = None
+
+    def plus(self, other: "Fingerprint") -> "Fingerprint":
+        return Fingerprint(self.value + other.value, sketches.add([self.sketch, other.sketch]))
+
+    def text(self) -> str:
+        return str(self.value % PRIME)
+
+
 def is_missing(value: Any) -> bool:
     return value is None or (isinstance(value, float) and value != value)
 
@@ -124,6 +136,17 @@ def _crc32(scan: Scan, columns: Sequence[Column]) -> Later[Sum]:
     return _whole(scan.crc32(column))
 
 
+def fingerprint(scan: Scan, columns: Sequence[Column], blank: Sketch | None = None) -> Later[Fingerprint]:
+    """A sketch holds its fingerprint, so the rows are hashed only once."""
+    if not columns:
+        raise MeasureError("the data has no columns.")
+    if blank is None:
+        total = scan.fingerprint(columns)
+        return lambda: Fingerprint(total())
+    answer = scan.sketch(columns, blank)
+    return lambda: Fingerprint((sketch := answer()).fingerprint(), sketch)
+
+
 def _distinct(scan: Scan, columns: Sequence[Column]) -> Later[Distinct]:
     if any(column.kind == "null" for column in columns):
         return lambda: Distinct(seen=set())
@@ -172,6 +195,7 @@ FUNCTIONS = {
     "trunc_sum": Function(partial(_total, How(truncated=True))),
     "abs_trunc_sum": Function(partial(_total, How(absolute=True, truncated=True))),
     "crc32": Function(_crc32),
+    "fingerprint": Function(fingerprint, most_columns=limits.MEASURES),
     "distinct": Function(_distinct, most_columns=limits.MEASURES),
     "min": Function(partial(_extreme, "min")),
     "max": Function(partial(_extreme, "max")),

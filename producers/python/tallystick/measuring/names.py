@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from tallystick.errors import MeasureError
+from tallystick_schemas.sketches import Sketch
 
 Path = tuple[str, ...]
 
@@ -17,10 +18,12 @@ class Measure(NamedTuple):
     """As the user wrote it."""
     function: str
     columns: tuple[str, ...]
+    sketch: Sketch | None = None
+    """Of a fingerprint: an empty sketch, to be filled with its rows."""
 
     def renamed(self, renames: Mapping[str, str]) -> "Measure":
         """Follow columns, old name to new, all at once. A struct takes its fields along."""
-        columns = tuple(_renamed(column, renames) for column in self.columns)
+        columns = tuple(renamed_column(column, renames) for column in self.columns)
         if columns == self.columns:
             return self
         return Measure(f"{self.function}({','.join(columns)})", self.function, columns)
@@ -55,7 +58,7 @@ def _split(text: str, separator: str) -> list[str]:
     return parts
 
 
-def _renamed(column: str, renames: Mapping[str, str]) -> str:
+def renamed_column(column: str, renames: Mapping[str, str]) -> str:
     path = path_of(column)
     by_path = {path_of(old): path_of(new) for old, new in renames.items()}
     if (column,) in by_path:

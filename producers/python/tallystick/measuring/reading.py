@@ -8,12 +8,13 @@ from typing import NamedTuple
 from tallystick import wire
 from tallystick.errors import MeasureError
 from tallystick.measuring import floats
-from tallystick.measuring.catalog import FUNCTIONS, Result, Sum
+from tallystick.measuring.catalog import FUNCTIONS, Fingerprint, Result, Sum, fingerprint
 from tallystick.measuring.names import Measure
 from tallystick.measuring.scan import Column, Later, Scan
 from tallystick.measuring.totals import Total
 from tallystick_schemas import exact, limits
 from tallystick_schemas.measures import kind_of
+from tallystick_schemas.sketches import Sketch
 
 Results = dict[str, Result]
 
@@ -26,6 +27,7 @@ class Reading(NamedTuple):
     values: dict[str, str]
     totals: dict[str, Total]
     """For each sum that is not of whole numbers, what is known of its terms."""
+    sketch: Sketch | None = None
 
     @classmethod
     def of(cls, results: Results) -> "Reading":
@@ -34,9 +36,9 @@ class Reading(NamedTuple):
             with _blaming(name):
                 values[name] = result.text()
         sums = {name: result for name, result in results.items() if isinstance(result, Sum)}
-        return cls(
-            values, {name: s.total._replace(magnitude=0.0) if s.is_whole else s.total for name, s in sums.items()}
-        )
+        totals = {name: s.total._replace(magnitude=0.0) if s.is_whole else s.total for name, s in sums.items()}
+        sketch = next((r.sketch for r in results.values() if isinstance(r, Fingerprint) and r.sketch), None)
+        return cls(values, totals, sketch)
 
     @classmethod
     def given(cls, figures: Mapping[str, object]) -> "Reading":
@@ -62,7 +64,11 @@ def ask(scan: Scan, measures: Sequence[Measure]) -> Later[Results]:
     answers = {}
     for measure in measures:
         with _blaming(measure.name):
-            answers[measure.name] = FUNCTIONS[measure.function].ask(scan, columns_of(scan, measure))
+            columns = columns_of(scan, measure)
+            if measure.sketch is None:
+                answers[measure.name] = FUNCTIONS[measure.function].ask(scan, columns)
+            else:
+                answers[measure.name] = fingerprint(scan, columns, measure.sketch)
 
     def results() -> Results:
         found = {}
@@ -82,7 +88,7 @@ def take(scan: Scan, measures: Sequence[Measure]) -> Results:
 
 def columns_of(scan: Scan, measure: Measure) -> list[Column]:
     if measure.columns == ("*",) and FUNCTIONS[measure.function].most_columns > 1:
-        return [scan.field(None, name) for name in scan.fields(None)]
+        return [scan.field(None, name) for name in sorted(scan.fields(None))]
     return [scan.column(column) for column in measure.columns]
 
 

@@ -1,13 +1,14 @@
 """What an engine must be able to say about a frame. Questions are asked first, and answered after one scan."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from tallystick.errors import ColumnNotFound
 from tallystick.measuring import texts
 from tallystick.measuring.names import path_of
 from tallystick.measuring.totals import How, Total, add_up, total_of
+from tallystick_schemas.sketches import Sketch
 
 T = TypeVar("T")
 Later = Callable[[], T]
@@ -63,6 +64,17 @@ class Scan(ABC):
     @abstractmethod
     def exact_total(self, column: Column, how: How) -> Later[Total]:
         """Of integers or decimals, however large."""
+
+    @abstractmethod
+    def fingerprint(self, columns: Sequence[Column]) -> Later[int]:
+        """The sum of the rows' hashes. It need not be reduced."""
+
+    @abstractmethod
+    def sketch(self, columns: Sequence[Column], blank: Sketch) -> Later[Sketch]: ...
+
+    @abstractmethod
+    def having(self, columns: Sequence[Column], hashes: Collection[int]) -> Any:
+        """The frame, with only the rows in which these columns have one of these hashes."""
 
     def text_total(self, column: Column, how: How) -> Later[Total]:
         return self.python_total(column, how)
