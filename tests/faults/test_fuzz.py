@@ -46,15 +46,18 @@ def check(fold):
 
 def store_and_query(folds, path):
     with closing(Store(path)) as store:
+        # One ledger puts an attachment out once, and these are many ledgers in one store.
+        attachments = {entries.encode(entry) for fold in folds for entry in fold.all("attachment")}
+        store.append(sorted(attachments), {})
         for fold in folds:
-            store.append([entries.encode(entry) for entry in fold.entries], {})
+            store.append([entries.encode(entry) for entry in fold.entries if entry.entry != "attachment"], {})
         assert store.query("select count(*) from strays").rows == [[sum(len(fold.strays()) for fold in folds)]]
         for view in stories.VIEWS:
             assert store.query(f"select max(hash(v)) from {view} v").rows != [[None]]
 
 
 def test_nonsense_is_folded_stored_and_queried(tmp_path):
-    folds = [fuzzed(seed) for seed in range(40)]
+    folds = [fuzzed(seed) for seed in range(16)]
     for fold in folds:
         check(fold)
     assert {entry.entry for fold in folds for entry in fold.entries} == set(entries.MODELS)

@@ -14,7 +14,7 @@ from tests.simulation.hosts import HOSTS
 from tests.simulation.model import complaints
 
 FIRST, COUNT = int(os.environ.get("SEED") or 1000), int(os.environ.get("SEEDS") or 1000)
-QUICK = [*range(12), 74]
+QUICK = [*range(10), 74, 449]
 """The last ones each found a fault."""
 
 

@@ -115,6 +115,12 @@ def test_the_write_of_a_failed_run_is_suspect(fold):
     assert fold.wait(86401).versions() == [("committed", 5), ("suspect", 6)]
 
 
+@pytest.mark.parametrize(("minute", "state"), [(11, "suspect"), (16, "void")])
+def test_a_lost_run_may_have_gone_on_writing_for_five_minutes(fold, minute, state):
+    fold.send(*write(0, 5), *write(10, 6, None)).wait(86401)
+    assert fold.send(*read(minute, 5)).versions()[1][0] == state
+
+
 @pytest.mark.parametrize(
     ("then", "state"),
     [

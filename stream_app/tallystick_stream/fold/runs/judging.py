@@ -6,7 +6,7 @@ from tallystick_schemas import balance, times
 from tallystick_schemas.balance import Comparison
 from tallystick_schemas.entries import CheckEntry, unvalidated
 from tallystick_schemas.measures import Figures
-from tallystick_stream.fold import findings
+from tallystick_stream.fold import findings, records
 from tallystick_stream.fold.messages import Finding, Read, Settled, Write
 from tallystick_stream.fold.runs.memory import Head, Point, Run
 
@@ -104,7 +104,7 @@ def _ended(head: Head, write: Point) -> int:
         raise RuntimeError(f"run {head.run} has not ended")
     if head.end.time is not None:
         return max(write.at, min(head.end.time, head.end.received))
-    return write.at + max(head.end.received - write.received, 0)
+    return write.at + max(head.end.received - write.received, 0) + head.end.unheard
 
 
 def _record(run: Run, point: Point, after: list[Point], plus: list[Point], results: list[Comparison]) -> None:
@@ -115,7 +115,8 @@ def _record(run: Run, point: Point, after: list[Point], plus: list[Point], resul
         against = _listed([other.step.name for other in after] + point.awaits_after)
         along = _listed([other.step.name for other in plus] + point.awaits_plus) if point.step.plus else None
         _write_checks(run, point, results, against, along)
-        _report(run, point, results, against, along)
+        named = point.step.figures.sketch and _name_records(run, point, after, plus, results, against)
+        _report(run, point, results, against, along, named or "")
     if point.step.role == "appends" or point.feeds_append:
         _keep_losses(run, point)
 
@@ -150,7 +151,23 @@ def _write_checks(run: Run, point: Point, results: list[Comparison], against: st
         )
 
 
-def _report(run: Run, point: Point, results: list[Comparison], against: str | None, plus: str | None) -> None:
+def _name_records(
+    run: Run, point: Point, after: list[Point], plus: list[Point], results: list[Comparison], against: str | None
+) -> str:
+    """Put out the records behind a failed fingerprint, and return the first few for the alert."""
+    head, step = run.head, point.step
+    theirs, ours = ([other.step.figures for other in side] for side in (after, [point, *plus]))
+    found = records.behind([result for result in results if result.ok is False], theirs, ours, step.rule.renames)
+    if found is None or step.figures.sketch is None:
+        return ""
+    about = {"scope": "run", "run": head.run, "job": head.name, "id": point.id, "against": against}
+    where = {"frame": step.frame, "checkpoint": step.name, "dataset": step.dataset, "partition": step.partition}
+    when = {"time": times.spell(point.at), "received": times.spell(point.received)}
+    run.entries.append(records.entry(step.figures.sketch, found, **about, **where, **when))
+    return records.sentence(found)
+
+
+def _report(run: Run, point: Point, results: list[Comparison], against: str | None, plus: str | None, named: str) -> None:
     head, step = run.head, point.step
     failed = [result for result in results if result.ok is False]
     unchecked = [result.measure for result in results if result.ok is None]
@@ -166,7 +183,7 @@ def _report(run: Run, point: Point, results: list[Comparison], against: str | No
             run=head.run,
             job=head.name,
             dataset=step.dataset,
-            message=findings.describe(failed, f"{step.name} + {plus}" if plus else step.name, f"at {against}"),
+            message=findings.describe(failed, f"{step.name} + {plus}" if plus else step.name, f"at {against}") + named,
             amount=findings.amount(failed),
             measures=[result.measure for result in failed[:_NAMES_SHOWN]],
         )
