@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.schedules import declared, run, saved
+from tests.support.schedules import declared, food_delivery, run, saved
 
 FILES = {"airflow": "tallystick_dags.py", "azkaban": "tallystick.zip", "dagster": "tallystick_definitions.py"}
 
@@ -139,17 +139,6 @@ def test_an_empty_ledger_does_not_empty_the_schedule(cli, tmp_path):
 
 
 def test_the_food_delivery_pipeline(cli, samples, tmp_path):
-    assert cli("emit", samples / "openlineage/marquez-seed/metadata.json").status == 0
-    expected = {
-        "etl_orders_7_days": "etl_categories etl_menu_items etl_menus etl_orders",
-        "etl_delivery_7_days": "etl_customers etl_drivers etl_order_status etl_orders_7_days etl_restaurants",
-        "delivery_times_7_days": "etl_delivery_7_days",
-        "orders_popular_day_of_week": "delivery_times_7_days etl_customers",
-        "email_discounts": "delivery_times_7_days etl_customers",
-    }
-    assert pairs(cli) == sorted(
-        (f"food_delivery:{writer}", f"food_delivery:{reader}")
-        for reader, writers in expected.items()
-        for writer in writers.split()
-    )
+    expected = food_delivery(cli, samples)
+    assert pairs(cli) == expected
     assert "(13 jobs, 14 edges)" in cli("schedule", "azkaban", "--out", tmp_path).out

@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+from tallystick_ledger.connection import connect
+from tallystick_ledger.schedule import engines, output
 from tallystick_ledger.schedule.graph import build
 from tallystick_ledger.schedule.overrides import Overrides, Settings
 from tallystick_ledger.schedule.sources.facts import Facts, JobFacts
@@ -121,3 +123,54 @@ def recorder(folder):
     program.write_text(f"#!/bin/sh\nprintf '%s\\0' \"$@\" '' >> '{log}'\n")
     program.chmod(0o755)
     return str(program), lambda: [call.split("\0") for call in log.read_bytes().decode().split("\0\0")[:-1]]
+
+
+def food_delivery(cli, samples):
+    """Load Marquez's demo of 13 jobs, and return its edges."""
+    assert cli("emit", samples / "openlineage/marquez-seed/metadata.json").status == 0
+    writers = {
+        "etl_orders_7_days": "etl_categories etl_menu_items etl_menus etl_orders",
+        "etl_delivery_7_days": "etl_customers etl_drivers etl_order_status etl_orders_7_days etl_restaurants",
+        "delivery_times_7_days": "etl_delivery_7_days",
+        "orders_popular_day_of_week": "delivery_times_7_days etl_customers",
+        "email_discounts": "delivery_times_7_days etl_customers",
+    }
+    return sorted(
+        (f"food_delivery:{writer}", f"food_delivery:{reader}")
+        for reader, names in writers.items()
+        for writer in names.split()
+    )
+
+
+def generate(engine, known, folder, **settings):
+    generated = engines.engine(engine).render(workflow(known, **settings))
+    output.write(generated, folder)
+    return folder / generated.name
+
+
+class Pipeline:
+    """Three real jobs that count their rows, in an order that is not the alphabet's, with a ledger of their own."""
+
+    ORDER = ("stores", "sales", "board")
+
+    def __init__(self, folder, schema="shop"):
+        stores, sales, board = (f"{schema}.{name}" for name in self.ORDER)
+        self.facts = facts(stores=f"> {stores}", sales=f"{stores} > {sales}", board=f"{sales} > {board}")
+        folder.mkdir(parents=True)
+        self.ledger, self._rows = folder / "ledger", folder / "rows"
+        self.let_sales_write(10)
+        count = "tallystick checkpoint {} count={}".format
+        steps = {
+            "stores": (count("in", 10), count(f"out --writes {stores}", 10)),
+            "sales": (count(f"in --reads {stores}", 10), count(f"out --writes {sales}", f"$(cat '{self._rows}')")),
+            "board": (count(f"in --reads {sales}", 10), count(f"out --writes {board}", 10)),
+        }
+        jobs = {name: {"command": " && ".join(lines), "gate": True} for name, lines in steps.items()}
+        self.settings = {"url": str(self.ledger), "jobs": jobs}
+
+    def let_sales_write(self, rows):
+        self._rows.write_text(str(rows))
+
+    def runs(self):
+        with connect(self.ledger) as ledger:
+            return [tuple(row) for row in ledger.query("select job, verdict from runs order by started").rows]
