@@ -187,3 +187,7 @@ def test_a_jobs_name_stays_text_in_its_command(template, tmp_path):
 
 def test_a_shells_own_variable_is_not_a_field():
     assert commands.arguments("echo ${job} {name}", "shop:load") == ("sh", "-c", "echo ${job} load")
+
+
+def test_a_number_of_retries_may_be_in_quotes():
+    assert graph(shop(), jobs={"eu": {"retries": "2"}}).jobs["eu"].retries == 2

@@ -87,13 +87,14 @@ class When(Strict):
 
 
 Schedule = Annotated[When, BeforeValidator(lambda given: {"cron": given} if isinstance(given, str) else given)]
+Digits = BeforeValidator(lambda given: int(given) if isinstance(given, str) and given.isdecimal() else given)
 Switch = BeforeValidator(lambda given: ("balanced" if given else "off") if isinstance(given, bool) else given)
 
 
 class JobOverrides(Strict):
     command: Annotated[str | list[str], BeforeValidator(_command)] | None = None
     schedule: Schedule | None = None
-    retries: Annotated[int, Field(ge=0, strict=True)] = 0
+    retries: Annotated[int, Field(ge=0, strict=True), Digits] = 0
     retry_delay: Annotated[Seconds, Field(le=10**8)] = 300
     timeout: Annotated[Seconds, Field(ge=1, le=10**8)] | None = None
     owner: str | None = None
