@@ -126,10 +126,22 @@ def _check(rule: Rule, measure: str, ours: Sequence[Figures], theirs: Sequence[F
         return Comparison(measure, expected, actual, None, same, None if same else "the values differ")
     difference = EXACT.subtract(found, wanted)
     reason = None
+    if difference and (modulus := kind_of(measure).modulus):
+        return _of_other_rows(measure, expected, actual, int(difference) % modulus, tolerance)
     if difference:
         allowed = None if tolerance is None else allowance(tolerance, wanted)
         reason = _objection(rule.expect, difference, allowed, rounding_of(measure, [*ours, *theirs]))
     return Comparison(measure, expected, actual, plain(difference), reason is None, reason, tolerance)
+
+
+def _of_other_rows(measure: str, expected: str, actual: str, difference: int, tolerance: str | None) -> Comparison:
+    """How far apart two hashes are says nothing, so one cannot tell a change that is allowed from any other."""
+    if difference and tolerance is not None and allowance(tolerance, Decimal(1)):
+        reason = "the step has a tolerance, and a fingerprint cannot tell how far a value moved"
+        return Comparison(measure, expected, actual, None, None, reason, tolerance)
+    return Comparison(
+        measure, expected, actual, str(difference), not difference, "the rows differ" if difference else None
+    )
 
 
 def allowance(tolerance: str, expected: Decimal) -> Decimal:

@@ -228,6 +228,38 @@ class VersionEntry(BaseEntry):
     received: Instant
 
 
+class RecordsEntry(BaseEntry):
+    """The records that two sketches differ by. It is outside the run's record, which its events can give again."""
+
+    entry: Literal["records"] = "records"
+    scope: Literal["run", "dataset", "version"]
+    """Behind a failed check within a run, behind a failed read, or between a version and the content before it."""
+    run: str
+    job: str
+    id: str
+    frame: str | None = None
+    checkpoint: str | None = None
+    dataset: str | None
+    partition: str | None
+    version: str | None = None
+    against: str | None
+    measure: str
+    found: JsonText | None
+    """`[key, change, rows]` for each record, or null if there was nothing to compare with."""
+    estimate: int | None
+    """How many rows differ, if they are too many to name."""
+    judgement: int | None = None
+    body: JsonText | None = None
+    """Of a version: the sketch of its whole content."""
+    basis: int | None = None
+    """Set if that sketch lacks rows which nobody measured. Those with one basis lack the same."""
+    time: Instant
+    received: Instant
+
+    def address(self) -> tuple[Topic, str]:
+        return "datasets", self.dataset or self.job
+
+
 class AlertEntry(BaseEntry):
     """An alert has changed. A later entry for the same `alert` replaces it."""
 
@@ -292,6 +324,7 @@ Entry = (
     | ReadEntry
     | ReviewEntry
     | VersionEntry
+    | RecordsEntry
     | AlertEntry
     | StrayEntry
     | AttachmentEntry

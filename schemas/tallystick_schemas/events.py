@@ -19,6 +19,7 @@ from tallystick_schemas.fields import (
     Partition,
     Seconds,
     Sequence,
+    SketchField,
     Time,
     Tolerance,
     Version,
@@ -88,7 +89,7 @@ class Checkpoint(RunEvent):
     shard: Sequence | None = None
     shards: Annotated[int, Field(ge=1, le=limits.EVENTS_IN_A_RUN)] | None = None
     info: dict[str, Any] | None = None
-    sketch: Any = None
+    sketch: SketchField | None = Field(None, description="Lets the ledger name the records that differ.")
 
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
@@ -98,6 +99,8 @@ class Checkpoint(RunEvent):
             raise ValueError("shard, shards: give both or neither")
         if self.shard and self.shards and self.shard > self.shards:
             raise ValueError(f"shard: {self.shard} is more than shards ({self.shards}); count from 1")
+        if self.sketch is not None and self.measures.get(self.sketch.measure) != str(self.sketch.fingerprint()):
+            raise ValueError(f"sketch: it must add up to {self.sketch.measure[:80]} in measures, and it does not")
         return self
 
     @property

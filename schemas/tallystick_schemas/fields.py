@@ -3,11 +3,11 @@
 import re
 from datetime import datetime
 from decimal import Decimal
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
-from pydantic import BeforeValidator, Field, PlainValidator, StringConstraints, WithJsonSchema
+from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, StringConstraints, WithJsonSchema
 
-from tallystick_schemas import exact, limits, times
+from tallystick_schemas import exact, limits, sketches, times
 from tallystick_schemas.canonical import Written
 from tallystick_schemas.limits import quoted
 from tallystick_schemas.measures import NOT_FINITE, kind_of
@@ -148,6 +148,24 @@ Tolerance = Annotated[
     dict[str, str] | str,
     PlainValidator(_tolerance),
     WithJsonSchema({"type": ["number", "string", "object"], "additionalProperties": _NUMBER_OR_TEXT}),
+]
+SketchField = Annotated[
+    sketches.Sketch,
+    PlainValidator(sketches.from_json),
+    PlainSerializer(sketches.to_json),
+    WithJsonSchema(
+        {
+            "type": "object",
+            "required": ["format", "of", "key", "mode", "cells"],
+            "properties": {
+                "format": {"const": sketches.SKETCH_FORMAT},
+                "of": {"type": "string", "description": "A fingerprint among the checkpoint's measures."},
+                "key": {"type": "array", "items": {"type": "integer", "minimum": 0}, "minItems": 1},
+                "mode": {"enum": list(get_args(sketches.Mode))},
+                "cells": {"type": "string", "contentEncoding": "base64"},
+            },
+        }
+    ),
 ]
 Measures = Annotated[
     dict[str, str],

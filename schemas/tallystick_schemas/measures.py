@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from tallystick_schemas import sketches
 from tallystick_schemas.exact import EXACT, ZERO, plain
+from tallystick_schemas.sketches import Sketch
 
-FINGERPRINT_PRIME = 2**64 - 59
+FINGERPRINT_PRIME = sketches.PRIME
 NOT_FINITE = frozenset({"NaN", "Infinity", "-Infinity"})
 
 
@@ -43,11 +45,12 @@ def kind_of(measure: str) -> Kind:
     return _ONE_TO_ONE
 
 
-class Figures(Struct, array_like=True, frozen=True, gc=False):
+class Figures(Struct, array_like=True, frozen=True, gc=False, omit_defaults=True):
     """The measures of some rows, and for sums of floats, how far rounding may have moved each."""
 
     measures: dict[str, str]
     rounding: dict[str, str] | None = None
+    sketch: Sketch | None = None
 
 
 def add(measure: str, values: Sequence[str]) -> str:
@@ -79,15 +82,17 @@ def combine(parts: Sequence[Figures]) -> Figures:
         for name in parts[0].measures
         if kind_of(name).adds and all(name in part.measures for part in parts)
     }
+    sketch = parts[0].sketch and sketches.add([part.sketch for part in parts])
     if not any(part.rounding for part in parts):
-        return Figures(measures)
+        return Figures(measures, None, sketch)
     bounds = {name: rounding_of(name, parts) for name in measures}
-    return Figures(measures, {name: plain(bound) for name, bound in bounds.items() if bound})
+    return Figures(measures, {name: plain(bound) for name, bound in bounds.items() if bound}, sketch)
 
 
 def negate(figures: Figures) -> Figures:
     """Return the figures that take these out of a total, rounding included."""
-    return Figures(_negated(figures.measures), figures.rounding and _negated(figures.rounding))
+    sketch = figures.sketch and sketches.negate(figures.sketch)
+    return Figures(_negated(figures.measures), figures.rounding and _negated(figures.rounding), sketch)
 
 
 def _negated(values: dict[str, str]) -> dict[str, str]:

@@ -7,6 +7,8 @@ from html.parser import HTMLParser
 import pytest
 
 from tallystick_ledger.pages.views.console import EXAMPLES
+from tallystick_schemas import sketches
+from tests.support.kafka import wait_for
 from tests.support.shop import leaking, point, run
 
 PAGE = {"Accept": "text/html"}
@@ -170,3 +172,16 @@ def test_users_text_stays_text_and_every_link_made_from_it_works(shop):
         assert "x-own" not in {tag for tag, _ in one.tags}
         assert not any("a" in attributes for _, attributes in one.tags)
         assert all(link[0] in "/#" and link[:2] != "//" for link in one.addresses())
+
+
+def test_a_runs_page_lists_its_records_as_text(shop):
+    blank = sketches.empty("fingerprint(id)", [0], "text")
+    for name, keys in (("in", ["kept", "<x-own>"]), ("out", ["kept"])):
+        sketch = sketches.with_rows(blank, zip(keys))
+        figures = {"measures": {blank.measure: str(sketch.fingerprint())}, "sketch": sketches.to_json(sketch)}
+        shop.send([{"type": "checkpoint", "run": "keyed", "name": name} | figures])
+    wait_for(lambda: shop.sql("select key from records where run = 'keyed'"), lambda: "no record was named")
+    found = page(shop, "/runs/keyed")
+    assert "fingerprint(id) is different at out" in found.text
+    assert "out against in Key Change Rows <x-own> missing" in found.text
+    assert "x-own" not in {tag for tag, _ in found.tags}

@@ -63,3 +63,11 @@ def fingerprints_of(table):
 def sketch_of(table, columns, key):
     blank = sketches.empty(f"fingerprint({','.join(columns)})", map(columns.index, key.columns), key.mode, key.width)
     return sketches.with_rows(blank, rows_of(table, columns))
+
+
+def sketched(name, ids, run="r", changed=(), measure="fingerprint(id,v)", **fields):
+    """A checkpoint of the rows with these ids, whose keys the ledger can show."""
+    rows = [(n, n in changed) for n in ids]
+    sketch = sketches.with_rows(sketches.empty(measure, [0], "int"), rows)
+    figures = {"measures": {"count": len(rows), measure: sketch.fingerprint()}, "sketch": sketches.to_json(sketch)}
+    return {"type": "checkpoint", "run": run, "name": name} | figures | fields

@@ -35,7 +35,7 @@ class Chunks:
         results = take(scan, settled(scan, self._measures, self._key, insists=True))
         with self.checkpoint._book.lock:
             if self._results and self._results.keys() != results.keys():
-                raise MeasureError("fingerprint(*) needs the same columns in every chunk. Name the columns instead.")
+                raise MeasureError("fingerprint(*) needs the same columns in every chunk. Name them.")
             self._results = (
                 {name: self._results[name].plus(r) for name, r in results.items()} if self._results else results
             )

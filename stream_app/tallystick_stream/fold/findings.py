@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from tallystick_schemas.balance import Comparison
+from tallystick_schemas.measures import kind_of
 
 _MEASURES_IN_A_MESSAGE = 3
 _CHARACTERS_OF_A_VALUE = 120
@@ -14,7 +15,12 @@ def describe(failed: Sequence[Comparison], where: str, against: str) -> str:
     parts = [
         f"{first.measure} is {_cut(first.actual)} at {where}, against {_cut(first.expected)} {against}{_by(first)}"
     ]
-    parts += [f"{c.measure} is {_cut(c.actual)} against {_cut(c.expected)}{_by(c)}" for c in others]
+    if _is_hash(first):
+        parts = [f"{first.measure} at {where} is not what it is {against}"]
+    parts += [
+        f"{c.measure} differs" if _is_hash(c) else f"{c.measure} is {_cut(c.actual)} against {_cut(c.expected)}{_by(c)}"
+        for c in others
+    ]
     if len(failed) > _MEASURES_IN_A_MESSAGE:
         parts.append(f"{len(failed) - _MEASURES_IN_A_MESSAGE} more differ")
     return "; ".join(parts)
@@ -22,6 +28,10 @@ def describe(failed: Sequence[Comparison], where: str, against: str) -> str:
 
 def amount(failed: Sequence[Comparison]) -> str:
     return ";".join(f"{c.measure}={_cut(c.difference or c.actual)}" for c in failed[:_MEASURES_IN_A_MESSAGE])
+
+
+def _is_hash(comparison: Comparison) -> bool:
+    return kind_of(comparison.measure).modulus is not None
 
 
 def _by(comparison: Comparison) -> str:

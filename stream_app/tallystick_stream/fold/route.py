@@ -155,7 +155,7 @@ def _step(event: events.Checkpoint) -> Step:
     return Step(
         event.name,
         event.frame or "main",
-        Figures(event.measures, event.rounding),
+        Figures(event.measures, event.rounding, event.sketch),
         rule,
         event.after,
         event.plus,

@@ -15,6 +15,7 @@ Changes = dict[bytes, bytes | None]
 """Keys to set, and with None, keys to delete."""
 
 _CACHED_VALUES = 50_000
+_INLINE_BYTES = 128 * 1024  # Sketches make a group large while its values are still few.
 _SPILLED = b"\xc0"  # MessagePack's nil, in place of the group's values.
 _WITHIN = b"\xff"  # No UTF-8 text holds this byte, so no name can reach into another group.
 _encode = msgspec.msgpack.Encoder().encode
@@ -70,6 +71,8 @@ class Group:
             values = {name: value for name, value in self._values.items() if value is not None}
             spills = len(values) > self._inline
             stored = _SPILLED if spills else _encode(values) if values else None
+            if stored and len(stored) > _INLINE_BYTES:
+                spills, stored = True, _SPILLED
             if stored != self._stored:
                 self._state.cached += 1 if self._stored else len(values)
                 changes[self._key] = self._stored = stored

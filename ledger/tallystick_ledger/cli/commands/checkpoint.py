@@ -66,6 +66,7 @@ def _reading(pairs: Sequence[str], names: Sequence[str], table: BinaryIO | None,
     from tallystick.measuring.catalog import known
     from tallystick.measuring.reading import Reading
     from tallystick_ledger.files import figures
+    from tallystick_ledger.pushdown import answers
 
     measures = list(given["measures"])
     if names and measures:  # In `-m count 'sum(x)'`, the second measure arrives among the figures.
@@ -74,10 +75,10 @@ def _reading(pairs: Sequence[str], names: Sequence[str], table: BinaryIO | None,
     if not (pairs or names or table) or (measures and not names):
         raise click.UsageError("Give figures such as count=10, or --file FILE -m MEASURE, or --from-csv -.")
     if given["key"] and not names:
-        raise click.UsageError("--key sketches a --file. For a table, give --key to `tallystick query`.")
+        raise click.UsageError("--key sketches a --file. For a table, give --key to `tallystick pushdown`.")
     parts = [Reading.given(figures.from_pairs(pairs))]
     if table:
-        parts.append(Reading.given(figures.from_csv(table.read())))
+        parts.append(answers.reading(figures.from_csv(table.read())))
     if names:
         from tallystick_ledger.files import measuring
 

@@ -7,12 +7,15 @@ from fastapi import APIRouter, Request, Response
 
 from tallystick_ledger.pages.drawing import flow
 from tallystick_ledger.pages.rendering import render
+from tallystick_ledger.records import named
 from tallystick_ledger.reports import health, listing, lookup, statement
 from tallystick_ledger.reports.lookup import Row
 from tallystick_ledger.server.names import NAME, Named, found
 from tallystick_ledger.server.reading import Reading
 
 router = APIRouter()
+
+_COMPARISONS_SHOWN = 10
 
 
 @router.get("/runs")
@@ -28,9 +31,15 @@ def run(request: Request, ledger: Reading, name: Named, everything: bool = False
     frames: dict[str, list[Row]] = defaultdict(list)
     for point in points if everything else chosen:
         frames[point["frame"]].append(point)
+    comparisons: dict[tuple[str, str], list[Row]] = defaultdict(list)
+    for record in named.of_run(ledger, statement.scope(report, report["seal"])):
+        comparisons[record["id"], record["scope"]].append(record)
+    shown = list(comparisons.values())[: None if everything else _COMPARISONS_SHOWN]
     return render(
         request,
         "run.html",
+        comparisons=shown,
+        comparisons_left_out=len(comparisons) - len(shown),
         run=report,
         flow=flow.flow(chosen),
         frames=frames,

@@ -139,9 +139,7 @@ class SparkScan(QueryScan):
 
     def sketch(self, columns: Sequence[Column], blank: Sketch) -> Later[Sketch]:
         if self._rides:
-            raise MeasureError(
-                "Spark cannot observe the sketch of a key. Pass eager=True to give it a scan of its own."
-            )
+            raise MeasureError("Spark cannot observe a key's sketch. Pass eager=True to give it a scan of its own.")
         fields = spark_hashes.fields(columns)
         return lambda: spark_hashes.sketch(self._frame, fields, blank)
 

@@ -96,9 +96,7 @@ def settled(
     if key is not None and scan is not None and insists:
         for column in key.columns:
             scan.column(column)
-        raise MeasureError(
-            f"No fingerprint holds the key {', '.join(key.columns)}. Spell its columns as they are there."
-        )
+        raise MeasureError(f"No fingerprint holds the key {', '.join(key.columns)}. Spell it as the data does.")
     return tuple(found.values())
 
 

@@ -245,6 +245,8 @@ class Dataset:
             line.head.current = current
 
     def _tell(self, version: Version, state: VersionState) -> None:
+        if version.use.figures.sketch is not None:
+            reports.publish_records(version, state, self._entries)
         told = (state, version.content.total)
         if told == version.told:
             return

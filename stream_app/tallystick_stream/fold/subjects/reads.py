@@ -7,6 +7,7 @@ from msgspec import Struct
 from tallystick_schemas import balance
 from tallystick_schemas.balance import Comparison
 from tallystick_schemas.entries import ReadResult
+from tallystick_schemas.measures import Figures
 from tallystick_schemas.times import SECOND
 from tallystick_stream.fold.messages import Read, Write
 from tallystick_stream.fold.subjects.timeline import FOR_EVER, WINDOW, Content, Timeline, Version
@@ -31,6 +32,8 @@ class Judgement(Struct, frozen=True, gc=False):
     suspects_landed: bool = False
     """Of a read of all partitions: it shows that the suspect versions landed, apart from those `absent`."""
     absent: tuple[Version, ...] = ()
+    expected: Figures | None = None
+    """What a read that failed should have found."""
 
 
 class World(Struct, frozen=True, gc=False):
@@ -66,7 +69,7 @@ def disagreement(read: Read, content: Content, against: str, version: str | None
     if not results:
         return unchecked(read, f"it has no measure that can be compared with {against}")
     failed = any(result.ok is False for result in results)
-    return Judgement("mismatched" if failed else "unchecked", results, against, version)
+    return Judgement("mismatched" if failed else "unchecked", results, against, version, expected=total)
 
 
 def judge(line: Timeline, read: Read, *, is_source: bool) -> Judgement:
@@ -146,7 +149,9 @@ def _judge_with_doubt(
         for index, world in _older(line, read, max(now - WINDOW + 1, -1), first):
             if matching(read, world.content):
                 older = _current(line, index, world.flipped)
-                return Judgement("stale", judgement.comparisons, judgement.against, _label(older))
+                return Judgement(
+                    "stale", judgement.comparisons, judgement.against, _label(older), expected=content.total
+                )
     return judgement
 
 

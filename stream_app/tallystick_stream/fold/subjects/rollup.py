@@ -7,10 +7,13 @@ from itertools import combinations, product
 from math import prod
 
 from msgspec import field
+from msgspec.structs import replace
 
+from tallystick_schemas import sketches
 from tallystick_schemas.entries import VersionState
 from tallystick_schemas.exact import EXACT, ZERO, number, plain
 from tallystick_schemas.measures import Figures, combine, kind_of, negate
+from tallystick_schemas.sketches import Sketch
 from tallystick_stream.fold.messages import Read, Record
 from tallystick_stream.fold.subjects import reads
 from tallystick_stream.fold.subjects.reads import FREE_DOUBTS, SLACK, Judgement, World
@@ -31,6 +34,7 @@ how many partitions have it, out of `#`. `?` is how many have no known total."""
 _AGAINST = "the sum of the partitions"
 _ONE = Decimal(1)
 _MOST_SUMS = 1_024
+_MOST_SHAPES = 3
 
 
 class Change(Record, order=True):
@@ -59,9 +63,13 @@ class Rollup(Record, tag="dataset"):
     """Up to when the versions that have left `changes` were still in doubt, apart from the `unsettled`."""
     unsettled: int = 0
     opening: Opening | None = None
+    sums: dict[str, Sketch] = field(default_factory=dict)
+    """The sum of the partitions' sketches, for each of a few shapes."""
 
     def move(self, old: Content, new: Content) -> None:
         self.tally = _shifted(self.tally, old, new)
+        if (old.figures and old.figures.sketch) or (new.figures and new.figures.sketch):
+            self.sums = _resketched(self.sums, old, new)
         if old.figures is not None and not old.known and new.known:
             self.opening = None  # Some of the remainder was in that partition.
 
@@ -130,9 +138,11 @@ def judge(rollup: Rollup, read: Read, serial: int, line_of: Callable[[str], Time
     if not is_clear or (len(doubtful) > FREE_DOUBTS and len({v.use.run for v in doubtful}) > FREE_DOUBTS):
         return reads.unchecked(read, "too many partitions were being written to tell which of them it saw")
     judgement = reads.disagreement(read, _content(now, remainder), _AGAINST, None)
+    if read.figures.sketch is not None and judgement.expected is not None:
+        judgement = replace(judgement, expected=_with_sketch(judgement.expected, rollup, read, versions))
     could_be_stale = judgement.result == "mismatched" and read.rule.expect == "same"
     if could_be_stale and any(reads.matching(read, _content(tally, remainder)) for tally in older[:WINDOW]):
-        return Judgement("stale", judgement.comparisons, _AGAINST)
+        return Judgement("stale", judgement.comparisons, _AGAINST, expected=judgement.expected)
     return judgement
 
 
@@ -230,6 +240,30 @@ def _shifted(tally: Tally, old: Content, new: Content) -> Tally:
     for key, value in _tally(old).items():
         shifted[key] = EXACT.subtract(shifted.get(key, ZERO), value)
     return shifted
+
+
+def _resketched(sums: dict[str, Sketch], old: Content, new: Content) -> dict[str, Sketch]:
+    sums = dict(sums)
+    gone, come = (content.figures and content.figures.sketch for content in (old, new))
+    for sketch in (gone and sketches.negate(gone), come):
+        if sketch and (sketch.shape in sums or len(sums) < _MOST_SHAPES):
+            total = sketches.add([sketch, sums.pop(sketch.shape)]) if sketch.shape in sums else sketch
+            if total and any(total.data):
+                sums[sketch.shape] = total
+    return sums
+
+
+def _with_sketch(whole: Figures, rollup: Rollup, read: Read, versions: list[Version]) -> Figures:
+    """A sum that adds up to the whole's fingerprint holds every partition."""
+    sums, renames = rollup.sums, read.rule.renames or {}
+    for version in reversed(versions):
+        if version.use.at > read.at:
+            sums = _resketched(sums, version.content, version.before)
+    for sketch in sums.values():
+        is_wanted = read.figures.sketch and read.figures.sketch.measure in (sketch.measure, renames.get(sketch.measure))
+        if is_wanted and whole.measures.get(sketch.measure) == str(sketch.fingerprint()):
+            return replace(whole, sketch=sketch)
+    return whole
 
 
 def _figures(tally: Tally) -> Figures:

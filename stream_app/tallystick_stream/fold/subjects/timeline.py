@@ -53,6 +53,8 @@ class Version(Record, tag="version"):
     adjustments: list[int] = field(default_factory=list)
     """Of an opening balance: appends under way at the time, which it missed or had counted already."""
     told: tuple[VersionState, Figures | None] | None = None
+    compared: bytes = b""
+    """A digest of the sketches last compared for it, so that the same records are not put out twice."""
 
     @property
     def counts(self) -> bool:

@@ -1,0 +1,1 @@
+"""SQL that takes measures inside a database, for data that never leaves it."""

@@ -1,0 +1,35 @@
+"""Naming the records behind a failed fingerprint, or behind a new version. Only figures with a sketch come here."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from tallystick_schemas import differences
+from tallystick_schemas.balance import Comparison
+from tallystick_schemas.differences import Differences
+from tallystick_schemas.entries import RecordsEntry, unvalidated
+from tallystick_schemas.measures import Figures
+from tallystick_schemas.sketches import Sketch
+
+_RecordsEntry = unvalidated(RecordsEntry)
+
+
+def behind(
+    failed: Sequence[Comparison], before: Sequence[Figures], after: Sequence[Figures], renames: Mapping[str, str] | None
+) -> Differences | None:
+    """The records that explain the failure of the fingerprint that `after[0]` has sketched."""
+    sketch = after[0].sketch
+    if sketch is None or all(result.measure != sketch.measure for result in failed):
+        return None
+    return differences.between([side.sketch for side in before], [side.sketch for side in after], renames)
+
+
+def sentence(found: Differences) -> str:
+    """The end of an alert's message."""
+    return f"; records: {differences.describe(found)}"
+
+
+def entry(sketch: Sketch, found: Differences | None, **where: Any) -> RecordsEntry:
+    records = None if found is None else msgspec.json.encode(found.records).decode()
+    return _RecordsEntry(measure=sketch.measure, found=records, estimate=found and found.estimate, **where)
