@@ -43,6 +43,14 @@ def target_of(url: str | Path | None) -> Target:
         raise LedgerError(str(error)) from None
 
 
+def refuse_if_absent(url: str | None) -> None:
+    """A mistyped folder would otherwise be a new, empty ledger, which verifies well and exports nothing."""
+    target = target_of(url)
+    folder = Folder(Path(target.address))
+    if target.kind == "folder" and not folder.database.exists() and not folder.inbox.exists():
+        raise LedgerError(f"There is no ledger in {folder.path}. Give --url its folder, or its server's address.")
+
+
 @contextmanager
 def connect(url: str | Path | None, watcher: Watcher | None = None) -> Iterator[Ledger]:
     """A folder is held until the block ends, and others wait for it, so never sleep or read a pipe inside."""

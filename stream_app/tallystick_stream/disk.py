@@ -1,6 +1,7 @@
 """Committed state on local disk, for both hosts. SQLite, because the fold reads single keys and DuckDB scans."""
 
 import sqlite3
+from collections.abc import Iterator
 from pathlib import Path
 
 from tallystick_stream.fold.state import STATE_FORMAT, Changes
@@ -45,6 +46,10 @@ class Disk:
     def scan(self, start: bytes, stop: bytes) -> list[tuple[bytes, bytes]]:
         query = "select key, value from state where key >= ? and key < ? order by key"
         return self._db.execute(query, (start, stop)).fetchall()
+
+    def items(self) -> Iterator[tuple[bytes, bytes]]:
+        """All of them, without holding them in memory."""
+        return self._db.execute("select key, value from state")
 
     def apply(self, changes: Changes) -> None:
         """All or nothing."""

@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tallystick_ledger.errors import LedgerError, QueryError
-from tallystick_ledger.lineage.loading import Source
 from tallystick_ledger.results import MOST
+from tallystick_ledger.store import Store
 
 PAGE = 50_000
 """How many entries are read at once."""
@@ -37,7 +37,7 @@ class Sealed(NamedTuple):
 
 
 class Lines:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Store) -> None:
         self._source = source
         fields = defaultdict(list)
         for table, name, kind in self.rows(_COLUMNS):
@@ -91,7 +91,7 @@ class Lines:
         """For each page of seals, the least and greatest `n` of their runs' entries, so that no page scans them all."""
         seals = f"select run, opened, (n - 1) // {PAGE} as page from entry.seal where n > $1 and n <= $2"
         # Looking only at recent entries keeps an update cheap. A verification starts from 0, and looks at all.
-        recent = "and received >= (select min(opened) - interval 1 day from seals)" if after else ""
+        recent = "and received >= (select min(opened) from seals)" if after else ""
         members = " union all ".join(
             f'select run, n from entry."{table}" where {where} and n <= $2 {recent}'
             for table, where in OF_A_RUN.items()
@@ -106,12 +106,12 @@ class Lines:
             select n, run, concat({self._digest("seal")}, _events, _checks), root, coalesce(_hashes, '')
             from entry.seal
             left join (
-                select run, string_agg({self._digest("event")}, '' order by n) as _events,
+                select run, string_agg({self._digest("event")}, '' order by n, id) as _events,
                     string_agg(hash, ' ') as _hashes
                 from entry.event where {theirs} group by run
             ) using (run)
             left join (
-                select run, string_agg({self._digest("check")}, '' order by n) as _checks
+                select run, string_agg({self._digest("check")}, '' order by n, id) as _checks
                 from entry.check where {theirs} and {OF_A_RUN["check"]} group by run
             ) using (run)
             where n > $1 and n <= $2 order by n

@@ -40,7 +40,7 @@ class Follower:
 
     async def claim(self, layout: Layout) -> None:
         """A ledger follows one set of workers' state. Another would number versions and seal runs afresh."""
-        origin = f"{_ORIGIN}{layout.topics.prefix} {layout.ids[layout.topics.states['runs']]}"
+        origin = _origin_of(layout)
         async with self._storing:
             self._origin = self._origin or await asyncio.to_thread(self._first_origin, origin)
         if self._origin != origin:
@@ -124,6 +124,16 @@ class Follower:
             if sifted == lines:
                 raise LedgerError(f"The ledger could not store entries: {error}") from error
             self._store.append(sifted, positions)
+
+
+def positions_at(layout: Layout, ends: dict[Partition, int]) -> dict[str, int]:
+    """What a ledger stores that holds the public topics up to these offsets."""
+    public = {_key(p, layout): end for p, end in ends.items() if p.topic in layout.topics.outputs.values()}
+    return {_origin_of(layout): 1} | public
+
+
+def _origin_of(layout: Layout) -> str:
+    return f"{_ORIGIN}{layout.topics.prefix} {layout.ids[layout.topics.states['runs']]}"
 
 
 def _key(partition: Partition, layout: Layout) -> str:

@@ -1,6 +1,7 @@
 """Passing on to Kafka what jobs write to the ledger's folder. A crash sends a batch twice, and repeats count once."""
 
 from collections.abc import Callable
+from contextlib import closing
 from itertools import groupby
 from pathlib import Path
 
@@ -11,11 +12,13 @@ from tallystick_ledger.kafka.parcels import Parcel
 from tallystick_schemas import framing
 from tallystick_stream.disk import Disk
 
+_FILE = "forwarded.sqlite"
+
 
 class Forwarder:
     def __init__(self, folder: Path, send: Callable[[list[Parcel]], None]) -> None:
         self._reader, self._send = spool.Reader(Folder(folder).inbox), send
-        self._disk = Disk(folder / "forwarded.sqlite", durable=True)
+        self._disk = Disk(folder / _FILE, durable=True)
 
     def forward(self) -> None:
         dead = self._reader.dead_runs()
@@ -33,6 +36,12 @@ class Forwarder:
 
     def close(self) -> None:
         self._disk.close()
+
+
+def start_from(folder: Path, positions: dict[str, int]) -> None:
+    """The inbox has been folded up to these positions by the embedded host."""
+    with closing(Disk(folder / _FILE, durable=True)) as disk:
+        disk.apply({name.encode(): b"%d" % at for name, at in positions.items()})
 
 
 def _parcels(lines: list[spool.Line]) -> list[Parcel]:

@@ -77,7 +77,7 @@ def _host(settings: Settings, folder: Folder, store: Store) -> Host:
         return EmbeddedHost(store, folder)
     from tallystick_ledger.kafka import KafkaHost
 
-    local.feed(store, folder, f"the Kafka topics {settings.prefix}.*")
+    local.feed(store, folder, local.topics_of(settings.prefix))
     return KafkaHost(store, folder.path, settings.kafka, settings.prefix)
 
 

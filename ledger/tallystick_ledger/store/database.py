@@ -72,9 +72,13 @@ class Store:
         with self._writing:
             return schema.facts(self._db).get(name)
 
-    def set_fact(self, name: str, value: str) -> None:
-        with self._transaction() as db:
-            schema.set_fact(db, name, value)
+    def set_fact(self, name: str, value: str, positions: dict[str, int] | None = None) -> None:
+        """Any positions are stored in the same transaction."""
+        with self._writing:
+            with self._transaction() as db:
+                schema.set_fact(db, name, value)
+                stored = self._store_positions(db, positions) if positions else self._positions
+            self._positions = stored
 
     def rebuild(self) -> None:
         """Make the views, and the tables derived for them, again from the entries."""

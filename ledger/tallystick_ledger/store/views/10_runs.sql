@@ -86,13 +86,13 @@ from usages where measures is not null;
 
 create or replace view measures as
 select run, job, frame, checkpoint, dataset, partition, pair.key as measure, pair.value as value,
-       try_cast(pair.value as double) as number, time, id, shard, role
+       try_cast(pair.value as double) as number, time, id, shard, role, received
 from (select *, unnest(map_entries(measures::map(varchar, varchar))) as pair from checkpoints);
 
 create or replace view info as
-select run, job, frame, checkpoint, pair.key as key, pair.value as value, time
+select run, job, frame, checkpoint, pair.key as key, pair.value as value, time, received
 from (
-    select run, coalesce(named.job, e.job) as job, frame, checkpoint, time,
+    select run, coalesce(named.job, e.job) as job, frame, checkpoint, time, received,
            unnest(map_entries(try_cast(
                json_extract(body, if(type = 'info', '$.values', '$.info')) as map(varchar, json)
            ))) as pair

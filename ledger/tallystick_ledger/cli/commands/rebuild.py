@@ -1,0 +1,20 @@
+"""`tallystick rebuild`"""
+
+import click
+
+from tallystick_ledger.cli import options
+from tallystick_ledger.cli.session import Progress
+
+
+@click.command()
+@options.url
+def command(url: str | None) -> None:
+    """Make the views, and the tables that keep them fast, again from the entries.
+
+    No entry changes, and nobody is notified. A server keeps new events waiting meanwhile.
+    """
+    from tallystick_ledger.audit import desk
+
+    with desk.opened(url, Progress()) as ledger:
+        entries = ledger.rebuild()
+    click.echo(f"Rebuilt the views from {entries:,} entries.")

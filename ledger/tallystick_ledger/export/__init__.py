@@ -1,0 +1,1 @@
+"""The views as Parquet files, kept up to date by writing only the files whose rows have changed."""
