@@ -55,6 +55,7 @@ def test_a_moved_ledger_goes_on_as_if_it_had_stayed(ledger, unstarted_stack, tmp
     expected = stories.snapshot(lambda sql: [row.values() for row in ledger.json("sql", sql, "--url", stayed)])
     settle(stack, lambda: stories.snapshot(stack.sql), expected)
     assert ledger("verify", "--since", tmp_path / "heads").status == 0
+    stack.await_entries("runs", len(expected["seals"]), entry="seal")
     last = {entry["run"]: entry["entry"] for entry in stack.entries("runs")}
     assert (len(last), set(last.values())) == (len(expected["seals"]), {"seal"})
 
