@@ -30,5 +30,5 @@ def samples():
 def _no_real_ledger(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("TALLYSTICK_URL", str(tmp_path_factory.getbasetemp() / "default-ledger"))
     monkeypatch.setenv("TALLYSTICK_OUTBOX", str(tmp_path_factory.getbasetemp() / "default-outbox"))
-    for name in ("RUN", "TOKEN", "TOKENS", "TOKENS_FILE", "PREFIX"):
+    for name in ("RUN", "TOKEN", "TOKENS", "TOKENS_FILE", "PREFIX", "PARTITION", "CODE"):
         monkeypatch.delenv(f"TALLYSTICK_{name}", raising=False)

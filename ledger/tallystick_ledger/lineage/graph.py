@@ -59,13 +59,7 @@ class Graph:
         self.set_aliases(aliases)
 
     def set_aliases(self, pairs: Iterable[tuple[str, str]]) -> None:
-        groups: dict[str, list[str]] = {}
-        for pair in pairs:
-            smaller, larger = sorted((groups.setdefault(name, [name]) for name in pair), key=len)
-            if smaller is not larger:
-                larger += smaller
-                groups.update(dict.fromkeys(smaller, larger))
-        self._groups = groups
+        self._groups = alias_groups(pairs)
 
     def names_of(self, dataset: str) -> list[str]:
         """The dataset's name and all its aliases, in no particular order."""
@@ -94,3 +88,14 @@ class Graph:
             for (other, replaced), (first, _) in self.declared.next[direction].get(one, {}).items():
                 if replaced is None if as_of is None else first <= as_of and (replaced is None or replaced > as_of):
                     yield other
+
+
+def alias_groups(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
+    """For each name that has an alias, all the names of its dataset."""
+    groups: dict[str, list[str]] = {}
+    for pair in pairs:
+        smaller, larger = sorted((groups.setdefault(name, [name]) for name in pair), key=len)
+        if smaller is not larger:
+            larger += smaller
+            groups.update(dict.fromkeys(smaller, larger))
+    return groups

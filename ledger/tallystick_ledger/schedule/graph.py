@@ -41,7 +41,10 @@ def build(facts: Facts, overrides: Overrides) -> JobGraph:
 def _job(name: str, draft: Draft, overrides: Overrides, notes: list[Note]) -> Job:
     given = overrides.of(name)
     if given.gives("command"):
-        command = commands.arguments(given.command, name)
+        command = None if commands.takes_partition(given.command) else commands.arguments(given.command, name)
+        if given.command and command is None:
+            text = f"The command of {name} needs a partition, and a schedule has none. Make it `partition_command`."
+            notes.append(Note(text, is_warning=True))
     else:
         command = commands.arguments(draft.facts.command) if overrides.settings.event_commands else None
     clock = given.schedule.clock() if given.schedule else None
@@ -65,6 +68,7 @@ def _job(name: str, draft: Draft, overrides: Overrides, notes: list[Note]) -> Jo
         gate=given.gate,
         wait_for=given.wait_for,
         trigger=given.trigger,
+        if_stale=given.if_stale,
     )
 
 

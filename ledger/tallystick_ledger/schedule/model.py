@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import Enum
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from tallystick_ledger.schedule.cron import Clock
@@ -45,6 +46,8 @@ class Job:
     gate: Gate = "off"
     wait_for: Literal["all", "any"] = "all"
     trigger: str | None = None
+    if_stale: bool | None = None
+    """Skip it when its work is current. Unless the operator says, a trigger does and a generated task does not."""
 
 
 class Link(NamedTuple):
@@ -92,6 +95,15 @@ class JobGraph:
             if dataset in linked or any(writer not in self.jobs for writer in self.writers.get(dataset, ()))
             for name in self.written_as.get(dataset, [dataset])
         )
+
+    def is_watched(self, job: str) -> bool:
+        """Whether the ledger hears of every change that should make the job run."""
+        inputs, links = self.jobs[job].inputs, self.links[job]
+        return bool(inputs) and all(map(self.writers.get, inputs)) and all(link.dataset for link in links)
+
+    @cached_property
+    def read_if_stale(self) -> set[str]:
+        return {dataset for job in self.jobs.values() if job.if_stale for dataset in job.inputs}
 
     def evidence(self, link: Link) -> tuple[Source, Source]:
         """For the write, and for the read."""

@@ -93,6 +93,8 @@ Switch = BeforeValidator(lambda given: ("balanced" if given else "off") if isins
 
 class JobOverrides(Strict):
     command: Annotated[str | list[str], BeforeValidator(_command)] | None = None
+    partition_command: Annotated[str | list[str], BeforeValidator(_command)] | None = None
+    if_stale: bool | None = None
     schedule: Schedule | None = None
     retries: Annotated[int, Field(ge=0, strict=True), Digits] = 0
     retry_delay: Annotated[Seconds, Field(le=10**8)] = 300

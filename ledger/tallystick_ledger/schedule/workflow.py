@@ -56,6 +56,7 @@ def arrange(graph: JobGraph, settings: Settings) -> Workflow:
         for clock, tasks in grouped.items()
     ]
     notes = [*graph.notes, *_crossings(graph, clocks), *_placeholders(graph), *_untriggered(flows, settings)]
+    notes += _unwatched(graph)
     return Workflow(graph, settings, sorted(flows, key=lambda flow: flow.name), notes)
 
 
@@ -107,6 +108,13 @@ def _untriggered(flows: list[Flow], settings: Settings) -> Iterator[Note]:
     idle = [task.job.name for flow in flows for task in flow.tasks if task.waits and not task.job.trigger]
     if idle and settings.by == "triggers":
         yield Note(f"Nothing starts these, as they have no `trigger`: {_some(idle)}.", is_warning=True)
+
+
+def _unwatched(graph: JobGraph) -> Iterator[Note]:
+    if always := [name for name, job in graph.jobs.items() if job.if_stale and not graph.is_watched(name)]:
+        yield Note(
+            f"These always run in spite of `if_stale`, as the ledger cannot see all their inputs: {_some(always)}."
+        )
 
 
 def _some(names: list[str]) -> str:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from tallystick.errors import ColumnNotFound, MeasureError, Mismatch
     from tallystick.measuring.keys import Key
     from tallystick.runs import Run, join, run
+    from tallystick.staleness import Staleness
     from tallystick.tracked import Tracked, apply, concat, untrack
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "MeasureError",
     "Mismatch",
     "Run",
+    "Staleness",
     "Tracked",
     "apply",
     "concat",
@@ -42,6 +44,7 @@ _HOMES = {
     "errors": ["ColumnNotFound", "MeasureError", "Mismatch"],
     "measuring.keys": ["Key"],
     "runs": ["Run", "join", "run"],
+    "staleness": ["Staleness"],
     "tracked": ["Tracked", "apply", "concat", "untrack"],
 }
 

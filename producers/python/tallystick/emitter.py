@@ -40,7 +40,7 @@ class Emitter:
         self.is_forked = False
         self.lock = threading.RLock()
         self._common = {"run": run} | ({"job": job} if job else {})
-        self._target = target
+        self.target = target
         self._listeners = list(listeners)
         self._unheard: list[bytes] = []
         self._channel: Channel | None = None
@@ -107,8 +107,8 @@ class Emitter:
             event["emitters"] = {self.name: seq}
         data = _within_limit(event)
         self.counter.last, self.counter.ended = seq, kind == "end"
-        if self._target and not self._channel:
-            self._channel = open_channel(self._target, self._common["run"] if self.owns_run else None)
+        if self.target and not self._channel:
+            self._channel = open_channel(self.target, self._common["run"] if self.owns_run else None)
         if self._channel:
             self._channel.send(data, last=kind == "end")
         return data

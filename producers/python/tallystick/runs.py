@@ -9,18 +9,20 @@ from typing import Any, NoReturn, Self, TypeVar, Unpack, get_args
 
 import msgspec
 
-from tallystick import exits, wire
+from tallystick import code as own_code
+from tallystick import exits, staleness, wire
 from tallystick.checkpoints import Book, Checkpoint, OnMismatch, declared_renames, measure_what_it_names
 from tallystick.chunks import Chunks
 from tallystick.counter import Counter
 from tallystick.emitter import CLOSE_SECONDS, Emitter, Listener
 from tallystick.engines import engine_of, engine_of_frame, reading_of
-from tallystick.errors import MeasureError
+from tallystick.errors import MeasureError, warn
 from tallystick.exits import Outcome
 from tallystick.measuring.catalog import known
 from tallystick.measuring.keys import Keyed, covering, key_of, settled
 from tallystick.measuring.reading import Reading, ask
 from tallystick.settings import resolve_url
+from tallystick.staleness import Staleness
 from tallystick.steps import Step, listed
 from tallystick.tracked import Tracked, untrack
 from tallystick.trail import Trail
@@ -40,6 +42,9 @@ class Run:
             raise ValueError(f"on_mismatch must be 'alert', 'warn' or 'raise', not {on_mismatch!r}")
         self.id = id
         self.job = job
+        self.partition: str | None = None
+        self._work: dict[str, Any] | None = None
+        self._is_skipped = False
         self._emitter = emitter
         self._book = Book(emitter, on_mismatch, sees_whole_run=emitter.owns_run)
 
@@ -129,6 +134,23 @@ class Run:
         datasets = {side: [wire.name(side, dataset) for dataset in listed(given)] for side, given in sides.items()}
         self._emitter.emit("lineage", wire.given(**datasets, sql=sql and wire.text(sql)))
 
+    def staleness(self) -> Staleness:
+        """Why this job and partition must run, and which records that is about. It is false if the work is current."""
+        if self._work is None:
+            raise TypeError("Only the process that started a run can ask whether its work is current.")
+        return staleness.ask(self._emitter.target, self._work)
+
+    def skip_if_current(self) -> bool:
+        """If nothing has changed since the last good run, end this one as skipped and return True."""
+        if self.checkpoints:
+            raise TypeError("Call skip_if_current() before the first checkpoint.")
+        if found := self.staleness():
+            return False
+        if caveat := found.caveat():
+            warn(f"{self.job} is skipped as current, but {caveat}")
+        end_as_skipped(self)
+        return True
+
     def end(self, outcome: Outcome = "succeeded", error: str | BaseException | None = None) -> bool:
         """End the run, and say whether the ledger has all its events. Only the first call sends anything.
 
@@ -166,7 +188,8 @@ class Run:
                 self._book.close(succeeded=outcome == "succeeded")
         finally:
             if self._emitter.owns_run:
-                self._emitter.emit("end", wire.given(outcome=outcome, error=error and wire.text(str(error))))
+                error = error and wire.text(str(error))
+                self._emitter.emit("end", wire.given(outcome=outcome, error=error, skipped=self._is_skipped or None))
 
     def _close(self, since: float) -> bool:
         exits.forget(self)
@@ -193,12 +216,15 @@ def run(
     """Start a run of `job`. Use it in a `with` block, which ends it with the right outcome.
 
     url: the ledger. Default: TALLYSTICK_URL, else ~/.tallystick.
-    parent: default TALLYSTICK_RUN, which `tallystick exec` sets.
+    parent, partition: default TALLYSTICK_RUN and TALLYSTICK_PARTITION, which `tallystick exec` sets.
+    code: any text that changes with the code. Default: TALLYSTICK_CODE, else a digest of the job's source files.
     overdue_after, lost_after: seconds of silence. A thread sends heartbeats for as long as the process lives.
     on_mismatch: the ledger always alerts; "warn" also logs, and "raise" also raises Mismatch at the checkpoint.
     listeners: functions that are called with each event, as a dict, in order. The `end` is the last.
     """
     parent = parent.id if isinstance(parent, Run) else parent or os.environ.get("TALLYSTICK_RUN") or None
+    partition = os.environ.get("TALLYSTICK_PARTITION") or None if partition is None else partition
+    code = os.environ.get("TALLYSTICK_CODE") or own_code.of_caller() if code is None else code
     start = wire.given(
         parent=parent and wire.name("parent", parent),
         partition=None if partition is None else wire.label("partition", partition),
@@ -210,6 +236,10 @@ def run(
     id, job = str(uuid.uuid4()) if id is None else wire.name("id", id), wire.name("job", job)
     emitter = Emitter(id, job, resolve_url(url), _functions(listeners), owns_run=True)
     started = Run(id, job, emitter, on_mismatch)
+    started.partition = start.get("partition")
+    started._work = wire.given(
+        job=job, partition=started.partition, code=start.get("code"), params=start.get("params", {})
+    )
     with exits.uninterrupted:
         exits.watch(started)
         emitter.emit("start", start)
@@ -248,9 +278,14 @@ def send_reading(run: Run, name: str, frame: str, reading: Reading, step: Step) 
     return checkpoint
 
 
+def end_as_skipped(run: Run) -> None:
+    run._is_skipped = True
+    run.end()
+
+
 def environment_for(run: Run, counter_path: str | None) -> dict[str, str]:
     """What a program needs in order to join the run. With a counter, the run's end accounts for its events too."""
-    variables = {"TALLYSTICK_RUN": run.id}
+    variables = {"TALLYSTICK_RUN": run.id, "TALLYSTICK_PARTITION": run.partition or ""}
     with suppress(OSError):
         if counter_path:
             with run._emitter.lock:

@@ -15,6 +15,7 @@ from tallystick_ledger import connection
 from tallystick_ledger.cli import output, showing
 from tallystick_ledger.cli.session import opened
 from tallystick_ledger.errors import LedgerError
+from tallystick_ledger.planning import planner
 from tallystick_ledger.reports import lookup, statement
 
 _STORIES = {
@@ -23,6 +24,7 @@ _STORIES = {
     "revenue_report": "A reader that disagrees with its writer: a join drops one country.",
     "export_orders": "A job that is killed, and never sends an end.",
 }
+_MONTH = ("receive_stores", "receive_sales", "build_stores", "build_sales", "build_report")
 _QUERY = "select job, checkpoint, measure, expected, actual, difference from checks where not ok order by all"
 _MARK = "made-by-tallystick-demo"
 _OWN_FOLDER = Path("~/.tallystick-demo")
@@ -47,7 +49,13 @@ def command(url: str | None) -> None:
                     raise LedgerError(f"The example {job} left no run in {folder}. Is the disk full?")
                 lines = list(showing.run_lines(statement.statement(ledger, run), everything=False))
             click.echo("\n".join(lines))
-    _heading(f"{len(_STORIES) + 1}. All of it is SQL.")
+        _heading(f"{len(_STORIES) + 1}. Late rows, a duplicate, an identical file and new code: what must run again?")
+        run_example("month.story", data, folder)
+    with opened(str(folder)) as ledger:
+        items = planner.plan(ledger, planner.Question(targets=["build_report"]))
+    click.echo("$ tallystick plan --job build_report")
+    output.print_rows(planner.COLUMNS[:3], [row[:3] for row in planner.rows(items)], "table")
+    _heading(f"{len(_STORIES) + 2}. All of it is SQL.")
     with opened(str(folder)) as ledger:
         result = ledger.query(_QUERY)
     click.echo(f'$ tallystick sql "{_QUERY}"')
@@ -56,7 +64,7 @@ def command(url: str | None) -> None:
 
 
 def run_example(name: str, data: str, folder: Path) -> None:
-    environment = {key: value for key, value in os.environ.items() if key != "TALLYSTICK_RUN"}
+    environment = {key: value for key, value in os.environ.items() if not key.startswith("TALLYSTICK_")}
     command = [sys.executable, "-m", f"tallystick_examples.{name}", data]
     status = subprocess.run(command, env=environment | {"TALLYSTICK_URL": str(folder)}, check=False).returncode
     if status not in (0, -signal.SIGKILL):
@@ -71,7 +79,7 @@ def _empty_folder(url: str | None) -> Path:
     folder = Path(target.address)
     if (folder / _MARK).exists():
         with opened(str(folder)) as ledger:
-            strangers = ledger.query("select job from jobs where job not in ?", [list(_STORIES)]).rows
+            strangers = ledger.query("select job from jobs where job not in ?", [[*_STORIES, *_MONTH]]).rows
         if not strangers and not (folder / "server.json").exists():
             shutil.rmtree(folder)
     if not folder.exists():

@@ -13,6 +13,7 @@ import click
 
 from tallystick_ledger.cli import options
 from tallystick_ledger.cli.output import printable
+from tallystick_ledger.cli.session import opened
 from tallystick_ledger.connection import target_of
 from tallystick_ledger.errors import LedgerError
 
@@ -23,8 +24,17 @@ _FROM_THE_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.argument("program", metavar="-- COMMAND...", nargs=-1, required=True)
 @click.option("--job", required=True)
-@click.option("--partition")
-@click.option("--code", help="Any text that changes with the code, such as a commit.")
+@click.option("--partition", envvar="TALLYSTICK_PARTITION", show_envvar=True)
+@click.option("--if-stale", is_flag=True, help="If nothing has changed since its last good run, record a skip instead.")
+@click.option(
+    "--code",
+    envvar="TALLYSTICK_CODE",
+    show_envvar=True,
+    help="Any text that changes with the code, such as a commit.  [default: a digest of COMMAND's scripts]",
+)
+@click.option("--input", "inputs", multiple=True, metavar="DATASET", help="A dataset that the program reads.")
+@click.option("--output", "outputs", multiple=True, metavar="DATASET", help="A dataset that the program writes.")
+@click.option("--id", "run_id", help="The run's id.  [default: a new UUID]")
 @click.option("--overdue-after", type=float, default=60, show_default=True, metavar="SECONDS")
 @click.option("--lost-after", type=float, default=3600, show_default=True, metavar="SECONDS")
 @options.url
@@ -32,7 +42,11 @@ def command(
     program: tuple[str, ...],
     job: str,
     partition: str | None,
+    if_stale: bool,
     code: str | None,
+    inputs: tuple[str, ...],
+    outputs: tuple[str, ...],
+    run_id: str | None,
     overdue_after: float,
     lost_after: float,
     url: str | None,
@@ -43,19 +57,57 @@ def command(
     a child run.
     """
     import tallystick
-    from tallystick.runs import environment_for
+    from tallystick import wire
+    from tallystick.code import of_command
+    from tallystick.runs import end_as_skipped, environment_for
 
-    target, child = target_of(url), _Child()
+    target, (own_code, params) = target_of(url), of_command(program, partition)
+    is_current = if_stale and _is_current(str(target), job, partition, code or own_code, params)
+    child, inherited = _Child(), {"TALLYSTICK_URL": str(target)} | ({"TALLYSTICK_CODE": code} if code else {})
     try:
+        for dataset in (*inputs, *outputs):
+            wire.name("a dataset", dataset)
         run = tallystick.run(
-            job, url=str(target), partition=partition, code=code, overdue_after=overdue_after, lost_after=lost_after
+            job,
+            url=str(target),
+            partition=partition,
+            code=code or own_code,
+            params=params,
+            overdue_after=overdue_after,
+            lost_after=lost_after,
+            id=run_id,
         )
     except ValueError as error:
         raise LedgerError(str(error)) from None
+    if is_current:
+        end_as_skipped(run)
+        return 0
     with run, _counter_file() as counter:
-        status = child.run(program, os.environ | environment_for(run, counter) | {"TALLYSTICK_URL": str(target)})
+        if inputs or outputs:
+            run.lineage(inputs, outputs)
+        status = child.run(program, os.environ | environment_for(run, counter) | inherited)
         run.end(*child.ending(status))
     return status if status >= 0 else 128 - status
+
+
+def _is_current(url: str, job: str, partition: str | None, code: str, params: dict[str, str]) -> bool:
+    """With no answer from the ledger, the program runs."""
+    from tallystick_ledger.planning import planner
+    from tallystick_ledger.planning.model import WHOLE, Unit
+
+    unit = Unit(job, partition or WHOLE)
+    try:
+        with opened(url) as ledger:
+            found = planner.staleness(ledger, unit, code, params)
+    except (LedgerError, OSError) as error:
+        click.echo(printable(f"Running {unit}, as the ledger could not say whether it is current: {error}"), err=True)
+        return False
+    if found:
+        click.echo(printable(f"Running {unit}: {'; '.join(found.reasons[:3])}"), err=True)
+    else:
+        caveat = f", but {found.caveat()}" if found.caveat() else ""
+        click.echo(printable(f"Skipped {unit}: it is current{caveat}."), err=True)
+    return not found
 
 
 class _Child:

@@ -6,6 +6,7 @@ from hashlib import sha256
 from typing import Any, NamedTuple
 
 from tallystick_ledger.connection import Ledger
+from tallystick_ledger.planning import planner
 from tallystick_ledger.reports import gate
 from tallystick_ledger.reports.gate import Kind, Objection
 from tallystick_ledger.schedule.model import JobGraph
@@ -15,6 +16,7 @@ from tallystick_ledger.schedule.sources.ledger import rows
 _LATEST_RUN = """
     select run, status, outcome, verdict from runs
     where job = $1 and (parent is null or parent not in (select run from runs where job = $1))
+    and not skipped and run not in (select parent from runs where job = $1 and skipped and parent is not null)
     order by opened desc, started desc, run limit 1
 """
 _VERSIONS = """
@@ -34,7 +36,11 @@ class Wait(NamedTuple):
     objection: Objection
 
 
-def decide(ledger: Ledger, graph: JobGraph, name: str) -> Start | Wait:
+class Current(NamedTuple):
+    """Its inputs were written again, and hold what it has read already."""
+
+
+def decide(ledger: Ledger, graph: JobGraph, name: str) -> Start | Wait | Current:
     """Every reason not to start a job belongs here."""
     latest = {writer: next(iter(rows(ledger, _LATEST_RUN, writer)), None) for writer in graph.upstream(name)}
     versions = {dataset: rows(ledger, _VERSIONS, dataset) for dataset in graph.gated_inputs(name)}
@@ -50,6 +56,9 @@ def decide(ledger: Ledger, graph: JobGraph, name: str) -> Start | Wait:
     for objection in _objections(ledger, latest, list(measured), list(runs.values())):
         if objection.kind is not Kind.UNCHECKED or not is_lenient:
             return Wait(objection)
+    may_skip = graph.jobs[name].if_stale is not False and graph.is_watched(name) and measured and not runs
+    if may_skip and planner.has_read_all(ledger, name, list(measured)):
+        return Current()
     state = json.dumps([name, {dataset: row[0] for dataset, row in measured.items()}, runs])
     inputs = [{"dataset": dataset, "partition": row[1], "version": row[2]} for dataset, row in measured.items()]
     return Start(sha256(state.encode()).hexdigest()[:32], inputs + [{"job": j, "run": r} for j, r in runs.items()])

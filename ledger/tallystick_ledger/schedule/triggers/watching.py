@@ -12,7 +12,7 @@ from tallystick_ledger.schedule.model import JobGraph
 from tallystick_ledger.schedule.overrides import Overrides
 from tallystick_ledger.schedule.sources.facts import Facts
 from tallystick_ledger.schedule.sources.ledger import USES, facts_of, rows
-from tallystick_ledger.schedule.triggers.deciding import Start, Wait, decide
+from tallystick_ledger.schedule.triggers.deciding import Current, Start, Wait, decide
 
 log = logging.getLogger(__name__)
 
@@ -93,6 +93,11 @@ class Watcher:
             self._say(name, f"{ahead} was triggered, and has not ended yet")
         elif isinstance(decision := decide(self._ledger, graph, name), Wait):
             self._say(name, decision.objection.text)
+        elif isinstance(decision, Current):
+            with self._outbox.batch() as batch:
+                batch.db.execute("delete from waiting where job = ?", (name,))
+            self._reasons.pop(name, None)
+            log.info("Not triggering %r: its inputs hold what it has read already.", name)
         else:
             with self._outbox.batch() as batch:
                 is_new = _enqueue(batch, server, name, decision, entry, self._outbox.clock)

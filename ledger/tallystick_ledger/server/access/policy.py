@@ -18,6 +18,7 @@ _POSTS: dict[str, Scope | None] = {
     "/api/v1/lineage": "emit",
     "/api/v1/lineage/batch": "emit",
     "/api/v1/sql": "read",
+    "/api/v1/stale": "read",
     "/sign-in": None,
     "/sign-out": None,
 }

@@ -12,7 +12,7 @@ from tallystick.delivery.transports import Undelivered
 from tallystick.errors import warn
 
 _TIMEOUT_SECONDS = 15
-_REPLY_BYTES = 1024 * 1024
+_REPLY_BYTES = 16 * 1024 * 1024
 
 
 class _NoRedirects(urllib.request.HTTPRedirectHandler):
@@ -24,14 +24,14 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
 
 class HttpTransport:
     def __init__(self, address: str) -> None:
-        self._url = address + "/api/v1/events"
-        self._headers = {"Content-Type": "application/x-ndjson", "User-Agent": "tallystick-python"}
+        self._address = address
+        self._headers = {"User-Agent": "tallystick-python"}
         if token := os.environ.get("TALLYSTICK_TOKEN", "").strip():
             self._headers["Authorization"] = f"Bearer {token}"
         self._opener: urllib.request.OpenerDirector | None = None
 
     def deliver(self, events: Sequence[bytes]) -> None:
-        status, is_page, reply = self._post(b"\n".join(events) + b"\n")
+        status, is_page, reply = self._post("/api/v1/events", "application/x-ndjson", b"\n".join(events) + b"\n")
         if status == 413 and len(events) > 1:
             self.deliver(events[: len(events) // 2])
             self.deliver(events[len(events) // 2 :])
@@ -44,17 +44,23 @@ class HttpTransport:
         elif is_page and status != 202:
             raise Undelivered("the reply is a web page, so this is not a ledger's address")
 
+    def ask(self, route: str, question: bytes, seconds: float) -> bytes:
+        status, _, reply = self._post(route, "application/json", question, seconds)
+        if status != 200:
+            raise Undelivered(f"HTTP {status}" + "; TALLYSTICK_TOKEN needs the read scope" * (status in (401, 403)))
+        return reply
+
     def close(self) -> None:
         pass
 
-    def _post(self, body: bytes) -> tuple[int, bool, bytes]:
+    def _post(self, route: str, kind: str, body: bytes, seconds: float = _TIMEOUT_SECONDS) -> tuple[int, bool, bytes]:
         if not self._headers.get("Authorization", "").isprintable():
             raise Undelivered("TALLYSTICK_TOKEN holds a line break or another control character")
         self._opener = self._opener or urllib.request.build_opener(_NoRedirects)
         try:
             try:
-                request = urllib.request.Request(self._url, body, self._headers)
-                response = self._opener.open(request, timeout=_TIMEOUT_SECONDS)
+                request = urllib.request.Request(self._address + route, body, self._headers | {"Content-Type": kind})
+                response = self._opener.open(request, timeout=seconds)
             except urllib.error.HTTPError as refusal:
                 response = refusal
             with response:

@@ -1,0 +1,3 @@
+from tallystick_ledger.cli import main
+
+main()

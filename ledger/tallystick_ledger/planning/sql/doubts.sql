@@ -1,0 +1,174 @@
+-- Follows uses.sql. All that may be out of date, as rows of a kind and a JSON object.
+-- $4 and $5: a job that is about to run, and the code that it has now.
+
+-- Runs whose every alert has been acknowledged: someone has accepted their figures.
+, accepted as (
+    select coalesce(attempt, hash(run)) as attempt
+    from (
+        select run from alerts where rule != 'run_failed' and state != 'resolved'
+        group by run having bool_and(state = 'acknowledged')
+    )
+    left join nested on key = hash(run)
+)
+
+-- Code. What the SDK and `exec` work out cannot be compared with what a person has named, so each is a kind apart.
+, codes as materialized (
+    select attempt, job, hash(code) as code, started as time,
+           if(starts_with(code, 'python:'), 1, if(starts_with(code, 'command:'), 2, 0)) as kind
+    from (
+        select attempt, job, code, started from parts
+        union all
+        select null, job, body ->> 'code', least(time, received) from entry.statement where type = 'job'
+        union all
+        select null, $4::varchar, $5::varchar, 'infinity'::timestamp
+    )
+    where code is not null
+)
+, newest_codes as (select job, kind, arg_max(code, time) as newest from codes group by all)
+, standing_codes as materialized (
+    select job, kind, newest, max(time) filter (code != newest) as last_other, min(time) as first
+    from codes join newest_codes using (job, kind) group by all
+    having last_other is not null or kind = 0
+)
+, changed_codes as (
+    select job, kind, newest, min(time) as since from standing_codes join codes using (job, kind)
+    where code = newest and time >= coalesce(last_other, first) group by all
+)
+-- A run that names no code of a kind had whichever stood when it started.
+, old_code as (
+    select distinct latest.job, unit from latest join changed_codes using (job)
+    left join (from codes semi join standing_codes using (job, kind)) own using (attempt, kind)
+    where coalesce(own.code != newest, started < since)
+)
+
+-- Parameters. One that mentions the partition, or that differs in each of three or more, goes with the partition.
+, parameters as materialized (
+    select latest.job, unit, pair.key as name, arg_max(pair.value, given.started) as value
+    from (
+        select attempt, started, unnest(map_entries(params::map(varchar, json))) as pair from parts
+        where params is not null
+    ) given
+    join latest using (attempt) group by all
+)
+, newest_units as (
+    select job, arg_max(unit, (started, unit)) as newest from latest where job in (select job from parameters)
+    group by job
+)
+, shared_parameters as (
+    select job, name, any_value(value) filter (unit = newest) as standing
+    from (
+        select *, regexp_replace(value, '[^\pL\pN]', '', 'g') as bare,
+               regexp_replace(unit, '[^/=]*=|[^\pL\pN]', '', 'g') as bare_unit
+        from parameters
+    )
+    join newest_units using (job)
+    group by job, name
+    having not bool_and(bare_unit != '' and (contains(bare, bare_unit) or (len(bare) >= 4 and contains(bare_unit, bare))))
+       and not (count(*) >= 3 and count(distinct value) = count(*))
+)
+, old_parameters as (
+    select job, unit, list(name order by name) as names
+    from latest join shared_parameters using (job) left join parameters using (job, unit, name)
+    -- A run that was not under `exec` has no arguments to compare.
+    where if(name = 'tallystick.arguments', value != standing, value is distinct from standing)
+    group by all
+)
+
+-- Inputs. A read is in doubt if anything that it depends on was touched after its run began.
+, slices as materialized (
+    select dataset, partition, arg_max(hash(version), time) as label,
+           if(bool_or(state in ('void', 'retracted')), 'infinity'::timestamp, max(time)) as touched,
+           min(serial) = max(serial) and bool_and(role = 'reads') as is_seen_once
+    from (
+        select dataset, partition, version, time, state, serial, role from versions
+        union all
+        select dataset, partition, coalesce(version, run), ended, null, 0, 'writes' from unmeasured
+        where direction = 'outputs' and ended is not null
+    )
+    group by all
+)
+, wholes as (
+    select dataset, max(touched) filter (partition != '' or not is_seen_once) as any_touched,
+           max(touched) filter (partition = '' and not is_seen_once) as whole_touched
+    from slices group by dataset
+)
+, doubted as materialized (
+    select attempt, job, unit, started, reads.* exclude (attempt)
+    from reads join latest using (attempt) left join slices using (dataset, partition) left join wholes using (dataset)
+    where (touched > started and not is_seen_once) or label != hash(version) or result = 'mismatched'
+       or if(partition = '', any_touched, whole_touched) > started
+)
+, watched as materialized (
+    select dataset, slices.partition from slices
+    where (dataset, partition) in (select (dataset, partition) from doubted)
+       or dataset in (select dataset from doubted where partition = '')
+       or (partition = '' and dataset in (select dataset from doubted))
+)
+, history as materialized (
+    select dataset, partition, written_as, version as label, role, time, coalesce(named.job, v.job) as job,
+           written as measures,
+           case state when 'void' then time when 'retracted' then retracted end as dropped,
+           (hash(run), dataset) in (
+               select (hash(run), coalesce(name, dataset)) from entry.read left join names using (dataset)
+               where coalesce(name, dataset) in (select dataset from watched)
+           ) and role != 'reads' as in_place
+    from (
+        from versions semi join watched using (dataset, partition)
+        qualify n = max(n) over (partition by written_as, partition, serial)
+    ) v
+    left join derived.named using (run)
+    left join (
+        select dataset as written_as, coalesce(derived.partition_text(body -> 'partition'), '') as partition,
+               body ->> 'version' as version, max(least(time, received)) as retracted
+        from entry.statement where type = 'retract' group by all
+    ) using (written_as, partition, version)
+    where state != 'withdrawn'
+    union all
+    select dataset, partition, dataset, coalesce(version, run), 'writes', ended, job, '{}', null,
+           (attempt, dataset) in (select (attempt, dataset) from unmeasured where direction = 'inputs')
+    from unmeasured semi join watched using (dataset, partition) where direction = 'outputs' and ended is not null
+)
+, rewrites as (
+    select attempt, dataset, doubted.partition, max(writes.time) as rewrote
+    from (select distinct attempt, dataset, partition from doubted) doubted join writes using (attempt, dataset)
+    where doubted.partition in ('', writes.partition) or writes.partition = '' group by all
+)
+-- Rounded down to the dataset's last change, the times of many reads are the same, and they are judged as one.
+, marks as materialized (select distinct dataset, unnest([time, coalesce(dropped, time)]) as mark from history)
+, readings as (
+    select job, doubted.dataset, partition, version, result = 'unmeasured' as is_unmeasured, rewrote,
+           at_start.mark as started, at_read.mark as time, list(distinct unit) as units
+    from doubted left join rewrites using (attempt, dataset, partition)
+    asof left join marks at_start on at_start.dataset = doubted.dataset and at_start.mark <= doubted.started
+    asof left join marks at_read on at_read.dataset = doubted.dataset and at_read.mark <= doubted.time
+    group by all
+)
+
+select 'trouble', {'job': job, 'partition': unit, 'kind': trouble, 'detail': run}::json from latest
+where trouble in ('failed', 'aborted', 'lost') or (trouble is not null and attempt not in (from accepted))
+union all
+select distinct 'trouble', {'job': job, 'partition': unit, 'kind': 'misread', 'detail': dataset}::json from doubted
+where result = 'mismatched' and attempt not in (from accepted)
+union all
+select distinct 'trouble', {'job': job, 'partition': unit, 'kind': 'retracted', 'detail': dataset}::json
+from measured_writes join latest using (attempt) where state = 'retracted'
+union all
+select 'trouble', {'job': job, 'partition': unit, 'kind': 'parameters', 'detail': array_to_string(names, ', ')}::json
+from old_parameters
+union all
+select 'code', {'job': job, 'partitions': list(unit)}::json from old_code group by job
+union all
+select 'open', {'job': job, 'partition': unit, 'kind': 'open', 'detail': run}::json from placed where is_open
+union all
+select 'reading', {
+    'partitions': units,
+    'reading': {
+        'job': job, 'dataset': dataset, 'partition': partition, 'label': version, 'is_measured': not is_unmeasured,
+        'started': coalesce(epoch_us(started), 0), 'time': coalesce(epoch_us(time), 0), 'rewrote': epoch_us(rewrote)
+    }
+}::json from readings
+union all
+select 'history', {'dataset': dataset, 'partition': partition, 'versions': list({
+    'dataset': written_as, 'label': label, 'role': role, 'time': epoch_us(time), 'job': job, 'measures': measures,
+    'dropped': epoch_us(dropped), 'in_place': in_place
+} order by time, role = 'reads')}::json from history group by dataset, partition

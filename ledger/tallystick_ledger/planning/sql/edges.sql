@@ -1,0 +1,21 @@
+-- Follows uses.sql. For each job, dataset and direction: the job's partitions, each with the partition that it used.
+-- Most use the one of their own name, and a null stands for that.
+select job, direction, dataset, list(unit)::json, list(nullif(partition, unit))::json
+from (
+    select distinct job, unit, direction, dataset, partition
+    from (
+        select attempt, 'inputs' as direction, dataset, partition from reads
+        union all
+        select attempt, 'outputs', dataset, partition from writes
+    )
+    -- An attempt that failed may not have got as far as its reads and writes.
+    join (
+        select attempt, job, unit from latest
+        union all
+        select arg_max(attempt, started), job, unit from placed
+        semi join (from latest where trouble is not null) using (job, unit) where trouble is null group by job, unit
+    ) using (attempt)
+)
+group by all
+union all
+select job, 'units', '', list(unit)::json, null from latest group by job

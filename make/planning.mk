@@ -1,0 +1,4 @@
+.PHONY: bench-planning
+
+bench-planning: setup
+	$(BIN)/python -m benchmarks.planning

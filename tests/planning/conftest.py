@@ -1,0 +1,3 @@
+from tests.support.planning import story
+
+__all__ = ["story"]
