@@ -13,19 +13,22 @@ type Tally struct {
 	mu     sync.Mutex
 	rows   int64
 	totals map[string]*total
+	prints map[string]*fingerprint
 }
 
-var measureName = regexp.MustCompile(`(?s)^(count|crc32|(?:abs_)?(?:trunc_)?sum)\((.+)\)$`)
+var measureName = regexp.MustCompile(`(?s)^(count|crc32|fingerprint|(?:abs_)?(?:trunc_)?sum)\((.+)\)$`)
 
-// NewTally counts rows, and takes each of count(c), sum(c), abs_sum(c), trunc_sum(c), abs_trunc_sum(c) and crc32(c)
-// that is named.
+// NewTally counts rows, and takes each of count(c), sum(c), abs_sum(c), trunc_sum(c), abs_trunc_sum(c), crc32(c)
+// and fingerprint(c,…) that is named.
 func NewTally(measures ...string) *Tally {
-	t := &Tally{totals: map[string]*total{}}
+	t := &Tally{totals: map[string]*total{}, prints: map[string]*fingerprint{}}
 	for _, name := range measures {
-		if parts := measureName.FindStringSubmatch(name); parts != nil {
+		if parts := measureName.FindStringSubmatch(name); parts != nil && parts[1] == "fingerprint" {
+			t.prints[name] = newFingerprint(parts[2])
+		} else if parts != nil {
 			t.totals[name] = &total{function: parts[1], column: parts[2]}
 		} else if name != "count" {
-			t.totals[name] = &total{problem: errors.New("a Tally takes only counts, sums and crc32, such as sum(amount)")}
+			t.totals[name] = &total{problem: errors.New("a Tally takes only counts, sums, crc32 and fingerprints, such as sum(amount)")}
 		}
 	}
 	return t
@@ -41,6 +44,11 @@ func (t *Tally) Add(row Fields) {
 		if value, present := row[total.column]; present && total.problem == nil {
 			total.seen = true
 			total.problem = total.add(plain(value))
+		}
+	}
+	for _, f := range t.prints {
+		if f.problem == nil {
+			f.problem = f.add(row)
 		}
 	}
 }
@@ -67,6 +75,13 @@ func (t *Tally) figures(warn *warnings) (Fields, map[string]string) {
 		}
 		if measures[name] = value; bound != "" {
 			rounding[name] = bound
+		}
+	}
+	for name, f := range t.prints {
+		if value, err := f.result(t.rows); err != nil {
+			warn.once(name + " is left out: " + err.Error())
+		} else {
+			measures[name] = value
 		}
 	}
 	return measures, rounding

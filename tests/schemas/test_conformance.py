@@ -1,6 +1,7 @@
 """Python's run of the conformance kit."""
 
 import json
+from datetime import date, datetime
 from decimal import Decimal
 from fractions import Fraction
 
@@ -10,6 +11,7 @@ from jsonschema import Draft202012Validator
 
 import tallystick
 from tallystick_schemas import canonical, intake
+from tallystick_schemas.row_hashes import row_text
 from tests.producers.polyglot.kit import cases, name_of
 from tests.support.frames import ENGINES
 from tests.support.parts import ROOT
@@ -65,3 +67,25 @@ def test_measures(case, engine, tmp_path):
         value, bound = checkpoint["measures"][name], Fraction(checkpoint.get("rounding", {}).get(name, 0))
         assert value == expected or abs(Fraction(value) - Fraction(expected)) <= bound, name
         assert bound <= Fraction(case.get("most_rounding", 0)), name
+
+
+FIELDS = {
+    "integer": (int, pa.int64()),
+    "decimal": (Decimal, pa.decimal128(38, 10)),
+    "float": (float, pa.float64()),
+    "text": (str, pa.string()),
+    "boolean": (json.loads, pa.bool_()),
+    "date": (date.fromisoformat, pa.date32()),
+    "timestamp": (datetime.fromisoformat, pa.timestamp("us", "UTC")),
+    "bytes": (bytes.fromhex, pa.binary()),
+}
+
+
+@pytest.mark.parametrize("case", cases("fingerprints"), ids=name_of)
+def test_fingerprints(case):
+    readers, types = zip(*map(FIELDS.get, case["types"]), strict=True)
+    rows = [[None if v is None else read(v) for read, v in zip(readers, row, strict=True)] for row in case["rows"]]
+    assert list(map(row_text, rows)) == case["texts"]
+    table = pa.table({"abc"[n]: pa.array([row[n] for row in rows], dtype) for n, dtype in enumerate(types)})
+    for name, engine in ENGINES.items():
+        assert tallystick.measure(engine(table), case["measure"]) == {case["measure"]: case["expected"]}, name

@@ -1,8 +1,9 @@
 import type { Figures } from "./figures.js";
+import { Fingerprint } from "./fingerprint.js";
 import { Total } from "./total.js";
 import { describe, type Warn } from "./warnings.js";
 
-const NAME = /^(count|crc32|(?:abs_)?(?:trunc_)?sum)\((.+)\)$/s;
+const NAME = /^(count|crc32|fingerprint|(?:abs_)?(?:trunc_)?sum)\((.+)\)$/s;
 
 /**
  * Measures rows as they pass, in constant memory.
@@ -11,19 +12,21 @@ const NAME = /^(count|crc32|(?:abs_)?(?:trunc_)?sum)\((.+)\)$/s;
  */
 export class Tally {
   readonly #measures = new Map<string, { column: string; total: Total; seen: boolean }>();
+  readonly #fingerprints = new Map<string, Fingerprint>();
   readonly #problems = new Map<string, string>();
   #rows = 0;
 
   /**
-   * Counts rows, and takes each of count(c), sum(c), abs_sum(c), trunc_sum(c), abs_trunc_sum(c) and crc32(c)
-   * that is named.
+   * Counts rows, and takes each of count(c), sum(c), abs_sum(c), trunc_sum(c), abs_trunc_sum(c), crc32(c)
+   * and fingerprint(c,…) that is named.
    */
   constructor(...measures: string[]) {
     for (const name of measures) {
       const [, kind, column] = NAME.exec(name) ?? [];
-      if (kind && column) this.#measures.set(name, { column, total: new Total(kind), seen: false });
+      if (kind === "fingerprint" && column) this.#fingerprints.set(name, new Fingerprint(column));
+      else if (kind && column) this.#measures.set(name, { column, total: new Total(kind), seen: false });
       else if (name !== "count")
-        this.#problems.set(name, "a Tally takes only counts, sums and crc32, such as sum(amount)");
+        this.#problems.set(name, "a Tally takes only counts, sums, crc32 and fingerprints, such as sum(amount)");
     }
   }
 
@@ -37,6 +40,14 @@ export class Tally {
         measure.total.add(value);
       } catch (cause) {
         this.#measures.delete(name);
+        this.#problems.set(name, describe(cause));
+      }
+    }
+    for (const [name, fingerprint] of this.#fingerprints) {
+      try {
+        fingerprint.add(row as Record<string, unknown> | null);
+      } catch (cause) {
+        this.#fingerprints.delete(name);
         this.#problems.set(name, describe(cause));
       }
     }
@@ -54,6 +65,13 @@ export class Tally {
         if (total.skipped) warn(`${name} skips text that is not a number`);
         figures.measures[name] = value;
         if (rounding) figures.rounding[name] = rounding;
+      } catch (cause) {
+        warn(`${name} is left out: ${describe(cause)}`);
+      }
+    }
+    for (const [name, fingerprint] of this.#fingerprints) {
+      try {
+        figures.measures[name] = fingerprint.result(this.#rows);
       } catch (cause) {
         warn(`${name} is left out: ${describe(cause)}`);
       }

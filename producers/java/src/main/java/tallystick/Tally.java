@@ -12,12 +12,14 @@ import java.util.regex.Pattern;
  * <p>A measure that cannot be taken is left out with a warning, so the ledger shows it as unchecked.
  */
 public final class Tally {
-  private static final Pattern NAME = Pattern.compile("(?s)(count|crc32|(?:abs_)?(?:trunc_)?sum)\\((.+)\\)");
+  private static final Pattern NAME =
+      Pattern.compile("(?s)(count|crc32|fingerprint|(?:abs_)?(?:trunc_)?sum)\\((.+)\\)");
 
   private static final class Measure {
     private String name;
     private String column;
     private Total total;
+    private Fingerprint fingerprint;
     private boolean seen;
     private String problem;
   }
@@ -26,19 +28,21 @@ public final class Tally {
   private long rows;
 
   /**
-   * Counts rows, and takes each of count(c), sum(c), abs_sum(c), trunc_sum(c), abs_trunc_sum(c) and crc32(c)
-   * that is named.
+   * Counts rows, and takes each of count(c), sum(c), abs_sum(c), trunc_sum(c), abs_trunc_sum(c), crc32(c)
+   * and fingerprint(c,…) that is named.
    */
   public Tally(String... names) {
     for (String name : names) {
       Measure measure = new Measure();
       measure.name = String.valueOf(name);
       Matcher parts = NAME.matcher(measure.name);
-      if (parts.matches()) {
+      if (parts.matches() && parts.group(1).equals("fingerprint")) {
+        measure.fingerprint = new Fingerprint(parts.group(2));
+      } else if (parts.matches()) {
         measure.total = new Total(parts.group(1));
         measure.column = parts.group(2);
       } else {
-        measure.problem = "a Tally takes only counts, sums and crc32, such as sum(amount)";
+        measure.problem = "a Tally takes only counts, sums, crc32 and fingerprints, such as sum(amount)";
       }
       if (!measure.name.equals("count")) {
         measures.add(measure);
@@ -51,7 +55,9 @@ public final class Tally {
     rows++;
     for (Measure measure : measures) {
       try {
-        if (measure.problem == null && row != null && row.containsKey(measure.column)) {
+        if (measure.problem == null && measure.fingerprint != null) {
+          measure.fingerprint.add(row == null ? Map.of() : row);
+        } else if (measure.problem == null && row != null && row.containsKey(measure.column)) {
           measure.seen = true;
           measure.total.add(row.get(measure.column));
         }
@@ -77,11 +83,15 @@ public final class Tally {
     if (measure.problem != null) {
       return measure.problem;
     }
-    if (rows > 0 && !measure.seen) { // A misspelt column would balance at zero for ever.
+    if (rows > 0 && measure.total != null && !measure.seen) { // A misspelt column would balance at zero for ever.
       return "no row has that column";
     }
     try {
-      measure.total.report(measure.name, figures, warn);
+      if (measure.fingerprint != null) {
+        figures.measures().put(measure.name, measure.fingerprint.result(rows));
+      } else {
+        measure.total.report(measure.name, figures, warn);
+      }
       return null;
     } catch (IllegalArgumentException cause) {
       return cause.getMessage();

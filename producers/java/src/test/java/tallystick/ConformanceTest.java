@@ -65,7 +65,7 @@ class ConformanceTest {
     };
   }
 
-  private static Stream<JsonNode> kit(String name) throws IOException {
+  static Stream<JsonNode> kit(String name) throws IOException {
     File file = new File("../../schemas/conformance", name + ".json");
     return new ObjectMapper().readTree(file).get("cases").valueStream();
   }
