@@ -43,8 +43,10 @@ def sketch(table: Any, blank: Sketch) -> Sketch:
 
 
 def sketch_of_relation(relation: duckdb.DuckDBPyRelation, fields: Sequence[str], blank: Sketch) -> Sketch:
-    hashes, lanes, sums = row_sql.sketch_steps(blank, fields)
-    return row_sql.filled(blank, relation.project(hashes).project(lanes).aggregate(sums, row_sql.GROUPS).fetchall())
+    *steps, sums = row_sql.sketch_steps(blank, fields)
+    for step in steps:
+        relation = relation.project(step)
+    return row_sql.filled(blank, relation.aggregate(sums, row_sql.GROUPS).fetchall())
 
 
 def places(table: Any, hashes: Collection[int]) -> list[int]:

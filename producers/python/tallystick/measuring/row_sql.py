@@ -71,29 +71,36 @@ def hashed(fields: Sequence[str]) -> str:
 
 def sketch_steps(blank: Sketch, fields: Sequence[str]) -> list[str]:
     """Select lists, each over the one before. The last is grouped by GROUPS, and gives rows for `filled`."""
-    key = [fields[place] for place in blank.key]
-    limbs = ["k"]
-    if blank.mode == "hash":
-        value = hashed(key)
-    elif blank.mode == "int":
-        whole = f"CASE WHEN NOT contains({key[0]}, '.') THEN try_cast({key[0]} AS BIGINT) END"
-        value, limbs = whole, [f"CASE WHEN k > -{NO_INTEGER} AND k < {NO_INTEGER} THEN k ELSE {NO_INTEGER} END"]
-    else:
-        text, digest = joined(key), f"md5({joined([repr(SALT), *key])})"
-        short = (
-            f"CASE WHEN strlen({text}) <= {TEXT_KEY_BYTES} THEN encode({text}) ELSE unhex('fe' || {digest}[:16]) END"
-        )
-        value = f"{short} || unhex('{'00' * TEXT_KEY_BYTES}')"
-        limbs = [f"k[{start + 1}:{start + 8}]::BIT::UBIGINT" for start in range(0, TEXT_KEY_BYTES, 8)]
+    names = [f"f{place}" for place in range(len(fields))]
+    key_steps, limbs = _key(blank, [names[place] for place in blank.key])
     places = [f"((h >> {16 * part}) & {blank.width - 1})::USMALLINT AS i{part}" for part in range(PARTS)]
     check = f"((((h >> 33) * ((h & {WORD - 1}) >> 1)) >> 15) & {WORD - 1})::BIGINT AS c"
     lanes = [f"{lane} AS w{n}" for n, lane in enumerate(["h", *limbs])]
-    sums = [f"sum(w{n}) AS w{n}" for n in range(len(lanes))]
     return [
-        f"{hashed(fields)} AS h, {value} AS k",
+        ", ".join(f"{text} AS {name}" for text, name in zip(fields, names, strict=True)),
+        f"{hashed(names)} AS h, {key_steps[0]}",
+        *(f"h, {step}" for step in key_steps[1:]),
         ", ".join([*places, check, *lanes]),
-        ", ".join(["i0, i1, i2, i3, count(*) AS n, sum(c) AS c", *sums]),
+        ", ".join(["i0, i1, i2, i3, count(*) AS n, sum(c) AS c", *(f"sum(w{n}) AS w{n}" for n in range(len(lanes)))]),
     ]
+
+
+def _key(blank: Sketch, fields: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Select lists that work the key out, and its limbs in terms of the last."""
+    if blank.mode == "hash":
+        return [f"{hashed(fields)} AS k"], ["k"]
+    if blank.mode == "int":
+        whole = f"CASE WHEN NOT contains({fields[0]}, '.') THEN try_cast({fields[0]} AS BIGINT) END AS k"
+        return [whole], [f"CASE WHEN k > -{NO_INTEGER} AND k < {NO_INTEGER} THEN k ELSE {NO_INTEGER} END"]
+    too_long = f"unhex('fe' || md5('{SALT}|' || t)[:16])"
+    raw = f"if(strlen(t) <= {TEXT_KEY_BYTES}, encode(t), {too_long}) || unhex('{'00' * TEXT_KEY_BYTES}')"
+    # Slices are what costs, and a UUID is the quickest way from 16 bytes to a number.
+    words = (
+        "k[1:16]::UUID::UHUGEINT AS a, if(size > 16, k[17:32]::UUID::UHUGEINT, 0::UHUGEINT) AS b, "
+        "if(size > 32, k[33:40]::BIT::UBIGINT, 0::UBIGINT) AS z"
+    )
+    halves = [f"({word} {half})::UBIGINT" for word in "ab" for half in (">> 64", f"& {2**64 - 1}::UHUGEINT")]
+    return [f"{joined(fields)} AS t", f"strlen(t) AS size, {raw} AS k", words], [*halves, "z"]
 
 
 def filled(blank: Sketch, rows: Iterable[Sequence[Any]]) -> Sketch:

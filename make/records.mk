@@ -1,0 +1,4 @@
+.PHONY: bench-sketches
+
+bench-sketches: setup
+	$(BIN)/python -m benchmarks.sketches
