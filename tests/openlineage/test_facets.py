@@ -1,5 +1,7 @@
+import pytest
+
 from tests.support.fold import at
-from tests.support.openlineage import event, table
+from tests.support.openlineage import event, ledger_in, table
 
 
 def schema(*names):
@@ -43,3 +45,19 @@ def test_a_job_event_declares_the_job(ledger):
     assert ledger.rows("select job, owner, runs from jobs") == [("ns:j", "ops", 0)]
     assert ledger.rows("select dataset, declared from lineage order by 1") == [("db:a", True), ("db:b", True)]
     assert ledger.value("select count(*) from events") == 1
+
+
+@pytest.mark.integration
+def test_one_runs_message_can_be_read_when_the_facets_of_all_do_not_fit_in_memory(tmp_path, monkeypatch):
+    schema = {"fields": [{"name": "id", "type": "long " * 200}]}
+    sent = [
+        event("START", run=f"r{n}", outputs=[table("t", schema=schema)], facets={"plan": {"text": f"{n:4}" * 250_000}})
+        for n in range(300)
+    ]
+    monkeypatch.setenv("TALLYSTICK_MEMORY", "256MB")
+    with ledger_in(tmp_path) as ledger:
+        for start in range(0, len(sent), 20):
+            ledger.send(*sent[start : start + 20])
+    with ledger_in(tmp_path) as ledger:
+        assert ledger.document("select message from events where run = 'r7'") == sent[7]
+        assert ledger.rows("select field from schemas") == [("id",)]

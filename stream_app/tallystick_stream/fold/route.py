@@ -33,7 +33,8 @@ from tallystick_stream.fold.subjects.alerts import shard_of_alert
 _SAME = Rule()
 _SUMMARY_CHARACTERS = 64 * 1024
 _STRAY_BYTES = limits.EVENT_BYTES
-_PIECE_CHARACTERS = 256 * 1024
+# DuckDB reads 2,048 pieces at once, and they must fit in its memory.
+_PIECE_CHARACTERS = 16 * 1024
 
 
 class Receipt(Struct):

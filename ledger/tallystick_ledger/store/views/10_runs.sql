@@ -10,17 +10,23 @@ create or replace view attachments as
 select digest, string_agg(body, '' order by piece) as body from entry.attachment group by digest;
 
 -- Each message with its attachments put back. DuckDB skips this work for a query that does not ask for a message.
+-- An aggregate cannot spill to disk, so it joins the pieces themselves, and holds only those of the rows asked for.
 create or replace view derived.messages as
-select n, string_agg(if(body is null, if(place = 1, text, marker || text), body || text[35:]), '' order by place) as message
+select n, array_to_string(list_transform(list_sort(list((place, piece, part))), lambda item: item[3]), '') as message
 from (
-    select n, marker, unnest(texts) as text, generate_subscripts(texts, 1) as place
+    select n, place, piece, concat(
+        case when piece > 0 then '' when place = 1 then text else text[35:] end, coalesce(body, marker || next_text[:34])
+    ) as part
     from (
-        select n, '{"$attachment":"' as marker, string_split(message, marker) as texts
-        from (select n, message from entry.event union all select n, message from entry.statement)
-        where message is not null
+        select n, marker, unnest(texts) as text, unnest(texts[2:]) as next_text, generate_subscripts(texts, 1) as place
+        from (
+            select n, '{"$attachment":"' as marker, string_split(message, marker) as texts
+            from (select n, message from entry.event union all select n, message from entry.statement)
+            where message is not null
+        )
     )
+    left join (select digest, piece, body from entry.attachment) on digest = next_text[:32]
 )
-left join attachments on digest = if(place > 1, text[:32], null)
 group by n;
 
 create or replace view events as

@@ -24,16 +24,23 @@ from (select *, unnest(map_entries(holder.facets)) as facet from holders)
 where facet.value is not null;
 
 create or replace view facets as
+with seen as (
+    select kind, name, facet, value, min(time) as first_seen, max(time) as last_seen, arg_max(run, time) as last_run,
+           value ->> '$."$attachment"' as digest
+    from derived.sent_facets group by kind, name, facet, value
+),
+-- Not the view `attachments`, which would also hold every run's plan in memory.
+bodies as (
+    select digest, string_agg(body, '' order by piece) as body from entry.attachment semi join seen using (digest)
+    group by digest
+)
 select kind, name, facet, coalesce(body::json, value) as value, first_seen, last_seen, last_run,
        is_latest and coalesce((coalesce(body::json, value) ->> '$._deleted') != 'true', true) as is_current
 from (
     select *, row_number() over (partition by kind, name, facet order by last_seen desc, first_seen desc, value) = 1 as is_latest
-    from (
-        select kind, name, facet, value, min(time) as first_seen, max(time) as last_seen, arg_max(run, time) as last_run
-        from derived.sent_facets group by all
-    )
+    from seen
 )
-left join attachments on digest = (value ->> '$."$attachment"');
+left join bodies using (digest);
 
 create or replace view schemas as
 select dataset, position, field ->> '$.name' as field, field ->> '$.type' as type,
