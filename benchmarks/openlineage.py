@@ -32,7 +32,8 @@ def drain(stack: Any, events: Keyed, runs: int) -> tuple[float, float]:
         query = f"select count(*) >= {count} from {view}"
         brokers.wait_for(lambda query=query: stack.sql(query) == [[True]], f"all {view}", 900, 1)
     spent = cpu(stack.worker) - worker, cpu(stack.server) - server
-    kept = stack.sql("select message from events order by time desc limit 1")[0][0]
+    last = json.loads(events[-1][1])["run"]["runId"]
+    kept = stack.sql(f"select message from events where run = '{last}' order by time desc limit 1")[0][0]
     if kept.encode() != events[-1][1] or stack.sql("from alerts"):
         raise click.ClickException("A message was changed or an alert was raised, so the figures mean nothing.")
     return spent

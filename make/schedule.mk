@@ -1,0 +1,4 @@
+.PHONY: bench-schedule
+
+bench-schedule: setup
+	$(BIN)/python -m benchmarks.schedule
