@@ -3,7 +3,7 @@ PYTHON ?= python3
 UV ?= $(or $(shell command -v uv),.tools/bin/uv)
 BIN := .venv/bin
 
-.PHONY: demo test test-integration lint format schemas setup
+.PHONY: demo test test-integration lint format schemas setup surface stored-sample bench bench-embedded bench-sdk bench-scale
 .DEFAULT_GOAL := demo
 
 .tools/bin/uv:
@@ -35,5 +35,18 @@ format: setup
 
 schemas: setup
 	$(BIN)/python -m tallystick_schemas.json_schema schemas/json
+
+# Each prints its figures beside a peer's or a floor's from the same run. Together they take most of an hour.
+bench: bench-embedded bench-sdk bench-kafka bench-openlineage bench-lineage bench-sketches bench-schedule \
+	bench-planning bench-pages bench-scale
+
+bench-embedded bench-sdk bench-scale: setup
+	$(BIN)/python -m benchmarks.$(@:bench-%=%)
+
+surface: setup
+	$(BIN)/python -m tests.compatibility.surface
+
+stored-sample: setup
+	$(BIN)/python -m tests.compatibility.sample
 
 include $(wildcard make/*.mk)

@@ -66,6 +66,8 @@ def test_a_run_marks_the_step_that_leaked_and_shows_its_seal(shop):
 def test_a_run_that_balances_within_itself_but_misread_is_not_shown_green(shop):
     shop.send(run("wrote", "writer", [point("out", {"count": 10}, writes="misread")]))
     shop.send(run("misread", "misreader", [point("in", {"count": 9}, reads="misread"), point("out", {"count": 9})]))
+    assert "misread balanced" not in page(shop, "/runs/misread").text
+    assert shop.alert_of("misreader")
     assert "misread failed checks succeeded" in page(shop, "/runs/misread").text
     assert "raised an alert" in page(shop, "/runs", job="misreader").text
 

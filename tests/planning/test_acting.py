@@ -4,11 +4,15 @@ import json
 import subprocess
 import sys
 
+import polars
 import pytest
 
 import tallystick
 from tallystick import code
+from tallystick.settings import resolve_url
+from tallystick.staleness import ask
 from tallystick_examples.month.story import Month
+from tests.support.kafka import free_port
 from tests.support.parts import TALLYSTICK
 from tests.support.planning import rows
 
@@ -67,18 +71,13 @@ def test_the_sdk_skips_inside_exec_and_sees_a_change_to_a_module_that_it_imports
     assert [(row["partition"], row["cause"]) for row in cli.json("plan")] == [("d1", "code")]
 
 
-@pytest.mark.parametrize("url", ["http://127.0.0.1:1", "kafka://127.0.0.1:1"])
-def test_with_no_answer_the_work_is_done(url, caplog):
-    from tallystick.settings import resolve_url
-    from tallystick.staleness import ask
-
-    assert ask(resolve_url(url), {"job": "j"})
+@pytest.mark.parametrize("kind", ["http", "kafka"])
+def test_with_no_answer_the_work_is_done(kind, caplog):
+    assert ask(resolve_url(f"{kind}://127.0.0.1:{free_port()}"), {"job": "j"})
     assert "j will run" in caplog.text
 
 
 def test_a_job_can_ask_for_just_the_late_records(cli):
-    polars = pytest.importorskip("polars")
-
     def land(ids):
         with tallystick.run("drop") as run:
             run.checkpoint("out", frame := polars.DataFrame({"id": ids}), key="id", writes="raw")

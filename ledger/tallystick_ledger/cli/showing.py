@@ -27,6 +27,8 @@ def run_lines(run: Row, *, everything: bool) -> Iterator[str]:
     if beyond and run["verdict"] != "unbalanced":
         failed = click.style(f"{beyond} of its checks failed against a dataset or a declaration", fg="red", bold=True)
         verdict = f"{run['verdict']} within the run, but {failed}" if run["verdict"] else failed
+    elif run["reads_waiting"]:
+        verdict = f"{run['verdict']} within the run; its reads are still being checked"
     yield "  status     " + ", ".join(filter(None, [*status, verdict]))
     yield from _facts(run, "partition", "parent", "started", "ended")
     yield from _facts({"error": (run["error"] or "").strip().rpartition("\n")[2] or None}, "error")
@@ -57,6 +59,7 @@ def alert_lines(alert: Row, history: list[Row]) -> Iterator[str]:
     yield ""
     yield from _facts(alert, "job", "run", "dataset", "partition", "frame", "checkpoint", "raised", "resolved")
     yield from _facts({"failures": alert["failures"] if alert["failures"] > 1 else None}, "failures")
+    yield from (f"  {label:<10} {cell(text)}" for label, text in _consequences(alert["briefing"]) if text)
     if alert["acknowledged_reason"]:
         yield f"  accepted   {cell(alert['acknowledged_reason'])} ({cell(alert['acknowledged_by'] or 'unsigned')})"
     if len(history) > 1:
@@ -69,6 +72,15 @@ def alert_lines(alert: Row, history: list[Row]) -> Iterator[str]:
         yield f"  tallystick show {cell(shlex.quote(alert['run']))}"
     if alert["state"] == "firing":
         yield f"  tallystick ack {alert['alert']} --reason '…'"
+
+
+def _consequences(briefing: Row) -> Iterator[tuple[str, str | None]]:
+    good, below = briefing["last_good_run"], briefing["downstream_jobs"][:10]
+    more = briefing["downstream_count"] - len(below)
+    yield "last good", good and f"{good['run']}, started {cell(good['started'])}"
+    yield "affects", ", ".join(below) + (f" and {more:,} more" if more else "")
+    yield "owner", briefing["owner"] or briefing["dataset_owner"]
+    yield "runbook", briefing["runbook"]
 
 
 def _facts(row: Row, *names: str) -> Iterator[str]:

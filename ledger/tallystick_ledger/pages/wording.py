@@ -11,7 +11,7 @@ _TONES = {
     "rejected conflict failed_checks",
     "warn": "acknowledged aborted late raised_an_alert",
     "good": "balanced resolved matched",
-    "busy": "running ended pending",
+    "busy": "running ended pending checking_reads",
 }
 _TONE_OF = {word: tone for tone, words in _TONES.items() for word in words.split()}
 

@@ -48,8 +48,7 @@ def of_run(ledger: Ledger, name: str) -> list[Objection]:
     params = statement.scope(run, seal)
     found = _of_row(run)
     # Counted first: a read's checks are stored no later than the read itself.
-    ((judged,),) = ledger.query(f"select count(*) from reads where {statement.OF_THE_RUN}", params).rows
-    if seal is not None and judged < seal["reads"]:
+    if statement.reads_waiting(ledger, run, seal):
         found.append(Objection(Kind.OPEN, f"the reads of run {name} have not all been judged yet"))
     if seal is not None and ledger.query(_AWAITS_REVIEW, [*params, run["job"], seal["sealed"]]).rows:
         found.append(Objection(Kind.OPEN, f"run {name} has not been held against its job's declaration yet"))

@@ -23,10 +23,18 @@ def scope(run: Row, seal: Row | None) -> list[Any]:
     return [run["run"], run["opened"], seal["closed"] if seal else _FOR_EVER]
 
 
+def reads_waiting(ledger: Ledger, run: Row, seal: Row | None) -> int:
+    """A read that looks wrong is held back for a moment, in case the write that explains it is on its way."""
+    if seal is None or not seal["reads"]:
+        return 0
+    ((judged,),) = ledger.query(f"select count(*) from reads where {OF_THE_RUN}", scope(run, seal)).rows
+    return int(max(seal["reads"] - judged, 0))
+
+
 def statement(ledger: Ledger, run: Row) -> Row:
     """The run's row, with its `seal`, its `checkpoints` and their `checks`, its `alerts` and its `strays`."""
     seal = seal_of(ledger, run)
-    params = scope(run, seal)
+    params, waiting = scope(run, seal), reads_waiting(ledger, run, seal)
     checks: dict[str, list[Row]] = defaultdict(list)
     columns = "id, scope, against, plus, measure, expected, actual, difference, ok, reason, tolerance"
     for check in ledger.query(f"select {columns} from checks where {OF_THE_RUN}", params, MOST).records():
@@ -42,6 +50,7 @@ def statement(ledger: Ledger, run: Row) -> Row:
         checkpoint["checks"] = checks.pop(checkpoint["id"], [])
     return run | {
         "seal": seal,
+        "reads_waiting": waiting,
         "checkpoints": checkpoints,
         "alerts": ledger.query(
             "select alert, rule, state, message from alerts where alert in "

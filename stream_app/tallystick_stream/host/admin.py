@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from kafka import KafkaAdminClient, TopicPartition, errors
-from kafka.admin import ConfigResource
+from kafka.admin import ConfigResource, OffsetSpec
 
 from tallystick_stream.host import hooks
 from tallystick_stream.host.topics import Partition, Refusal
@@ -89,6 +89,23 @@ class Admin:
                 if result != "OK":
                     raise Refusal(f"Kafka refused to change the settings of {name}: {result}. See docs/kafka.md.")
         return values
+
+    def unsafe_settings(self, settings: dict[str, dict[str, str]]) -> list[tuple[str, str, str]]:
+        """Each topic, setting and value that is not what the guarantees rest on."""
+        resources = [ConfigResource("TOPIC", name) for name in settings]
+        described = self._client.describe_configs(resources, config_filter="all")["topic"]
+        return [
+            (name, key, value)
+            for name, wanted in settings.items()
+            for key in _RELIED_ON
+            if key in wanted and (value := described[name].get(key, {}).get("value", wanted[key])) != wanted[key]
+        ]
+
+    def lag(self, group: str, partitions: list[Partition]) -> int:
+        asked = [TopicPartition(*partition) for partition in partitions]
+        ends = self._client.list_partition_offsets(dict.fromkeys(asked, OffsetSpec.LATEST))
+        done = self._client.list_group_offsets({group: asked})[group]
+        return sum(max(ends[one].offset - max(done[one].offset if one in done else 0, 0), 0) for one in asked)
 
     def delete_before(self, offsets: dict[Partition, int]) -> None:
         self._client.delete_records({TopicPartition(*partition): offset for partition, offset in offsets.items()})

@@ -38,8 +38,10 @@ def command(name: str, url: str | None, output_format: str, everything: bool) ->
 def _find(ledger: Ledger, name: str) -> Row:
     run = lookup.run_named(ledger, name)
     if run is None and (alert := lookup.alert_named(ledger, name)) is not None:
+        from tallystick_ledger.reports.briefing import brief
+
         history = ledger.query(_HISTORY, [alert["alert"]])
-        return alert | {"history": history.records()}
+        return alert | {"history": history.records(), "briefing": brief(ledger, alert).model_dump()}
     if (run := run or lookup.run_meant(ledger, name)) is None:
         raise LedgerError(
             f"The ledger has no run, job or alert {name!r}. `tallystick runs` and `tallystick alerts` list them."

@@ -77,6 +77,9 @@ class Outbox:
             except (OSError, NewerFormat) as error:
                 raise Unreadable(f"the outbox cannot be read: {error}") from error
 
+    def has_backlog(self) -> bool:
+        return any(any((root / self._key).glob("*" + EVENTS)) for root in _roots())
+
     def others(self) -> list[str]:
         """The other ledgers that have events waiting here."""
         labels = (path for root in _roots() for path in root.glob(f"*/{_LABEL}") if any(path.parent.glob("*" + EVENTS)))
