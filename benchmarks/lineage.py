@@ -7,15 +7,18 @@ import json
 import statistics
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 from urllib.parse import urlencode
 
 import click
+import psutil
 
 from benchmarks import openlineage_workload
 from benchmarks.embedded import TALLYSTICK, cpu_seconds
 from benchmarks.openlineage_workload import Job
 from benchmarks.pages import milliseconds, served
+from tallystick_ledger.remote import Remote
 
 _NODES = 1_000
 _DEPTH = 7
@@ -23,7 +26,7 @@ _DEPTH = 7
 
 def fill(folder: Path, jobs: list[Job]) -> None:
     """With one successful run of each job."""
-    events = []
+    events: list[object] = []
     for job in jobs:
         run = {"run": f"{job.name}-1", "job": job.name}
         events.append(run | {"type": "lineage", "inputs": job.inputs, "outputs": [job.output]})
@@ -48,13 +51,30 @@ def _measure(folder: Path, dataset: str, nodes: int, repeats: int) -> dict[str, 
     alone = statistics.median(cpu_seconds(*command) for _ in range(3))
     with served(folder) as (url, server):
         question = urlencode({"name": dataset, "direction": "upstream", "depth": _DEPTH})
-        route = milliseconds(server, f"{url}/api/v1/lineage?{question}", None, repeats)
+        address = f"{url}/api/v1/lineage?{question}"
+        route = milliseconds(server, address, None, repeats)
+        busy = _after_news(Remote(url), address.removeprefix(url), server, repeats)
         sql = json.dumps({"sql": f"from upstream('{dataset}', depth := {_DEPTH})"}).encode()
         macro = milliseconds(server, f"{url}/api/v1/sql", sql, repeats)
         if len(json.loads(subprocess.check_output(command))) != nodes:
             raise click.ClickException("The answer is wrong, so the figures mean nothing.")
         asking = statistics.median(cpu_seconds(*command) for _ in range(3))
-    return {"route": route, "macro": macro, "command, server": (1000 * asking,), "command, folder": (1000 * alone,)}
+    commands = {"command, server": (1000 * asking,), "command, folder": (1000 * alone,)}
+    return {"route": route, "route, after a new run": busy, "macro": macro, **commands}
+
+
+def _after_news(ledger: Remote, path: str, server: psutil.Process, repeats: int) -> tuple[float, float, float]:
+    """As `milliseconds`, with the graph out of date before each question."""
+    took, cpu = [], 0.0
+    for number in range(repeats):
+        event = {"type": "lineage", "run": f"new-{number}", "job": "new", "outputs": [f"new_{number}"]}
+        ledger.submit([json.dumps(event).encode()])
+        ledger.query("select 1")  # It waits until the event is stored.
+        before, began = sum(server.cpu_times()[:2]), time.perf_counter()
+        ledger.get(path, 60)
+        took.append(1000 * (time.perf_counter() - began))
+        cpu += 1000 * (sum(server.cpu_times()[:2]) - before)
+    return took[0], statistics.median(took), cpu / repeats
 
 
 @click.command()
