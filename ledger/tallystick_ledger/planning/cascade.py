@@ -11,6 +11,24 @@ import msgspec
 from tallystick_ledger.planning.model import WHOLE, Item, Reason, Slice, Unit
 
 
+class _Own(Mapping[str, list[str]]):
+    """Each partition uses the one of its own name, and no other. That is so common that it is worth no dictionary."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._names = set(names)
+
+    def __getitem__(self, name: str) -> list[str]:
+        if name not in self._names:
+            raise KeyError(name)
+        return [name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+
 @dataclass
 class Uses:
     """How one job reads, or writes, one dataset. Most are never looked at, so each stays JSON until it is."""
@@ -27,12 +45,12 @@ class Uses:
         return [(unit, unit if partition is None else partition) for unit, partition in used]
 
     @cached_property
-    def by_unit(self) -> dict[str, list[str]]:
-        return _grouped(self.pairs)
+    def by_unit(self) -> Mapping[str, list[str]]:
+        return _grouped(self.pairs) if '"' in self.partitions_json else _Own(msgspec.json.decode(self.units_json))
 
     @cached_property
-    def by_partition(self) -> dict[str, list[str]]:
-        return _grouped((partition, unit) for unit, partition in self.pairs)
+    def by_partition(self) -> Mapping[str, list[str]]:
+        return self.by_unit if isinstance(self.by_unit, _Own) else _grouped((used, unit) for unit, used in self.pairs)
 
     @cached_property
     def is_aligned(self) -> bool:
@@ -89,8 +107,8 @@ def unbuilt(edges: Edges, present: Mapping[str, set[str]]) -> Iterator[tuple[Uni
         for name in sorted(name for name in offered if _shape(name) in shapes and name > first):
             edges.partitions[job].append(name)
             for uses in followed[job]:
-                uses.by_partition.setdefault(name, []).append(name)
-                uses.by_unit[name] = [name]
+                uses.by_partition = {**uses.by_partition, name: [*uses.by_partition.get(name, ()), name]}
+                uses.by_unit = {**uses.by_unit, name: [name]}
             for dataset, partition in edges.outputs(Unit(job, name)):
                 coming[dataset].add(partition)
                 waiting += [uses.job for uses in edges.readers.get(dataset, ()) if uses.is_aligned]

@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Collection, Iterator, Mapping
 from difflib import get_close_matches
 from functools import cache
+from itertools import count
 from typing import Any, NamedTuple
 
 from tallystick.code import ARGUMENTS
@@ -20,6 +21,7 @@ COLUMNS = ("job", "partition", "reason", "cause", "step")
 
 _SKETCHES_OPENED = 50
 """In one plan. Past that, a reason says that an input changed and not which records."""
+_SKETCHED = "select distinct dataset from derived.comparisons where scope = 'version'"
 _NO_NEW_PARTITION = """
     select (select max(started) from runs where job = $1 and outcome = 'succeeded' and not skipped) > max(first)
     from (select min(time) as first from entry.version where dataset in $2 group by dataset, partition)
@@ -127,11 +129,13 @@ def _records(found: list[Reason], differ: reasons.Differ) -> list[Record] | None
 
 
 def _differ(ledger: Ledger) -> reasons.Differ:
+    sketched, opened = {dataset for (dataset,) in ledger.query(_SKETCHED).rows}, count()
+
     @cache
     def differ(change: Change) -> Differences | None:
-        if not change.seen or not change.current or differ.cache_info().currsize >= _SKETCHES_OPENED:
-            return None
         dataset, partition = change.slice
+        if dataset not in sketched or not change.seen or not change.current or next(opened) >= _SKETCHES_OPENED:
+            return None
         return records.between_versions(ledger, dataset, partition or None, change.seen, change.current)
 
     return differ

@@ -2,7 +2,7 @@
 -- Most use the one of their own name, and a null stands for that.
 select job, direction, dataset, list(unit)::json, list(nullif(partition, unit))::json
 from (
-    select distinct job, unit, direction, dataset, partition
+    select job, unit, direction, dataset, partition
     from (
         select attempt, 'inputs' as direction, dataset, partition from reads
         union all

@@ -42,7 +42,7 @@ with names as (select unnest($2::varchar[]) as dataset, unnest($3::varchar[]) as
             select run, direction, unnest(if(direction = 'inputs', body -> 'inputs', body -> 'outputs')::json[]) as item
             from (
                 select run, body, unnest(['inputs', 'outputs']) as direction from entry.event
-                where len(inputs) > 0 or len(outputs) > 0
+                where type in ('lineage', 'report') and (len(inputs) > 0 or len(outputs) > 0)
             )
         )
     )

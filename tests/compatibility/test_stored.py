@@ -1,0 +1,114 @@
+"""What each earlier format left behind opens whole, and work goes on from it."""
+
+import base64
+import json
+import lzma
+import tarfile
+from contextlib import closing
+
+import pytest
+
+from tallystick.delivery import Outbox, open_transport
+from tallystick.settings import resolve_url
+from tallystick_stream.host.layout import read_plan
+from tallystick_stream.host.topics import Topics
+from tests.compatibility.sample import STORED, views
+from tests.support.fold import Fold
+
+SAMPLES = pytest.mark.parametrize("sample", sorted(STORED.iterdir()), ids=lambda path: path.name)
+LAST_STEPS = [
+    {"type": "checkpoint", "run": "open", "name": "second", "measures": {"count": 6}},
+    {"type": "end", "run": "open", "emitters": {}},
+]
+
+
+def lost(stored, found):
+    """Later releases may add columns and rows, and may take none away."""
+    return {
+        view: missing
+        for view, rows in stored.items()
+        if (missing := [row for row in rows if not any(row.items() <= other.items() for other in found[view])])
+    }
+
+
+@pytest.fixture
+def unpacked(sample, tmp_path):
+    with tarfile.open(sample / "folders.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    return json.loads((tmp_path / "expected.json").read_text())
+
+
+@pytest.fixture
+def dump(sample):
+    found = json.loads(lzma.decompress((sample / "topics.json.xz").read_bytes()))
+
+    def records(*names):
+        for topic, partition, key, value, headers in found["records"]:
+            if (name := topic.removeprefix("stored.")) in names:
+                parts = [None if part is None else base64.b64decode(part) for part in (key, value)]
+                yield name, partition, *parts, [(header, base64.b64decode(text)) for header, text in headers]
+
+    return found["views"], records
+
+
+@SAMPLES
+def test_a_folder_opens_whole_and_its_inbox_and_open_run_go_on(unpacked, cli, tmp_path):
+    assert all(unpacked["views"].values())
+    assert lost(unpacked["views"], views(cli.rows)) == {}
+    assert [row["change"] for row in cli.json("diff", "in the inbox", "in", "out")] == ["missing"]
+    assert cli.json("diff", "folded", "in", "out") == cli.json("diff", "in the inbox", "in", "out")
+    repeat = next(row["body"] for row in unpacked["views"]["events"] if row["run"] == "leak")
+    cli.emit(*LAST_STEPS, repeat)
+    assert cli.rows("select expected, actual from checks where run = 'open'") == [("7", "6")]
+    assert cli.rows("select kind from strays") == [("rejected",)]
+    assert cli("verify", "--since", tmp_path / "heads").status == 0
+    assert cli("verify", tmp_path / "evidence.zip").status == 0
+
+
+@SAMPLES
+def test_an_outbox_is_found_and_delivered_once(unpacked, cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("TALLYSTICK_OUTBOX", str(tmp_path / "outbox"))
+    outbox = Outbox(resolve_url(unpacked["outbox_url"]))
+    with closing(open_transport(resolve_url(cli.folder))) as transport:
+        assert [sum(outbox.deliver_backlog(transport)) for _ in range(2)] == [4, 0]
+    assert cli.rows("select verdict, complete from runs where run = 'in the outbox'") == [("unbalanced", True)]
+
+
+@SAMPLES
+def test_the_fold_goes_on_from_the_state_topics(dump):
+    _, records = dump
+    assert read_plan([value for _, _, _, value, _ in records("internal.layout")], Topics("stored")).partitions == 4
+    fold = Fold(forgetful=True)
+    for _, _, key, value, _ in records("internal.runs-state", "internal.subjects-state"):
+        fold.store.apply({key: value})
+    fold.commit().send(*LAST_STEPS, tick=False)
+    assert [(check.expected, check.actual) for check in fold.all("check")] == [("7", "6")]
+    assert fold.versions("half") == [("committed", 7)]
+
+
+def _restore(stack, records):
+    producer = stack.producer()
+    for name, partition, key, value, headers in records:
+        producer.produce(stack.topic(name), value, key, partition, headers=headers)
+    assert producer.flush(60) == 0
+
+
+@SAMPLES
+@pytest.mark.integration
+def test_a_new_server_follows_the_entry_topics(dump, unstarted_stack):
+    stored, records = dump
+    unstarted_stack.start_worker().wait()
+    unstarted_stack.worker.stop()
+    _restore(unstarted_stack, records("runs", "progress", "datasets", "alerts", "strays"))
+    unstarted_stack.start_server().wait("/healthz")
+    unstarted_stack.wait_for(lambda: lost(stored, views(unstarted_stack.sql)) == {}, "every row")
+
+
+@SAMPLES
+@pytest.mark.integration
+def test_the_events_topic_folds_to_the_same_seals(dump, unstarted_stack):
+    stored, records = dump
+    _restore(unstarted_stack.start(), records("events"))
+    seals = sorted([row["run"], row["verdict"], row["root"]] for row in stored["seals"])
+    query = "select run, verdict, root from seals"
+    unstarted_stack.wait_for(lambda: sorted(map(list, unstarted_stack.sql(query))) == seals, "the same seals")
