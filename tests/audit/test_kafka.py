@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tallystick import spool
 from tallystick_ledger.moving import cargo
 from tests.audit import history
 from tests.audit.history import load
@@ -65,6 +66,20 @@ def test_a_moved_ledger_goes_on_as_if_it_had_stayed(ledger, unstarted_stack, tmp
     stack.start_server().wait()
     settle(stack, lambda: every_row(stack.sql), rows)
     assert f"Verified {len(last)} seals" in ledger("verify", "--url", stack.url).out
+
+
+def test_a_job_may_write_to_the_folder_all_through_a_move(cli, unstarted_stack):
+    stack = unstarted_stack
+    with spool.Writer(cli.folder / "inbox") as job:
+        job.append(b'{"type":"job","job":"never a repeat"}')
+        job.append(b'{"type":"checkpoint","run":"r","name":"a","measures":{"count":2}}')
+        assert cli("move", "--kafka", stack.broker, "--prefix", stack.prefix).status == 0
+        job.append(b'{"type":"checkpoint","run":"r","name":"b","measures":{"count":1}}')
+        job.append(b'{"type":"end","run":"r","emitters":{}}')
+    stack.ledger = cli.folder
+    stack.start()
+    expected = [[3, "unbalanced", 4]]
+    settle(stack, lambda: stack.sql("select events, verdict, (select count(*) from events) from seals"), expected)
 
 
 def test_a_move_that_fails_leaves_nothing_and_can_be_made_again(ledger, unstarted_stack, tmp_path, monkeypatch):

@@ -4,11 +4,17 @@ import json
 import random
 from datetime import timedelta
 
+from tallystick_schemas import sketches
 from tests.support.fold import NOW
 
 _ODD = [None, True, 0, -1, 2**63, 10**99, 1.5, "", "x" * 3000, "\0", "\U0001f600", "NaN", "1e999999999", [], {}, [[]]]
 _ODD += [{"": None}, ["a", 1], "0001-01-01T00:00:00+23:59", "9999-12-31T23:59:59Z", "50%", "-0", "1" * 101, 1e300]
 _VALUES = [0, 1, 2, 3, 5, "2.50", "9" * 100, "0." + "0" * 98 + "1", "1e99"]
+_SKETCHES = [
+    sketches.with_rows(sketches.empty("fingerprint(x)", [0], mode, width), zip(keys))
+    for mode, width in (("text", 16), ("text", 32), ("int", 16))
+    for keys in ([], [1, None, "\0\n"], [1, 1, 1, 2], range(200))
+]
 _SUMS = [*_VALUES, "-7", "NaN", "Infinity", "-Infinity"]
 
 
@@ -61,6 +67,9 @@ class Hostile:
         measures = {"count": self._one([0, 1, 2, 3])} if self.rng.random() < 0.9 else {}
         measures |= self._some(**{"sum(x)": _SUMS, "fingerprint(x)": [1, 2**64], "max(x)": [*_SUMS, "b", "1e9999"]})
         event = self._of_run("checkpoint") | {"name": self._one("abc"), "measures": measures}
+        if self.rng.random() < 0.3:
+            sketch = self._one(_SKETCHES)
+            measures[sketch.measure], event["sketch"] = sketch.fingerprint(), sketches.to_json(sketch)
         event |= self._some(
             frame="fg",
             after=[self._names()],

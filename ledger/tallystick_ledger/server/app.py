@@ -43,7 +43,7 @@ def create(services: Services, policy: Policy | None = None) -> FastAPI:
     app.add_middleware(Guard, policy=app.state.policy, refuse=_refusal)
     for module in pkgutil.iter_modules(routes.__path__):
         app.include_router(import_module(f"{routes.__name__}.{module.name}").router)
-    for failure in (HTTPException, LedgerError, RequestValidationError, ClientDisconnect):
+    for failure in (HTTPException, LedgerError, RequestValidationError, ClientDisconnect, MemoryError):
         app.add_exception_handler(failure, _refuse)
     return app
 
@@ -56,7 +56,8 @@ async def _refuse(request: Request, error: Exception) -> Response:
         return _refusal(request, 400, f"{first['loc'][:2][-1]}: {first['msg']}")
     if isinstance(error, QueryError | ClientDisconnect):
         return _refusal(request, 400, str(error))
-    return _refusal(request, 503, str(error), {"Retry-After": "1"})
+    reason = "The server is short of memory. Try again shortly." if isinstance(error, MemoryError) else str(error)
+    return _refusal(request, 503, reason, {"Retry-After": "1"})
 
 
 def _refusal(request: Request, status: int, reason: str, headers: Mapping[str, str] | None = None) -> Response:

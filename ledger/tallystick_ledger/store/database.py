@@ -11,7 +11,7 @@ import duckdb
 
 from tallystick_ledger.errors import LedgerError
 from tallystick_ledger.results import Limits, Result
-from tallystick_ledger.store import derived, door, schema, sorting
+from tallystick_ledger.store import bulk, derived, door, schema, sorting
 from tallystick_ledger.store.tables import tables
 
 _LAST_ENTRY = "entries"
@@ -22,24 +22,21 @@ class Store:
         self._path = path
         self._writing = threading.RLock()
         self._listeners: list[Callable[[], None]] = []
+        self._is_broken = False
         with self._explaining("opened"):
             if not path.exists():
                 _create(path)
-            self._db = _connect(path)
-            try:
-                schema.prepare(self._db, path)
-                self._positions: dict[str, int] = dict(self._db.execute("from kept.positions").fetchall())
-                # From here on no query can lift the limits that `_connect` set.
-                self._db.execute("set lock_configuration = true")
-            except BaseException:
-                self._db.close()
-                raise
+            self._open()
 
     def append(self, lines: list[bytes], positions: dict[str, int]) -> None:
         """Store encoded entries, and the caller's positions in its input, in one transaction."""
         added = {kind: (len(rows), b"\n".join(rows)) for kind, rows in sorting.by_table(lines).items()}
         with self._writing:
+            self._mend()
             before = last = self.last_entry
+            if (levels := bulk.levels(self._positions, added)) and bulk.is_bulky(levels):
+                with self._explaining("written"):
+                    self._db.execute("set max_vacuum_tasks = 0")
             with self._transaction() as db:
                 for kind, (count, text) in added.items():
                     db.execute(tables()[kind].insert(), [last, text.decode()])
@@ -47,13 +44,16 @@ class Store:
                 derived.update(db, before, {kind: text for kind, (_, text) in added.items()})
                 if derived.is_untidy(before, last):
                     derived.tidy(db)
-                positions = self._store_positions(db, positions | {_LAST_ENTRY: last})
+                positions = self._store_positions(db, positions | levels | {_LAST_ENTRY: last})
             self._positions = positions
         for listener in self._listeners if lines else ():
             listener()
 
     def positions(self) -> dict[str, int]:
-        return {name: position for name, position in self._positions.items() if name != _LAST_ENTRY}
+        self._mend()
+        return {
+            name: at for name, at in self._positions.items() if name != _LAST_ENTRY and not name.startswith(bulk.PREFIX)
+        }
 
     @property
     def last_entry(self) -> int:
@@ -65,11 +65,13 @@ class Store:
         self._listeners.append(listener)
 
     def query(self, sql: str, params: Sequence[Any] = (), limits: Limits | None = None) -> Result:
+        self._mend()
         with self._explaining("read"), self._db.cursor() as cursor:
             return door.query(cursor, sql, params, limits or Limits())
 
     def fact(self, name: str) -> str | None:
-        with self._writing:
+        self._mend()
+        with self._writing, self._explaining("read"):
             return schema.facts(self._db).get(name)
 
     def set_fact(self, name: str, value: str, positions: dict[str, int] | None = None) -> None:
@@ -82,8 +84,13 @@ class Store:
 
     def rebuild(self) -> None:
         """Make the views, and the tables derived for them, again from the entries."""
+        self._mend()
         with self._writing, self._explaining("written"):
-            schema.prepare(self._db, self._path, force=True)
+            try:
+                schema.prepare(self._db, self._path, force=True)
+            except BaseException:
+                self._roll_back()
+                raise
 
     @contextmanager
     def paused(self) -> Iterator[None]:
@@ -94,7 +101,39 @@ class Store:
     def close(self) -> None:
         # What a failed checkpoint leaves in the write-ahead log is read at the next opening.
         with self._writing, suppress(duckdb.Error):
+            self._is_broken = False
             self._db.close()
+
+    def _open(self) -> None:
+        db = _connect(self._path)
+        try:
+            schema.prepare(db, self._path)
+            self._positions: dict[str, int] = dict(db.execute("from kept.positions").fetchall())
+            if not bulk.is_bulky(self._positions):
+                db.execute("reset max_vacuum_tasks")
+            # From here on no query can lift the limits that `_connect` set.
+            db.execute("set allowed_configs = ['max_vacuum_tasks']; set lock_configuration = true")
+        except BaseException:
+            db.close()
+            raise
+        self._db = db
+
+    def _mend(self) -> None:
+        """After a checkpoint fails, as on a full disk, DuckDB refuses everything until it is opened again.
+
+        The commit that set the checkpoint off has been stored, so the positions must be read again too.
+        """
+        if self._is_broken:
+            with self._writing, self._explaining("opened again"):
+                if self._is_broken:
+                    with suppress(duckdb.Error):
+                        self._db.close()
+                    self._open()
+                    self._is_broken = False
+
+    def _roll_back(self) -> None:
+        with suppress(duckdb.Error):  # A commit that fails has rolled back already.
+            self._db.rollback()
 
     def _store_positions(self, db: duckdb.DuckDBPyConnection, changed: dict[str, int]) -> dict[str, int]:
         positions = self._positions | changed
@@ -110,8 +149,7 @@ class Store:
                 yield self._db
                 self._db.commit()
             except BaseException:
-                with suppress(duckdb.Error):  # A commit that fails has rolled back already.
-                    self._db.rollback()
+                self._roll_back()
                 raise
 
     @contextmanager
@@ -119,6 +157,7 @@ class Store:
         try:
             yield
         except duckdb.Error as error:
+            self._is_broken |= isinstance(error, duckdb.FatalException)
             raise LedgerError(
                 f"{self._path} could not be {verb}: {error} Nothing that was accepted is lost. "
                 "Check the disk's free space and the folder's permissions, and try again."
@@ -135,6 +174,7 @@ def _connect(path: Path) -> duckdb.DuckDBPyConnection:
             "python_enable_replacements": False,
             "memory_limit": os.environ.get("TALLYSTICK_MEMORY", "256MB"),
             "max_temp_directory_size": "4GB",
+            "max_vacuum_tasks": 0,  # Until the ledger is known not to be bulky.
             "storage_compatibility_version": "v2.0.0",
         },
     )
