@@ -17,7 +17,7 @@ from tests.support import postgres
 from tests.support.record_cases import awkward, fingerprints_of, sketch_of
 
 TABLE = awkward()
-TYPES = "bigint, text, float8, float4, numeric(12,2), numeric(3,3), numeric(38,10), bool, date, timestamp, timestamptz, bytea"
+TYPES = "bigint, text, float8, float4, price, numeric(3,3), numeric(38,10), bool, date, timestamp, timestamptz, bytea"
 
 
 def as_csv(rows):
@@ -48,9 +48,7 @@ def database(request):
             return done.stdout
 
         columns = ", ".join(map(" ".join, zip(TABLE.column_names, TYPES.split(", "), strict=True)))
-        run(
-            f'create domain money_ as numeric(12,2); create table "Odd ""one""" ({columns.replace("numeric(12,2)", "money_")})'
-        )
+        run(f'create domain price as numeric(12,2); create table "Odd ""one""" ({columns})')
         rows = as_csv(map(in_postgres, row.values()) for row in TABLE.to_pylist())
         run(rows, "-c", 'copy "Odd ""one""" from stdin (format csv, null \'\\N\')')
         yield "postgres", run
@@ -140,3 +138,7 @@ def test_a_name_stays_a_name(answer):
 def test_what_cannot_be_printed_is_refused(cli, arguments, message):
     outcome = cli("pushdown", "postgres", *arguments)
     assert (outcome.status, outcome.out, message in outcome.err) == (2, "", True)
+
+
+def test_an_answer_may_come_from_a_client_that_dresses_it():
+    assert reading("VALUE;MEASURE;\n3;count;\n1.5;sum(x);\n").values == {"count": "3", "sum(x)": "1.5"}

@@ -150,3 +150,17 @@ def test_a_csv_column_can_be_kept_as_text_or_have_a_decimal_comma(cli, tmp_path)
     for others in ([], ["sum(amount)"]):
         rows = cli.json("measure", tmp_path / "a.csv", "--text", "id", "--decimal", ",", "-m", MEASURES[1], *others)
         assert rows[0]["value"] == expected
+
+
+def test_a_star_can_be_let_go(cli):
+    with tallystick.run("load") as run:
+        orders = run.track(ORDERS, measures=["count", "fingerprint(*)"]).checkpoint("in")
+        orders.without_measures("fingerprint(*)").with_columns(amount=0).checkpoint("out")
+    assert cli.rows("select measure, ok from checks") == [("count", True)]
+
+
+def test_the_sketches_of_a_lazy_frame_ride_on_its_sink(cli, tmp_path):
+    with tallystick.run("load") as run:
+        orders = run.track(ORDERS.lazy(), measures=MEASURES, key=tallystick.Key("id", mode="int")).checkpoint("in")
+        orders.filter(pl.col("id") != 5).checkpoint("out").sink_parquet(tmp_path / "out.parquet")
+    assert changes(cli.json("diff", "load")) == [("5", "missing")]

@@ -109,3 +109,10 @@ def test_the_state_written_for_an_append_does_not_grow_with_history():
 def test_events_with_no_sketch_give_no_records(fold):
     fold.send(point("in", 2), point("out", 1, writes="d"), end())
     assert fold.all("records") == []
+
+
+def test_a_sketch_is_not_held_against_another_measure_that_took_its_name(fold):
+    first = sketched("in", range(4))
+    first["measures"]["fingerprint(id,w)"] = 5
+    fold.send(first, sketched("out", range(3), renames={"fingerprint(id,w)": "fingerprint(id,v)"}))
+    assert (fold.states(), fold.all("records")) == ([("mismatch", "firing")], [])

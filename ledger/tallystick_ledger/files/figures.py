@@ -39,8 +39,9 @@ def from_csv(data: bytes) -> dict[str, str]:
         raise LedgerError(f"The CSV is empty, so the command before it may have failed. {_EXAMPLE}")
     header, *rows = list(records(io.StringIO(text), layout.separator))[layout.skipped - 1 :]
     rows = [row for row in rows if "".join(row).strip()]
-    if [name.strip() for name in header] == ["measure", "value"] and rows and all(len(row) == 2 for row in rows):
-        return _figures((name, value) for name, value in rows)
+    titles = [name.strip().lower() for name in header]
+    if {"measure", "value"} <= set(titles) and rows and all(len(row) == len(header) for row in rows):
+        return _figures((row[titles.index("measure")], row[titles.index("value")]) for row in rows)
     if len(rows) != 1:
         raise LedgerError(f"The CSV has {len(rows)} rows under its header {', '.join(header)[:80]!r}. {_EXAMPLE}")
     width = max(len(header), len(rows[0]))

@@ -150,9 +150,9 @@ class Files:
             if sql not in texts:
                 number = f"({_undressed(sql, mark)})" if mark and sql not in undressed else sql
                 scan.typed[sql], kind = untyped.field(scan.relation, sql, number)
-                guesses += [] if kind == "text" else [f"{name} as {kind}"]
+                guesses.append(f"{name} as {kind}")
         if guesses:
-            self._note(f"The fingerprint reads {', '.join(guesses)}. For a column that is text, pass --text COLUMN.")
+            self._note(f"The fingerprint reads {', '.join(guesses)}. To change that, see --text, --decimal and --null.")
 
     def _as_told(self, relation: duckdb.DuckDBPyRelation, measures: Sequence[Measure]) -> duckdb.DuckDBPyRelation:
         scan, nulls, mark = DuckDBScan(relation), self._options.nulls, self._options.decimal

@@ -32,7 +32,8 @@ class Postgres:
         moment = f"{which}(CASE WHEN {_is(x, *_MOMENTS)} THEN {_in_utc(x)} END)"
         text = (
             f"CASE WHEN {_is(x, 'bytea')} THEN encode({x}::text::bytea, 'hex') "
-            f"WHEN {_is(x, 'date')} THEN to_char({x}::text::date, 'YYYY-MM-DD') WHEN {self.present(x)} THEN {x}::text END"
+            f"WHEN {_is(x, 'date')} THEN to_char({x}::text::date, 'YYYY-MM-DD') "
+            f"WHEN {self.present(x)} THEN {x}::text END"
         )
         spelled = f"""rtrim(rtrim(to_char({moment}, 'YYYY-MM-DD"T"HH24:MI:SS.US'), '0'), '.')"""
         return f'coalesce(trim_scale({number})::text, {spelled}, {which}({text} COLLATE "C"))'

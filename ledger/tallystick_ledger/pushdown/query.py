@@ -77,8 +77,9 @@ class _Query:
             return f"count(*) FILTER (WHERE {present})"
         if function == "distinct":
             return f"count(DISTINCT ({', '.join(values)})) FILTER (WHERE {present})"
-        if function == "min" or function == "max":
-            return f"coalesce({dialect.extreme(values[0], function)}, '')"
+        if function in ("min", "max"):
+            extreme = dialect.extreme(values[0], "min" if function == "min" else "max")
+            return f"coalesce({extreme}, '')"
         if function == "crc32":
             raise MeasureError(f"The database has no CRC32. Use fingerprint({measure.columns[0]}) instead.")
         term = dialect.number(values[0])

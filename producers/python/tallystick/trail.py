@@ -111,8 +111,11 @@ class Trail:
     def _excuse(self, checkpoint: Checkpoint, renames: Mapping[str, str], dropped: Sequence[str]) -> None:
         """A measure that the user let go is not called for. One that vanished is, and stays unchecked."""
         earlier = [renames.get(name, name) for name in earlier_measures(checkpoint)]
-        if "keeps" not in checkpoint._fields and self.let_go.intersection(earlier):
-            checkpoint._fields["keeps"] = [name for name in earlier if name not in self.let_go]
+        let_go = set(self.let_go)
+        if "fingerprint(*)" in let_go:  # It was recorded under the names of its columns.
+            let_go |= {name for name in earlier if name.startswith("fingerprint(")} - {m.name for m in self.measures}
+        if "keeps" not in checkpoint._fields and let_go.intersection(earlier):
+            checkpoint._fields["keeps"] = [name for name in earlier if name not in let_go]
         called_for = [renames.get(name, name) for name in checkpoint._fields.get("keeps", earlier)]
         for name in dropped:
             if not checkpoint._after or (checkpoint._compares() and name in called_for):

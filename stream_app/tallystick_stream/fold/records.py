@@ -10,7 +10,7 @@ from tallystick_schemas.balance import Comparison
 from tallystick_schemas.differences import Differences
 from tallystick_schemas.entries import RecordsEntry, unvalidated
 from tallystick_schemas.measures import Figures
-from tallystick_schemas.sketches import Sketch
+from tallystick_schemas.sketches import PRIME, Sketch
 
 _RecordsEntry = unvalidated(RecordsEntry)
 
@@ -20,7 +20,11 @@ def behind(
 ) -> Differences | None:
     """The records that explain the failure of the fingerprint that `after[0]` has sketched."""
     sketch = after[0].sketch
-    if sketch is None or all(result.measure != sketch.measure for result in failed):
+    if sketch is None:
+        return None
+    # A rename can give the name of the earlier sketch's fingerprint to another measure.
+    expected = str(sum(side.sketch.fingerprint() for side in before if side.sketch) % PRIME)
+    if not any(result.measure == sketch.measure and result.expected == expected for result in failed):
         return None
     return differences.between([side.sketch for side in before], [side.sketch for side in after], renames)
 

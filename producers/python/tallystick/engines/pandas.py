@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tallystick.engines.base import Call, Engine, Ride
+from tallystick.errors import MeasureError
 from tallystick.measuring import floats, row_sql
 from tallystick.measuring.catalog import distinct_of, extreme_of
 from tallystick.measuring.names import path_of, spell
@@ -169,7 +170,7 @@ class PandasScan(Scan):
                 named[f"{hashing.SPELLED}{place}"] = pd.Series(texts, dtype=object)
                 continue
             if is_text:
-                series = series.astype("string")
+                series = _as_text(series)
             elif series.dtype.kind == "M" and not _is_arrow(series) and series.dt.tz is not None:
                 series = series.dt.tz_convert(None)
             named[f"c{place}"] = series.reset_index(drop=True)
@@ -184,6 +185,14 @@ def _refuse_nested(columns: Sequence[Column]) -> None:
     for column in columns:
         if column.kind == "other" and "uuid" not in str(column.type):
             raise row_sql.no_common_text(column.type)
+
+
+def _as_text(series: Any) -> Any:
+    """DuckDB would guess the type of a column of objects from a sample."""
+    try:
+        return series.astype("string")
+    except UnicodeError:
+        raise MeasureError("the column holds text that is not valid Unicode. Decode it first.") from None
 
 
 def _is_exotic(series: Any) -> bool:

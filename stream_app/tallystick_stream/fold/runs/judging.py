@@ -167,7 +167,9 @@ def _name_records(
     return records.sentence(found)
 
 
-def _report(run: Run, point: Point, results: list[Comparison], against: str | None, plus: str | None, named: str) -> None:
+def _report(
+    run: Run, point: Point, results: list[Comparison], against: str | None, plus: str | None, named: str
+) -> None:
     head, step = run.head, point.step
     failed = [result for result in results if result.ok is False]
     unchecked = [result.measure for result in results if result.ok is None]

@@ -38,7 +38,7 @@ class Content(Struct, array_like=True, frozen=True, gc=False):
 NOTHING = Content()
 
 
-class Version(Record, tag="version"):
+class Version(Record, tag="version", omit_defaults=True):
     serial: int
     use: Write | Read
     fate: Literal["seen", "happened", "void", "retracted"] | None = None
@@ -53,7 +53,7 @@ class Version(Record, tag="version"):
     adjustments: list[int] = field(default_factory=list)
     """Of an opening balance: appends under way at the time, which it missed or had counted already."""
     told: tuple[VersionState, Figures | None] | None = None
-    compared: bytes = b""
+    compared: bytes | None = None
     """A digest of the sketches last compared for it, so that the same records are not put out twice."""
 
     @property
