@@ -26,7 +26,7 @@ class Store:
         with self._explaining("opened"):
             if not path.exists():
                 _create(path)
-            self._open()
+            self._db, self._positions = self._open()
 
     def append(self, lines: list[bytes], positions: dict[str, int]) -> None:
         """Store encoded entries, and the caller's positions in its input, in one transaction."""
@@ -77,6 +77,7 @@ class Store:
     def set_fact(self, name: str, value: str, positions: dict[str, int] | None = None) -> None:
         """Any positions are stored in the same transaction."""
         with self._writing:
+            self._mend()
             with self._transaction() as db:
                 schema.set_fact(db, name, value)
                 stored = self._store_positions(db, positions) if positions else self._positions
@@ -104,19 +105,19 @@ class Store:
             self._is_broken = False
             self._db.close()
 
-    def _open(self) -> None:
+    def _open(self) -> tuple[duckdb.DuckDBPyConnection, dict[str, int]]:
         db = _connect(self._path)
         try:
             schema.prepare(db, self._path)
-            self._positions: dict[str, int] = dict(db.execute("from kept.positions").fetchall())
-            if not bulk.is_bulky(self._positions):
+            positions = dict(db.execute("from kept.positions").fetchall())
+            if not bulk.is_bulky(positions):
                 db.execute("reset max_vacuum_tasks")
             # From here on no query can lift the limits that `_connect` set.
             db.execute("set allowed_configs = ['max_vacuum_tasks']; set lock_configuration = true")
         except BaseException:
             db.close()
             raise
-        self._db = db
+        return db, positions
 
     def _mend(self) -> None:
         """After a checkpoint fails, as on a full disk, DuckDB refuses everything until it is opened again.
@@ -128,7 +129,7 @@ class Store:
                 if self._is_broken:
                     with suppress(duckdb.Error):
                         self._db.close()
-                    self._open()
+                    self._db, self._positions = self._open()
                     self._is_broken = False
 
     def _roll_back(self) -> None:

@@ -10,6 +10,7 @@ from tallystick_ledger.cli import options
 from tallystick_ledger.cli.output import printable
 from tallystick_ledger.cli.session import Progress, collect_less_often
 from tallystick_ledger.errors import LedgerError
+from tallystick_ledger.pages.wording import counted
 
 
 @click.command()
@@ -38,5 +39,5 @@ def command(
         raise LedgerError(printable(f"No pack was written, as {found.problems[0]}. Run `tallystick verify`."))
     out.parent.mkdir(parents=True, exist_ok=True)
     out.write_bytes(data)
-    counts = f"{found.seals:,} sealed runs" + (f" and {unsealed:,} not yet sealed" if unsealed else "")
+    counts = counted(found.seals, "sealed run") + (f" and {unsealed:,} not yet sealed" if unsealed else "")
     click.echo(printable(f"Wrote {out}, with {counts}. Open report.html in it."))

@@ -9,6 +9,7 @@ from tallystick_ledger.cli import options
 from tallystick_ledger.cli.output import printable
 from tallystick_ledger.cli.session import Progress, collect_less_often
 from tallystick_ledger.errors import LedgerError
+from tallystick_ledger.pages.wording import counted
 
 if TYPE_CHECKING:
     from tallystick_ledger.audit.notes import Key
@@ -37,7 +38,8 @@ def command(pack: Path | None, url: str | None, since: Path | None, keys: tuple[
         more = [f"and {found.unlisted:,} more"] if found.unlisted else []
         click.echo("\n".join(["Verification failed:", *(f"  {printable(text)}" for text in found.problems + more)]))
         return 1
-    click.echo(f"Verified {found.seals:,} seals, {found.events:,} events and {found.others:,} journal entries.")
+    others = f"{found.others:,} journal {'entry' if found.others == 1 else 'entries'}"
+    click.echo(f"Verified {counted(found.seals, 'seal')}, {counted(found.events, 'event')} and {others}.")
     growth = f"The logs only grew from each of the {len(earlier):,} earlier heads." if earlier else _NO_HEAD
     click.echo("\n".join([*map(printable, remarks), growth, "This does not show that a job measured truly."]))
     return 0
