@@ -21,7 +21,11 @@ def run_lines(run: Row, *, everything: bool) -> Iterator[str]:
     yield click.style(f"Run {cell(run['run'])}", bold=True) + (
         f" of {cell(run['job'])}" if run["job"] != run["run"] else ""
     )
-    status = [run["status"], "skipped as current" if run["skipped"] else run["outcome"], "incomplete" if run["complete"] is False else None]
+    status = [
+        run["status"],
+        "skipped as current" if run["skipped"] else run["outcome"],
+        "incomplete" if run["complete"] is False else None,
+    ]
     verdict = run["verdict"] and click.style(run["verdict"], fg=_COLOURS[run["verdict"]], bold=True)
     beyond = sum(c["ok"] is False and c["scope"] != "run" for point in run["checkpoints"] for c in point["checks"])
     if beyond and run["verdict"] != "unbalanced":
