@@ -56,4 +56,4 @@ def test_a_killed_job_is_sealed_lost(rows):
         assert rows("checkpoint", "checkpoints") == [["read"]]
         process.kill()
     assert rows("outcome", "seals") == [["lost"]]
-    assert rows("state", "alerts", "rule = 'lost'") == [["firing"]]
+    assert rows("state", "alerts", "rule = 'run_lost'") == [["firing"]]

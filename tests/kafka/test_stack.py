@@ -19,7 +19,8 @@ def sealed(stack, run):
 
 
 def strays(stack, text, count=1):
-    query = f"select reason, body from strays where contains(reason || body, '{text}') order by received"
+    # Only the start of the body: a megabyte of random letters can spell any short word.
+    query = f"select reason, body from strays where contains(reason || left(body, 100), '{text}') order by received"
     return stack.wait_for(lambda: len(rows := stack.sql(query)) >= count and rows, f"a stray with {text}")
 
 
