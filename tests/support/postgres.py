@@ -19,9 +19,6 @@ def _programs():
 def running():
     """Give the `psql` command that reaches it."""
     is_root = os.geteuid() == 0
-    if _programs() is None and is_root and os.environ.get("CI"):
-        subprocess.run(["apt-get", "update", "-qq"], check=True)
-        subprocess.run(["apt-get", "install", "-qqy", "postgresql"], check=True)
     programs = _programs() or missing("Install PostgreSQL 14 or later: apt-get install postgresql")
     with tempfile.TemporaryDirectory() as folder, socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
