@@ -89,7 +89,7 @@ def latencies(stack: Any, load: Keyed, rate: float, seconds: float) -> dict[str,
     consumer.poll(2)
     sender = threading.Thread(target=_send, args=(stack, load, rate, probes, sent))
     sender.start()
-    while len(found["alerts"]) < probes and (record := consumer.poll(60)):
+    while len(found["alerts"]) < probes and (record := consumer.poll(60)) is not None:
         if (run := json.loads(record.value() or b"{}").get("run")) in sent:
             found[(record.topic() or "").rpartition(".")[2]].append((time.monotonic() - sent[run]) * 1000)
     sender.join()
@@ -100,7 +100,10 @@ def latencies(stack: Any, load: Keyed, rate: float, seconds: float) -> dict[str,
 
 
 def _send(stack: Any, load: Keyed, rate: float, probes: int, sent: dict[str, float]) -> None:
-    producer, started, done = stack.producer(**{"linger.ms": 1}), time.monotonic(), 0
+    producer = stack.producer(**{"linger.ms": 1})
+    for topic in ("events", "floor"):  # A new producer's first record waits for its connection and its id.
+        stack.produce([b""], topic, producer, partition=0)
+    started, done = time.monotonic(), 0
     while len(sent) < probes:
         elapsed = time.monotonic() - started
         for run, event in load[done : (done := int(elapsed * rate))]:
