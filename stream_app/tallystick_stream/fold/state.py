@@ -86,6 +86,10 @@ class Group:
         self._state.cached += len(self._changed)
         self._changed = set()
 
+    def release(self) -> None:
+        """A spilled group holds its own methods, a cycle that would keep its values until a full collection."""
+        del self.get, self.put
+
     def _hold(self, values: dict[str, Any], spilled: bool) -> None:
         """A small group is written whole, so it needs no more than the dictionary's own methods."""
         self._values = values
@@ -179,5 +183,7 @@ class State:
         self._touched = {}
         self.timers.write(changes)
         if self.cached > _CACHED_VALUES:
+            for group in self._groups.values():
+                group.release()
             self._groups, self.cached = {}, 0
         return changes
