@@ -20,7 +20,7 @@ from confluent_kafka import OFFSET_END, Consumer, TopicPartition
 
 from benchmarks import workload
 from benchmarks.embedded import TALLYSTICK, cpu_seconds
-from tallystick_stream.host.layout import DEFAULT_PARTITIONS
+from tallystick_stream.kafka.layout import DEFAULT_PARTITIONS
 
 # Loaded by name, because the tests' helpers have no types.
 brokers: Any = import_module("tests.support.kafka")

@@ -11,9 +11,9 @@ import click
 import duckdb
 
 from benchmarks import workload
-from tallystick_ledger.connection import connect
-from tallystick_ledger.folder import Folder
-from tallystick_ledger.store import Store
+from tallystick_ledger.client.connection import connect
+from tallystick_ledger.store.folder import Folder
+from tallystick_ledger.store.database import Store
 
 _SEED_RUNS = 5_000
 _JOBS = 200

@@ -18,7 +18,7 @@ from benchmarks import openlineage_workload
 from benchmarks.embedded import TALLYSTICK, cpu_seconds
 from benchmarks.openlineage_workload import Job
 from benchmarks.pages import milliseconds, served
-from tallystick_ledger.remote import Remote
+from tallystick_ledger.client.remote import Remote
 
 _NODES = 1_000
 _DEPTH = 7

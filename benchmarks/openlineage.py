@@ -12,7 +12,7 @@ import click
 
 from benchmarks import openlineage_peer, openlineage_workload
 from benchmarks.kafka_host import Keyed, brokers, cpu, running
-from tallystick_stream.host.layout import DEFAULT_PARTITIONS
+from tallystick_stream.kafka.layout import DEFAULT_PARTITIONS
 
 
 def drain(stack: Any, events: Keyed, runs: int) -> tuple[float, float]:

@@ -16,7 +16,7 @@ import psutil
 
 from benchmarks import large_ledger
 from benchmarks.embedded import TALLYSTICK
-from tallystick_ledger.folder import Folder
+from tallystick_ledger.store.folder import Folder
 
 _open = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
 _FLOOR = b'{"sql": "select max(run) from seals"}'

@@ -14,11 +14,12 @@ from typing import Any
 
 import click
 
+from tallystick_ledger.store.ledger import Ledger
 from tallystick_examples.month.story import TALLYSTICK, Month
-from tallystick_ledger import connection
-from tallystick_ledger.planning import planner
-from tallystick_ledger.planning.model import Unit
-from tallystick_ledger.results import MOST
+from tallystick_ledger.client import connection
+from tallystick_ledger.workflows.plan import planner
+from tallystick_ledger.workflows.plan.model import Unit
+from tallystick_ledger.store.ledger import MOST
 
 _CHAIN = 10
 _FLOOR = (
@@ -40,7 +41,7 @@ def _run(run: str, job: int, day: str, content: int = 1) -> Iterator[dict[str, A
     yield {"type": "end", "run": run, "emitters": {}}
 
 
-def _send(ledger: connection.Ledger, events: Iterator[dict[str, Any]]) -> None:
+def _send(ledger: Ledger, events: Iterator[dict[str, Any]]) -> None:
     while batch := [json.dumps(event).encode() for event in islice(events, 5_000)]:
         if ledger.submit(batch).rejected:
             raise click.ClickException("The workload was rejected.")

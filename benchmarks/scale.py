@@ -15,10 +15,13 @@ import click
 import psutil
 
 from benchmarks.embedded import TALLYSTICK
-from tallystick_ledger import connection
-from tallystick_ledger.folder import Folder
-from tallystick_ledger.remote import Remote
-from tallystick_ledger.reports import listing, lookup, statement
+from tallystick_ledger.store.ledger import Ledger
+from tallystick_ledger.client import connection
+from tallystick_ledger.store.folder import Folder
+from tallystick_ledger.client.remote import Remote
+from tallystick_ledger.queries import listing
+from tallystick_ledger.queries import lookup
+from tallystick_ledger.queries import runs as statement
 
 _REQUEST_EVENTS = 2_000
 _JOBS = 500
@@ -87,7 +90,7 @@ def served(folder: Path) -> Iterator[Server]:
             process.terminate()
 
 
-def everyday_queries(ledger: connection.Ledger) -> dict[str, Callable[[], object]]:
+def everyday_queries(ledger: Ledger) -> dict[str, Callable[[], object]]:
     ((run,),) = ledger.query("select min(run) from seals where verdict = 'unbalanced'").rows
     history = "from versions where dataset = 'table_7' order by time desc limit 100"
     return {

@@ -8,7 +8,7 @@ import click
 
 from benchmarks import lineage, openlineage_workload
 from benchmarks.embedded import TALLYSTICK, cpu_seconds
-from tallystick_ledger.schedule import engines
+from tallystick_ledger.workflows.schedule import engines
 
 _OVERRIDES = """
 schedule: 0 2 * * *

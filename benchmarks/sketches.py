@@ -16,12 +16,13 @@ import click
 import duckdb
 
 import tallystick
+from tallystick_ledger.queries.differences.checkpoints import between_checkpoints
 from tallystick import Key
 from tallystick.engines import reading_of
 from tallystick_ledger import records
-from tallystick_ledger.connection import connect
-from tallystick_ledger.reports import lookup
-from tallystick_schemas import differences
+from tallystick_ledger.client.connection import connect
+from tallystick_ledger.queries import lookup
+from tallystick_schemas.figures import differences
 
 T = TypeVar("T")
 
@@ -75,7 +76,7 @@ def report_naming(db: duckdb.DuckDBPyConnection, folder: str) -> None:
         row = lookup.run_named(ledger, "r") or {}
         ways: dict[str, Callable[[], differences.Differences | None]] = {
             "from two sketches": lambda: differences.between([before], [after]),
-            "from the ledger": lambda: records.between_checkpoints(ledger, row, "before", "after"),
+            "from the ledger": lambda: between_checkpoints(ledger, row, "before", "after"),
         }
         for name, way in ways.items():
             times, results = zip(*(timed(way) for _ in range(21)), strict=True)

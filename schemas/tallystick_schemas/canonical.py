@@ -8,7 +8,7 @@ from typing import Any, NoReturn, Self
 
 import msgspec
 
-from tallystick_schemas.exact import TooManyDigits
+from tallystick_schemas.figures.exact import TooManyDigits
 from tallystick_schemas.limits import DIGITS, NESTING, Invalid, quoted
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from tallystick_schemas import canonical, limits
-from tallystick_schemas.balance import Expect
+from tallystick_schemas.figures.balance import Expect
 from tallystick_schemas.cron import checked_expression, checked_zone
 from tallystick_schemas.fields import (
     Allowance,

@@ -6,7 +6,8 @@ from hashlib import sha256
 
 import pytest
 
-from tallystick_ledger.audit import log, notary
+from tallystick_ledger.audit import log
+from tallystick_ledger.audit import signing
 from tests.audit.history import DAY, MARKUP, load, rezip, tamper, unzip
 from tests.support.fold import at
 
@@ -96,7 +97,7 @@ def signed_again(folder, files, **changes):
     manifest = json.loads(files.pop("manifest.note").splitlines()[0]) | changes
     manifest["files"] = {name: sha256(data).hexdigest() for name, data in files.items()}
     with log.opened(folder) as logs:
-        return files | {"manifest.note": notary.signer(logs).sign(json.dumps(manifest) + "\n").encode()}
+        return files | {"manifest.note": signing.signer(logs).sign(json.dumps(manifest) + "\n").encode()}
 
 
 @pytest.mark.parametrize(

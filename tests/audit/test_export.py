@@ -5,8 +5,9 @@ from types import SimpleNamespace
 import pytest
 
 from tallystick_ledger.errors import LedgerError
-from tallystick_ledger.export import reading, writing
-from tallystick_ledger.store import Store
+from tallystick_ledger.queries.export import reading
+from tallystick_ledger.queries.export import writing
+from tallystick_ledger.store.database import Store
 from tallystick_schemas import entries
 from tests.audit.exports import assert_same
 from tests.support.fold import Fold, at, end, point

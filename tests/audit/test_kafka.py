@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from tallystick import spool
-from tallystick_ledger.moving import cargo
+from tallystick.delivery import spool
+from tallystick_ledger.ingest.kafka import move_records
 from tests.audit import history
 from tests.audit.history import load
 from tests.support import stories
@@ -87,7 +87,7 @@ def test_a_move_that_fails_leaves_nothing_and_can_be_made_again(ledger, unstarte
     move = ("move", "--kafka", stack.broker, "--prefix", stack.prefix)
     assert ledger("backup", tmp_path / "second").status == 0
     with monkeypatch.context() as patch:
-        patch.setattr(cargo, "state", lambda *_: 1 / 0)
+        patch.setattr(move_records, "state", lambda *_: 1 / 0)
         assert "still an embedded ledger" in ledger(*move).err
     assert ledger.emit(*load("meanwhile", 120, 1000, "5230.10"))(*move).status == 0
     assert len(stack.await_entries("runs", 11, entry="seal")) == len(before["seals"]) + 1

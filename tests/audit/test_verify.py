@@ -5,8 +5,8 @@ from contextlib import closing
 
 import pytest
 
-from tallystick_ledger.audit import lines
-from tallystick_ledger.audit.verifying import hash_of
+from tallystick_ledger.store import entry_lines
+from tallystick_ledger.audit.verify_ledger import hash_of
 from tests.audit import history
 from tests.audit.history import point, run, tamper
 from tests.support import stories
@@ -65,7 +65,7 @@ def test_tampering_fails_and_is_named_even_before_a_head_is_signed(ledger, named
 
 
 def test_a_ledger_that_only_grew_verifies_from_every_head(ledger, heads, monkeypatch):
-    monkeypatch.setattr(lines, "PAGE", 70)
+    monkeypatch.setattr(entry_lines, "PAGE", 70)
     events = stories.disordered(stories.story(1, runs=12).events, 1)
     for part in (events[:30], events[30:]):
         heads.write_text(heads.read_text() + ledger.emit(*part)("head").out)

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, TopicPartition
 
-from tallystick_ledger.connection import connect
-from tallystick_stream.host.topics import Topics
+from tallystick_ledger.client.connection import connect
+from tallystick_stream.kafka.topics import Topics
 from tests.support import openlineage, shop, stories
 from tests.support.kafka import find_broker, free_port
 from tests.support.kafka_stack import Stack

@@ -8,11 +8,12 @@ from pathlib import Path
 import click
 
 import tallystick
-from tallystick import steps, testing
+from tallystick.recording import steps
+from tallystick import testing
 from tallystick_ledger import client
 from tallystick_ledger.cli import tallystick as program
 from tallystick_schemas import entries, events
-from tallystick_stream.host.topics import Topics
+from tallystick_stream.kafka.topics import Topics
 from tests.support.served import serving
 
 FILE = Path(__file__).with_name("surface.txt")

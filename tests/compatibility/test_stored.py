@@ -10,8 +10,8 @@ import pytest
 
 from tallystick.delivery import Outbox, open_transport
 from tallystick.settings import resolve_url
-from tallystick_stream.host.layout import read_plan
-from tallystick_stream.host.topics import Topics
+from tallystick_stream.kafka.layout import read_plan
+from tallystick_stream.kafka.topics import Topics
 from tests.compatibility.sample import STORED, views
 from tests.support.fold import Fold
 

@@ -7,12 +7,12 @@ import time
 from itertools import count
 
 import tallystick
-from tallystick.spool import lines
-from tallystick_ledger.connection import connect
+from tallystick.delivery.spool import lines
+from tallystick_ledger.client.connection import connect
 from tallystick_ledger.errors import LedgerError
 
 PROCESSES = multiprocessing.get_context("forkserver")
-PROCESSES.set_forkserver_preload([__name__, "tallystick_ledger.local"])
+PROCESSES.set_forkserver_preload([__name__, "tallystick_ledger.client.local"])
 
 _WHOLE = """
     select count(*), count(distinct run),

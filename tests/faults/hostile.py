@@ -4,7 +4,7 @@ import json
 import random
 from datetime import timedelta
 
-from tallystick_schemas import sketches
+from tallystick_schemas.figures import sketches
 from tests.support.fold import NOW
 
 _ODD = [None, True, 0, -1, 2**63, 10**99, 1.5, "", "x" * 3000, "\0", "\U0001f600", "NaN", "1e999999999", [], {}, [[]]]

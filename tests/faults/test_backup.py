@@ -2,7 +2,7 @@ from contextlib import nullcontext
 
 import pytest
 
-from tallystick import spool
+from tallystick.delivery import spool
 from tests.support import stories
 from tests.support.fold import end, point
 from tests.support.served import TOKENS, bearer, serving

@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from tallystick_ledger.store import Store
+from tallystick_ledger.store.database import Store
 from tallystick_schemas import entries
 from tests.faults.hostile import Hostile
 from tests.support import stories

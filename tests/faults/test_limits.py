@@ -15,7 +15,7 @@ import httpx
 import psutil
 import pytest
 
-from tallystick_ledger import connection
+from tallystick_ledger.client import connection
 from tallystick_schemas.limits import MIB
 from tests.support.kafka import wait_for
 from tests.support.parts import TALLYSTICK

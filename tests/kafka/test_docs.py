@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tallystick_ledger.cli.commands import worker
 from tallystick_schemas.kafka_settings import VARIABLES
-from tallystick_stream.host.topics import Topics
+from tallystick_stream.kafka.topics import Topics
 from tests.support.kafka_stack import http
 from tests.support.parts import ROOT, TALLYSTICK
 

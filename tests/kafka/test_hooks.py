@@ -14,10 +14,11 @@ from aiokafka.producer.message_accumulator import BatchBuilder
 from faust.transport.drivers import aiokafka as driver
 from kafka.errors import KafkaTimeoutError
 
-from tallystick_stream.host import hooks, transport
-from tallystick_stream.host.admin import Admin
-from tallystick_stream.host.reader import Fetched
-from tallystick_stream.host.records import REJECTED
+from tallystick_stream.kafka import client_patches
+from tallystick_stream.worker import faust_app
+from tallystick_stream.kafka.admin import Admin
+from tallystick_stream.kafka.reader import Fetched
+from tallystick_stream.kafka.records import REJECTED
 from tests.support.kafka import free_port
 
 CODECS = {"gzip": 1, "snappy": 2, "lz4": 3, "zstd": 4}
@@ -30,11 +31,11 @@ def test_the_versions_are_those_that_the_fault_runs_were_made_with():
 @pytest.mark.parametrize(
     ("ours", "theirs", "methods"),
     [
-        (transport._GroupThread, driver.AIOKafkaConsumerThread, "_create_worker_consumer"),
-        (transport._Consumer, driver.Consumer, "_new_consumer_thread _getmany _to_message highwater perform_seek"),
-        (transport._Consumer, driver.Consumer, "verify_event_path"),
-        (transport._Listener, driver.ConsumerRebalanceListener, "on_partitions_assigned"),
-        (transport.SpanApp, faust.App, "_new_transport _create_directories"),
+        (faust_app._GroupThread, driver.AIOKafkaConsumerThread, "_create_worker_consumer"),
+        (faust_app._Consumer, driver.Consumer, "_new_consumer_thread _getmany _to_message highwater perform_seek"),
+        (faust_app._Consumer, driver.Consumer, "verify_event_path"),
+        (faust_app._Listener, driver.ConsumerRebalanceListener, "on_partitions_assigned"),
+        (faust_app.SpanApp, faust.App, "_new_transport _create_directories"),
     ],
 )
 def test_each_override_still_overrides(ours, theirs, methods):
@@ -66,7 +67,7 @@ def test_an_admin_client_that_cannot_connect_leaves_no_thread():
 
 
 def unpacked(name, value):
-    hooks.install()
+    client_patches.install()
     batch = BatchBuilder(2**30, CODECS[name])
     batch.append(timestamp=0, key=None, value=value)
     (span,) = Fetched(0, 1, [], bytes(batch._build())).spans()
@@ -76,11 +77,11 @@ def unpacked(name, value):
 
 @pytest.mark.parametrize("name", CODECS)
 def test_a_batch_is_unpacked_only_up_to_the_limit(name, monkeypatch):
-    monkeypatch.setattr(hooks, "UNPACKED_BYTES", 100_000)
+    monkeypatch.setattr(client_patches, "UNPACKED_BYTES", 100_000)
     assert [record.value for record in unpacked(name, b"x" * 90_000)] == [b"x" * 90_000]
     (refused,) = unpacked(name, b"x" * 110_000)
     assert b"smaller batches" in dict(refused.headers)[REJECTED]
 
 
 def test_snappy_without_java_framing_is_read_too():
-    assert hooks.CODECS["snappy_decode"](codec.snappy_encode(b"x" * 999, xerial_compatible=False)) == b"x" * 999
+    assert client_patches.CODECS["snappy_decode"](codec.snappy_encode(b"x" * 999, xerial_compatible=False)) == b"x" * 999

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tallystick_ledger.connection import connect
+from tallystick_ledger.client.connection import connect
 from tests.support.kafka import wait_for
 from tests.support.sdk import job
 

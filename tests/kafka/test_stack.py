@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from tallystick import spool
+from tallystick.delivery import spool
 from tests.kafka.runs import rest, start, whole
 from tests.support.kafka_stack import as_bytes, shards
 

@@ -7,16 +7,30 @@ import sqlite3
 import pytest
 
 from tallystick_schemas.times import SECOND
-from tallystick_stream.disk import Disk
+from tallystick_stream.sqlite_state import Disk
 from tallystick_stream.fold.messages import Arrival, Died, Tick, decode_for_runs, encode, shard_of
 from tallystick_stream.fold.route import Router
 from tallystick_stream.fold.runs import RunStage
-from tallystick_stream.host.layout import Plan, check, read_plan
-from tallystick_stream.host.logs import Sparing
-from tallystick_stream.host.records import BROKER_TIME, DIED, DOOR, QUEUE_KEY, RECEIVED, Output, Record, Span
-from tallystick_stream.host.topics import Partition, Refusal, Topics
-from tallystick_stream.host.work import Cursor, FoldWork, RouteWork, Uncommitted
-from tallystick_stream.host.writer import BrokerClock
+from tallystick_stream.kafka.layout import Plan
+from tallystick_stream.kafka.layout import check
+from tallystick_stream.kafka.layout import read_plan
+from tallystick_stream.logs import Sparing
+from tallystick_stream.kafka.records import BROKER_TIME
+from tallystick_stream.kafka.records import DIED
+from tallystick_stream.kafka.records import DOOR
+from tallystick_stream.kafka.records import QUEUE_KEY
+from tallystick_stream.kafka.records import RECEIVED
+from tallystick_stream.kafka.records import Output
+from tallystick_stream.kafka.records import Record
+from tallystick_stream.kafka.records import Span
+from tallystick_stream.kafka.topics import Partition
+from tallystick_stream.kafka.topics import Refusal
+from tallystick_stream.kafka.topics import Topics
+from tallystick_stream.kafka.position import Cursor
+from tallystick_stream.worker.work import FoldWork
+from tallystick_stream.worker.work import RouteWork
+from tallystick_stream.fold.state import Uncommitted
+from tallystick_stream.kafka.writer import BrokerClock
 from tests.kafka.runs import start, whole
 
 TOPICS = Topics("t")

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 from tallystick_ledger.client import Client, LedgerError, QueryError
-from tallystick_ledger.connection import connect
+from tallystick_ledger.client.connection import connect
 from tests.support.kafka import free_port
 from tests.support.kafka_stack import Service
 from tests.support.receivers import load

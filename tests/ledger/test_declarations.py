@@ -2,8 +2,9 @@ import json
 
 import pytest
 
-from tallystick_ledger.declarations import changes, files
-from tallystick_ledger.settings_file import SettingsError
+from tallystick_ledger.workflows.declarations import changes
+from tallystick_ledger.workflows.declarations import files
+from tallystick_ledger.settings import SettingsError
 from tests.support.receivers import load
 
 FULL = """

@@ -11,8 +11,8 @@ import pytest
 
 import tallystick
 from tallystick import Key
-from tallystick_ledger.files import figures
-from tallystick_ledger.pushdown import answers
+from tallystick.sources.files import figures
+from tallystick.sources.sql import answers
 from tests.support import postgres
 from tests.support.record_cases import awkward, fingerprints_of, sketch_of
 

@@ -5,8 +5,9 @@ import polars as pl
 import pytest
 
 import tallystick
+from tallystick_ledger.queries.differences.versions import between_versions
 from tallystick_ledger import records
-from tallystick_ledger.connection import connect
+from tallystick_ledger.client.connection import connect
 from tests.support.fold import at, end, point
 from tests.support.record_cases import sketched
 
@@ -88,9 +89,9 @@ def test_between_versions(cli):
     cli.emit(*job(0, [1], writes="d", version="a"), *job(10, [2], appends="d"), *job(20, [3], appends="d", version="c"))
     cli.emit(point("c", 1, "plain", writes="d", version="bare", time=at(30)))
     with connect(cli.folder) as ledger:
-        assert records.between_versions(ledger, "d", None, "a", "c").keys("extra") == ["2", "3"]
-        assert records.between_versions(ledger, "d", None, "c", "bare") is None
-        assert records.between_versions(ledger, "d", None, "a", "absent") is None
+        assert between_versions(ledger, "d", None, "a", "c").keys("extra") == ["2", "3"]
+        assert between_versions(ledger, "d", None, "c", "bare") is None
+        assert between_versions(ledger, "d", None, "a", "absent") is None
 
 
 def test_past_capacity_there_is_an_estimate_and_no_record(cli):

@@ -5,10 +5,11 @@ from decimal import Decimal
 import duckdb
 import pytest
 
-from tallystick_ledger import connection
+from tallystick_ledger.client import connection
 from tallystick_ledger.errors import LedgerError, QueryError
-from tallystick_ledger.results import Limits
-from tallystick_ledger.store import Store, derived
+from tallystick_ledger.store.ledger import Limits
+from tallystick_ledger.store.database import Store
+from tallystick_ledger.store import derived
 from tallystick_schemas import entries
 from tests.support import stories
 from tests.support.fold import Fold, point

@@ -3,14 +3,16 @@ import time
 
 import pytest
 
-from tallystick_ledger.embedded.ledger import Embedded
-from tallystick_ledger.folder import Folder
-from tallystick_ledger.notify import receivers, service
-from tallystick_ledger.notify.marks import LedgerMarks
-from tallystick_ledger.notify.planner import Planner
+from tallystick_ledger.ingest.embedded.fold import Embedded
+from tallystick_ledger.store.folder import Folder
+from tallystick_ledger.notify import destinations
+from tallystick_ledger.notify import service
+from tallystick_ledger.notify.watermarks import LedgerMarks
+from tallystick_ledger.notify.notifier import Planner
 from tallystick_ledger.notify.settings import Settings
-from tallystick_ledger.outbox import Courier, Outbox
-from tallystick_ledger.store import Store
+from tallystick_ledger.notify.outbox import Courier
+from tallystick_ledger.notify.outbox import Outbox
+from tallystick_ledger.store.database import Store
 from tests.support.receivers import SECRET, Listener
 
 
@@ -38,7 +40,7 @@ class Bench:
         self.outbox = Outbox(self.folder.path / service.FILE, lambda: time.time() + self.ahead)
         self.planner = Planner(self.store, self.outbox, settings, LedgerMarks(self.store))
         self.planner.progress.read_marks()
-        self.courier = Courier(self.outbox, receivers.senders(settings, self.folder.path))
+        self.courier = Courier(self.outbox, destinations.senders(settings, self.folder.path))
         return self
 
     def emit(self, *events):

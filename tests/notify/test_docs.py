@@ -1,8 +1,8 @@
 import re
 import shlex
 
-from tallystick_ledger.notify import receivers
-from tallystick_ledger.reports.briefing import Briefing
+from tallystick_ledger.notify import destinations
+from tallystick_ledger.queries.alerts import Briefing
 from tests.support.parts import ROOT
 from tests.support.receivers import DECLARED, SECRET, load
 
@@ -37,7 +37,7 @@ def test_the_settings_on_the_notifications_page(tmp_path, monkeypatch):
     for name, value in {"SLACK_WEBHOOK_TOKENS": "T0/B0/X0", "SMTP_PASSWORD": "x", "ARCHIVE_SECRET": SECRET}.items():
         monkeypatch.setenv(name, value)
     write_files("notifications.md", tmp_path)
-    settings = receivers.configure(tmp_path / "notifications.yaml", None)
+    settings = destinations.configure(tmp_path / "notifications.yaml", None)
     alert = {"owner": "finance", "dataset_owner": None, "job": "load_orders", "dataset": None, "rule": "run_lost"}
     assert settings.receivers_of(alert) == ["pager", "finance-chat", "finance-mail"]
 

@@ -4,7 +4,7 @@ import email.policy
 from aiosmtpd.controller import Controller
 from apprise.plugins.slack import NotifySlack
 
-from tallystick_ledger.reports.briefing import brief
+from tallystick_ledger.queries.alerts import brief
 from tests.support.kafka import free_port
 from tests.support.receivers import DECLARED, load
 

@@ -7,8 +7,13 @@ from standardwebhooks import Webhook as Verifier
 from standardwebhooks.webhooks import WebhookVerificationError
 
 from tallystick_ledger.errors import LedgerError
-from tallystick_ledger.outbox import Courier, Message, Outbox, Refused, Retry, webhook
-from tallystick_ledger.outbox.metrics import OutboxMetrics
+from tallystick_ledger.notify.outbox import Courier
+from tallystick_ledger.notify.outbox import Message
+from tallystick_ledger.notify.outbox import Outbox
+from tallystick_ledger.notify.outbox import Refused
+from tallystick_ledger.notify.outbox import Retry
+from tallystick_ledger.notify.receivers import webhook
+from tallystick_ledger.notify.outbox.metrics import OutboxMetrics
 from tests.support.receivers import SECRET, Listener
 
 

@@ -1,7 +1,7 @@
 import shutil
 
 from tallystick_ledger.errors import QueryError
-from tallystick_ledger.reports import briefing
+from tallystick_ledger.queries import alerts
 from tests.support.receivers import load
 
 
@@ -112,6 +112,6 @@ def test_an_alert_goes_out_even_if_its_details_cannot_be_looked_up(bench, listen
     def time_out(*_):
         raise QueryError("The query was stopped at the time limit.")
 
-    monkeypatch.setattr(briefing, "brief_all", time_out)
+    monkeypatch.setattr(alerts, "brief_all", time_out)
     bench.start().emit(*load("r1")).after(6)
     assert "count is 990 at loaded, against 1000 at extracted (-10)" in listener.requests[0].json()["data"]["text"]

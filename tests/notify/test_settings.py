@@ -3,9 +3,9 @@ from decimal import Decimal
 
 import pytest
 
-from tallystick_ledger import settings_file
-from tallystick_ledger.notify import receivers
-from tallystick_ledger.settings_file import SettingsError
+from tallystick_ledger import settings as settings_file
+from tallystick_ledger.notify import destinations
+from tallystick_ledger.settings import SettingsError
 
 HOOK = "receivers:\n  a:\n    webhook: http://127.0.0.1/x\n"
 TOML = '[receivers.a]\nwebhook = "http://127.0.0.1/x"\n'
@@ -60,7 +60,7 @@ TOML = '[receivers.a]\nwebhook = "http://127.0.0.1/x"\n'
 def test_an_error_names_its_line_and_no_secret(tmp_path, name, text, error):
     (tmp_path / name).write_text(text)
     with pytest.raises(SettingsError, match=re.escape(f"{name}, {error}")) as raised:
-        receivers.configure(tmp_path / name, None)
+        destinations.configure(tmp_path / name, None)
     assert "hunter2" not in str(raised.value)
 
 
@@ -69,7 +69,7 @@ def test_an_error_names_its_line_and_no_secret(tmp_path, name, text, error):
 def test_a_file_saved_on_windows_reads_the_same(tmp_path, monkeypatch, encoding, name, text):
     monkeypatch.setenv("HOOK_PATH", "secret")
     (tmp_path / name).write_text("# žluť\n" + text.replace("/x", "/${HOOK_PATH}"), encoding, newline="\r\n")
-    assert receivers.configure(tmp_path / name, None).receivers["a"].webhook == "http://127.0.0.1/secret"
+    assert destinations.configure(tmp_path / name, None).receivers["a"].webhook == "http://127.0.0.1/secret"
 
 
 def test_yaml_values_are_what_their_writer_meant(tmp_path):
@@ -84,6 +84,6 @@ def test_yaml_values_are_what_their_writer_meant(tmp_path):
 
 def test_the_webhook_option_gets_everything_beside_a_file(tmp_path):
     (tmp_path / "a.yaml").write_text(HOOK + "routes: [{job: x, to: a}]")
-    settings = receivers.configure(tmp_path / "a.yaml", "http://127.0.0.1/y")
+    settings = destinations.configure(tmp_path / "a.yaml", "http://127.0.0.1/y")
     alert = dict.fromkeys(("owner", "dataset_owner", "dataset", "rule"))
     assert [settings.receivers_of(alert | {"job": job}) for job in "xy"] == [["webhook", "a"], ["webhook"]]

@@ -3,11 +3,14 @@ from itertools import combinations
 
 import pytest
 
-from tallystick_ledger.pages.drawing import chart
-from tallystick_ledger.pages.drawing.flow import worth_showing
-from tallystick_ledger.pages.drawing.layout import Grid, lay_out
-from tallystick_ledger.pages.wording import RULES, figure, signed
-from tallystick_ledger.reports.health import Standing
+from tallystick_ledger.server.pages.drawing import chart
+from tallystick_ledger.server.pages.drawing.flow import worth_showing
+from tallystick_ledger.server.pages.drawing.layout import Grid
+from tallystick_ledger.server.pages.drawing.layout import lay_out
+from tallystick_ledger.server.pages.wording import RULES
+from tallystick_ledger.formatting import figure
+from tallystick_ledger.formatting import signed
+from tallystick_ledger.queries.health import Standing
 from tallystick_schemas.entries import AlertRule
 
 GRID = Grid(width=100, height=40, gap_x=20, gap_y=10)

@@ -6,8 +6,8 @@ from html.parser import HTMLParser
 
 import pytest
 
-from tallystick_ledger.pages.views.console import EXAMPLES
-from tallystick_schemas import sketches
+from tallystick_ledger.server.pages.views.console import EXAMPLES
+from tallystick_schemas.figures import sketches
 from tests.support.kafka import wait_for
 from tests.support.shop import leaking, point, run
 

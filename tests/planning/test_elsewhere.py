@@ -1,9 +1,11 @@
 """The same decision on a server, in triggers and in generated tasks."""
 
 import tallystick
-from tallystick_ledger.schedule import commands
-from tallystick_ledger.schedule.sources.ledger import graph_of
-from tallystick_ledger.schedule.triggers.deciding import Current, Start, decide
+from tallystick_ledger.workflows import commands
+from tallystick_ledger.workflows.schedule.sources.ledger import graph_of
+from tallystick_ledger.workflows.triggers.deciding import Current
+from tallystick_ledger.workflows.triggers.deciding import Start
+from tallystick_ledger.workflows.triggers.deciding import decide
 from tests.support.planning import rows
 from tests.support.schedules import overrides
 from tests.support.served import SECRETS, TOKENS, bearer, serving

@@ -2,9 +2,9 @@ import random
 
 import pytest
 
-from tallystick_ledger.lineage import UnknownName
-from tallystick_ledger.planning import planner
-from tallystick_ledger.planning.model import Unit
+from tallystick_ledger.queries.lineage import UnknownName
+from tallystick_ledger.workflows.plan import planner
+from tallystick_ledger.workflows.plan.model import Unit
 from tests.support.planning import rows
 
 DAYS = ("d1", "d2", "d3")

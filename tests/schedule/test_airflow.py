@@ -6,9 +6,11 @@ from itertools import pairwise
 
 import pytest
 
-from tallystick_ledger.outbox import Message, Retry
-from tallystick_ledger.schedule.engines.airflow import starter
-from tallystick_ledger.schedule.overrides import Server, Settings
+from tallystick_ledger.notify.outbox import Message
+from tallystick_ledger.notify.outbox import Retry
+from tallystick_ledger.workflows.schedule.engines.airflow import starter
+from tallystick_ledger.workflows.overrides import Server
+from tallystick_ledger.workflows.overrides import Settings
 from tests.support.airflow import LOGIN, Airflow
 from tests.support.schedules import (
     HOSTILE,

@@ -15,8 +15,9 @@ from urllib.parse import parse_qsl
 import pytest
 import yaml
 
-from tallystick_ledger.outbox import Message, Retry
-from tallystick_ledger.schedule.engines import azkaban
+from tallystick_ledger.notify.outbox import Message
+from tallystick_ledger.notify.outbox import Retry
+from tallystick_ledger.workflows.schedule.engines import azkaban
 from tests.support.schedules import HOSTILE, SHOP_EDGES, facts, hostile, overrides, recorder, saved, shop, workflow
 
 

@@ -1,6 +1,8 @@
 import re
 
-from tallystick_ledger.schedule.overrides import JobOverrides, Overrides, Settings
+from tallystick_ledger.workflows.overrides import JobOverrides
+from tallystick_ledger.workflows.overrides import Overrides
+from tallystick_ledger.workflows.overrides import Settings
 from tests.support import transcripts
 from tests.support.parts import ROOT
 

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from tallystick_ledger.errors import LedgerError
-from tallystick_ledger.schedule.sources.edges_file import add_edges
-from tallystick_ledger.schedule.sources.facts import Facts
+from tallystick_ledger.workflows.schedule.sources.edges_file import add_edges
+from tallystick_ledger.workflows.schedule.sources.facts import Facts
 
 CSV = "input,output\nraw,čistý\ndim,čistý\nčistý,report\n"
 

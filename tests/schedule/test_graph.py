@@ -5,9 +5,14 @@ import pytest
 import yaml
 
 from tallystick_ledger.errors import LedgerError
-from tallystick_ledger.schedule import commands, cron, engines
-from tallystick_ledger.schedule.graph import Cycle, build
-from tallystick_ledger.schedule.sources.facts import DatasetFacts, Facts, JobFacts
+from tallystick_ledger.workflows import commands
+from tallystick_ledger.workflows import cron
+from tallystick_ledger.workflows.schedule import engines
+from tallystick_ledger.workflows.schedule.graph import Cycle
+from tallystick_ledger.workflows.schedule.graph import build
+from tallystick_ledger.workflows.schedule.sources.facts import DatasetFacts
+from tallystick_ledger.workflows.schedule.sources.facts import Facts
+from tallystick_ledger.workflows.schedule.sources.facts import JobFacts
 from tests.support.schedules import HOSTILE, SHOP_EDGES, edges, facts, overrides, shop, workflow
 
 

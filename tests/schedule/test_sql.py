@@ -1,7 +1,8 @@
 # ruff: noqa: E501
 import pytest
 
-from tallystick_ledger.schedule.sources.sql import SqlError, tables_of
+from tallystick_ledger.workflows.schedule.sources.sql import SqlError
+from tallystick_ledger.workflows.schedule.sources.sql import tables_of
 
 CASES = [
     (None, "insert into a select * from b join c using (id)", "b c", "a"),

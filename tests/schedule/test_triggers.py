@@ -7,12 +7,13 @@ import httpx
 import pytest
 import standardwebhooks
 
-from tallystick_ledger.connection import connect
-from tallystick_ledger.folder import Folder
-from tallystick_ledger.outbox import Courier, Outbox
-from tallystick_ledger.outbox.webhook import new_secret
-from tallystick_ledger.schedule.graph import Cycle
-from tallystick_ledger.schedule.triggers.watching import Watcher
+from tallystick_ledger.client.connection import connect
+from tallystick_ledger.store.folder import Folder
+from tallystick_ledger.notify.outbox import Courier
+from tallystick_ledger.notify.outbox import Outbox
+from tallystick_ledger.notify.receivers.webhook import new_secret
+from tallystick_ledger.workflows.schedule.graph import Cycle
+from tallystick_ledger.workflows.triggers.watching import Watcher
 from tests.support.kafka import wait_for
 from tests.support.parts import TALLYSTICK
 from tests.support.receivers import Listener
@@ -172,7 +173,7 @@ def test_a_signed_trigger_outlives_a_killed_server(tmp_path):
 )
 def test_a_server_that_cannot_be_triggered_is_refused(server, message):
     from tallystick_ledger.errors import LedgerError
-    from tallystick_ledger.schedule.triggers.service import senders
+    from tallystick_ledger.workflows.triggers.service import senders
 
     with pytest.raises(LedgerError, match=message):
         senders(overrides(servers={"s": server | {"url": "http://127.0.0.1:1"}}, jobs={"*": {"trigger": "s"}}))

@@ -11,7 +11,7 @@ from jsonschema import Draft202012Validator
 
 import tallystick
 from tallystick_schemas import canonical, intake
-from tallystick_schemas.row_hashes import row_text
+from tallystick_schemas.figures.row_hashes import row_text
 from tests.producers.polyglot.kit import cases, name_of
 from tests.support.frames import ENGINES
 from tests.support.parts import ROOT

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 import tallystick
 from tallystick_ledger.cli import tallystick as command
 from tallystick_ledger.errors import LedgerError
-from tallystick_ledger.remote import Remote
+from tallystick_ledger.client.remote import Remote
 from tallystick_ledger.server import running
 from tallystick_ledger.server.access import tokens
 from tallystick_ledger.server.access.policy import Policy

@@ -4,7 +4,7 @@ from contextlib import contextmanager
 from itertools import islice
 from urllib.parse import urlsplit
 
-from tallystick_ledger.connection import connect
+from tallystick_ledger.client.connection import connect
 from tests.support.parts import TALLYSTICK
 from tests.support.served import SECRETS, TOKENS, environment, serving
 from tests.support.shop import leaking

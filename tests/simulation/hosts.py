@@ -3,13 +3,17 @@
 import json
 from collections import defaultdict
 
-from tallystick_ledger.embedded.committing import Committer
+from tallystick_ledger.ingest.embedded.commit import Committer
 from tallystick_schemas.times import SECOND
 from tallystick_stream.fold.messages import Pulse, Tick
-from tallystick_stream.host.layout import Layout
-from tallystick_stream.host.records import BROKER_TIME, Record, Span
-from tallystick_stream.host.shard import Shard
-from tallystick_stream.host.topics import STAGES, Partition, Topics
+from tallystick_stream.kafka.layout import Layout
+from tallystick_stream.kafka.records import BROKER_TIME
+from tallystick_stream.kafka.records import Record
+from tallystick_stream.kafka.records import Span
+from tallystick_stream.worker.shard import Shard
+from tallystick_stream.kafka.topics import STAGES
+from tallystick_stream.kafka.topics import Partition
+from tallystick_stream.kafka.topics import Topics
 from tests.support.fold import Memory
 
 

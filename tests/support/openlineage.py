@@ -3,7 +3,7 @@
 import json
 from contextlib import contextmanager
 
-from tallystick_ledger.store import Store
+from tallystick_ledger.store.database import Store
 from tallystick_schemas import entries
 from tests.support.fold import Fold, at
 

@@ -3,8 +3,8 @@ from itertools import count
 
 import pytest
 
-from tallystick_ledger.connection import connect
-from tallystick_ledger.planning import planner
+from tallystick_ledger.client.connection import connect
+from tallystick_ledger.workflows.plan import planner
 
 
 def rows(number, fingerprint=None):

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import httpx
 
-from tallystick_ledger.folder import Folder
+from tallystick_ledger.store.folder import Folder
 from tests.support.kafka import wait_for
 from tests.support.parts import TALLYSTICK
 

@@ -8,9 +8,10 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Literal, NamedTuple, get_args
 
-from tallystick_ledger.audit import lines, tree
+from tallystick_ledger.store import entry_lines
+from tallystick_ledger.audit import proofs
 from tallystick_ledger.errors import LedgerError
-from tallystick_ledger.store import Store
+from tallystick_ledger.store.database import Store
 
 LOG_FORMAT = 1
 FILE = "audit.sqlite"
@@ -87,14 +88,14 @@ class Log:
         after, last = self.through(), store.last_entry
         if after >= last:
             return
-        source = lines.Lines(store)
+        source = entry_lines.Lines(store)
         reach = source.reach(after, last)
-        for start, end in lines.pages(after, last):
+        for start, end in entry_lines.pages(after, last):
             with self.writing():
                 if (start := max(start, self.through())) >= end:
                     continue
                 seals = source.seals(start, end, reach)
-                self._append("seals", [Leaf(s.n, s.run or "", tree.leaf_hash(s.leaf), marks_of(s.leaf)) for s in seals])
+                self._append("seals", [Leaf(s.n, s.run or "", proofs.leaf_hash(s.leaf), marks_of(s.leaf)) for s in seals])
                 self._append("journal", [Leaf(*entry, b"") for entry in source.journal_digests(start, end)])
                 self.db.execute("update ledger set through = ?", [end])
 
@@ -109,7 +110,7 @@ class Log:
         sql = f"select n from {name} where place >= ? order by place limit 1"
         return bisect_left(range(self.size(name)), n, key=lambda place: self.db.execute(sql, [place]).fetchone()[0])
 
-    def subtrees(self, name: Name) -> tree.Subtree:
+    def subtrees(self, name: Name) -> proofs.Subtree:
         """The roots of full tiles of leaves are stored, so that a head costs little more as the log grows."""
         tiles = self.db.execute("select start, hash from tiles where log = ?", [name])
         known = {(start, start + _TILE): hashed for start, hashed in tiles}
@@ -119,8 +120,8 @@ class Log:
                 if stop - start <= _TILE:
                     found = self._root(name, start, stop)
                 else:
-                    middle = tree.split(start, stop)
-                    found = tree.node_hash(subtree(start, middle), subtree(middle, stop))
+                    middle = proofs.split(start, stop)
+                    found = proofs.node_hash(subtree(start, middle), subtree(middle, stop))
                 known[start, stop] = found
             return bytes(found)
 
@@ -134,7 +135,7 @@ class Log:
             )
 
     def _root(self, name: Name, start: int, stop: int) -> bytes:
-        frontier = tree.Frontier()
+        frontier = proofs.Frontier()
         sql = f"select hash from {name} where place >= ? and place < ? order by place"
         for (hashed,) in self.db.execute(sql, [start, stop]):
             frontier.add(hashed)

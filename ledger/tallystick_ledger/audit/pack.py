@@ -10,13 +10,18 @@ from hashlib import sha256
 import msgspec
 from msgspec import Struct
 
-from tallystick_ledger.audit import lines, notary, notes, report, scope, tree
-from tallystick_ledger.audit.lines import Lines
+from tallystick_ledger.store import entry_lines
+from tallystick_ledger.audit import signing
+from tallystick_ledger.audit import signed_notes
+from tallystick_ledger.audit import report
+from tallystick_ledger.audit import scope
+from tallystick_ledger.audit import proofs as tree
+from tallystick_ledger.store.entry_lines import Lines
 from tallystick_ledger.audit.log import NAMES, Log, Name
-from tallystick_ledger.audit.notes import Head
+from tallystick_ledger.audit.signed_notes import Head
 from tallystick_ledger.audit.scope import Subject
 from tallystick_ledger.errors import LedgerError, QueryError
-from tallystick_ledger.store import Store
+from tallystick_ledger.store.database import Store
 from tallystick_schemas import times
 from tallystick_schemas.limits import MIB
 
@@ -50,7 +55,7 @@ def make(store: Store, log: Log, subject: Subject) -> bytes:
     source = Lines(store)
     runs = scope.runs_of(source, subject)
     log.extend(store)
-    standing, names = notary.sign(log), [*runs.attempts, *runs.upstream]
+    standing, names = signing.sign(log), [*runs.attempts, *runs.upstream]
     records = _records(source, names, standing.through)
     journal = sorted(
         (n, line)
@@ -61,7 +66,7 @@ def make(store: Store, log: Log, subject: Subject) -> bytes:
     files[JOURNAL] = "".join(line + "\n" for _, line in journal)
     files[PROOFS] = msgspec.json.encode(_proofs(log, standing, [n for n, _ in journal])).decode()
     files[KEYS] = "".join(key + "\n" for key in standing.keys)
-    made, signer = times.spell(time.time_ns() // 1000), notary.signer(log)
+    made, signer = times.spell(time.time_ns() // 1000), signing.signer(log)
     entries = [json.loads(line) for _, line in [*(row for run in names for row in records[run]), *journal]]
     files[REPORT] = report.render(subject, runs, entries, standing, made, str(signer.key))
     contents = {name: text.encode() for name, text in files.items()}
@@ -77,7 +82,7 @@ def _records(source: Lines, runs: list[str], through: int) -> dict[str, list[tup
     """Each run's seal, or else how it stands, then its events, then its checks."""
     found: dict[str, list[tuple[int, str]]] = defaultdict(list)
     size = 0
-    for table, where in {"seal": "true", "progress": "true", **lines.OF_A_RUN}.items():
+    for table, where in {"seal": "true", "progress": "true", **entry_lines.OF_A_RUN}.items():
         sql = f"""
             select n, run, {source.line[table]} from entry."{table}"
             where n > $1 and n <= $2 and {where} and run in (select unnest($3::varchar[])) order by n
@@ -92,7 +97,7 @@ def _records(source: Lines, runs: list[str], through: int) -> dict[str, list[tup
 
 
 def _run_files(
-    log: Log, standing: notary.Standing, runs: list[str], records: dict[str, list[tuple[int, str]]]
+    log: Log, standing: signing.Standing, runs: list[str], records: dict[str, list[tuple[int, str]]]
 ) -> dict[str, str]:
     """Files are numbered, since a run's name may be no name for a file."""
     files, subtree, note = {}, log.subtrees("seals"), standing.heads["seals"]
@@ -104,22 +109,22 @@ def _run_files(
         if is_sealed:
             index = _place(log, "seals", record[0][0], standing)
             proof = tree.inclusion_proof(subtree, index, Head.parse(note).size)
-            files[f"{stem}.tlog-proof"] = notes.proof_file(index, proof, note)
+            files[f"{stem}.tlog-proof"] = signed_notes.proof_file(index, proof, note)
     return files
 
 
-def _proofs(log: Log, standing: notary.Standing, journal: list[int]) -> Proofs:
+def _proofs(log: Log, standing: signing.Standing, journal: list[int]) -> Proofs:
     proofs = Proofs([], {})
     for name in NAMES:
         subtree, size = log.subtrees(name), Head.parse(standing.heads[name]).size
-        sizes = [old for old in notary.signed_sizes(log, name, _EARLIER_HEADS) if 0 < old < size]
-        proofs.growth[name] = {old: [*map(notes.spell, tree.consistency_proof(subtree, old, size))] for old in sizes}
+        sizes = [old for old in signing.signed_sizes(log, name, _EARLIER_HEADS) if 0 < old < size]
+        proofs.growth[name] = {old: [*map(signed_notes.spell, tree.consistency_proof(subtree, old, size))] for old in sizes}
         for index in [_place(log, name, n, standing) for n in journal] if name == "journal" else ():
-            proofs.journal.append((index, [*map(notes.spell, tree.inclusion_proof(subtree, index, size))]))
+            proofs.journal.append((index, [*map(signed_notes.spell, tree.inclusion_proof(subtree, index, size))]))
     return proofs
 
 
-def _place(log: Log, name: Name, n: int, standing: notary.Standing) -> int:
+def _place(log: Log, name: Name, n: int, standing: signing.Standing) -> int:
     if (index := log.place(name, n)) >= Head.parse(standing.heads[name]).size:
         raise LedgerError(f"Entry {n} is not in the {name} log, so no pack was made. Run `tallystick verify`.")
     return index

@@ -7,10 +7,13 @@ from typing import Any
 
 import jinja2
 
-from tallystick_ledger.audit.notary import Standing
+from tallystick_ledger.formatting import figure
+from tallystick_ledger.formatting import signed
+from tallystick_ledger.formatting import counted
+from tallystick_ledger.audit.signing import Standing
 from tallystick_ledger.audit.scope import Runs, Subject
-from tallystick_ledger.cli.output import cell
-from tallystick_ledger.pages import wording
+from tallystick_ledger.formatting import cell
+from tallystick_ledger.server.pages import wording
 
 Entry = dict[str, Any]
 
@@ -19,7 +22,7 @@ def render(subject: Subject, runs: Runs, entries: list[Entry], standing: Standin
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
-    for function in (wording.figure, wording.signed, wording.counted, wording.tone, cell):
+    for function in (figure, signed, counted, wording.tone, cell):
         environment.filters[function.__name__] = function
     facts = _facts(subject, runs, entries)
     return environment.get_template("report.html").render(

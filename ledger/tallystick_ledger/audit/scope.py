@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from tallystick_ledger.audit.lines import Lines
+from tallystick_ledger.store.entry_lines import Lines
 from tallystick_ledger.errors import QueryError
 
 MOST_RUNS = 20_000

@@ -7,6 +7,7 @@ from importlib import import_module
 
 import click
 
+from tallystick.errors import MeasureError
 from tallystick_ledger.cli import commands
 from tallystick_ledger.errors import LedgerError
 
@@ -43,7 +44,7 @@ def main() -> None:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 141
-    except (LedgerError, OSError) as error:
+    except (LedgerError, MeasureError, OSError) as error:
         click.echo(f"Error: {error}", err=True)
         status = 2
     except Exception:

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from tallystick_ledger.cli.output import printable
+from tallystick_ledger.formatting import printable
 
 if TYPE_CHECKING:
     from tallystick.measuring.keys import Key
-    from tallystick_ledger.files.measuring import Options
+    from tallystick.sources.files.measuring import Options
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -96,8 +96,8 @@ def file_options(command: Command) -> Command:
 
 
 def reading_options(given: dict[str, Any]) -> "Options":
-    from tallystick_ledger.files.csv_files import CsvOptions
-    from tallystick_ledger.files.measuring import Options
+    from tallystick.sources.files.csv_files import CsvOptions
+    from tallystick.sources.files.measuring import Options
 
     csv = CsvOptions(given["separator"], not given["no_header"], given["encoding"])
     return Options(csv, given["decimal"], given["odd_rows"], given["nulls"], texts=given["texts"])

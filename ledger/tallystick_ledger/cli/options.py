@@ -1,5 +1,7 @@
 """Options that mean the same in every command."""
 
+from pathlib import Path
+
 import click
 
 url = click.option(
@@ -29,3 +31,27 @@ limit = click.option(
 )
 reason = click.option("--reason", required=True, help="Why, for whoever reads the ledger later.")
 by = click.option("--by", help="Who says so.  [default: your user name]")
+
+
+
+webhook = click.option(
+    "--webhook",
+    metavar="URL",
+    envvar="TALLYSTICK_WEBHOOK",
+    show_envvar=True,
+    help="Post alerts here as they fire and resolve, signed with TALLYSTICK_WEBHOOK_SECRET or the folder's own secret.",
+)
+link = click.option(
+    "--link",
+    metavar="URL",
+    envvar="TALLYSTICK_LINK",
+    show_envvar=True,
+    help="Where people reach the pages, for the links in messages.",
+)
+notifications = click.option(
+    "--notifications",
+    type=click.Path(path_type=Path),
+    envvar="TALLYSTICK_NOTIFICATIONS",
+    show_envvar=True,
+    help="A YAML or TOML file of receivers and routes.",
+)

@@ -6,13 +6,14 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any
 
-from tallystick_ledger import connection
-from tallystick_ledger.cli.session import Progress, opened
+from tallystick_ledger.client import connection
+from tallystick_ledger.cli.connect import Progress
+from tallystick_ledger.cli.connect import opened
 from tallystick_ledger.errors import LedgerError
 from tallystick_schemas import canonical
 
 if TYPE_CHECKING:
-    from tallystick_stream.fold.route import Receipt
+    from tallystick_schemas.submission import Receipt
 
 Submit = Callable[[list[bytes]], "Receipt"]
 

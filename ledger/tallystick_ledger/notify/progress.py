@@ -9,13 +9,16 @@ The outbox keeps these positions for each kind of change. Times are the fold's, 
 """
 
 from tallystick_ledger.notify import rules
-from tallystick_ledger.notify.marks import Mark, Marks
-from tallystick_ledger.notify.memory import Memory
+from tallystick_ledger.notify.watermarks import Mark
+from tallystick_ledger.notify.watermarks import Marks
+from tallystick_ledger.notify.notices import Memory
 from tallystick_ledger.notify.settings import Settings
-from tallystick_ledger.outbox import Batch, Outbox
-from tallystick_ledger.reports.changes import Change, Kind
-from tallystick_ledger.reports.lookup import Row
-from tallystick_ledger.store import Store
+from tallystick_ledger.notify.outbox import Batch
+from tallystick_ledger.notify.outbox import Outbox
+from tallystick_ledger.queries.changes import Change
+from tallystick_ledger.queries.changes import Kind
+from tallystick_ledger.queries.lookup import Row
+from tallystick_ledger.store.database import Store
 from tallystick_schemas import times
 
 KINDS: tuple[Kind, ...] = ("alert", "seal")

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from tallystick_ledger.notify.settings import Timing
-from tallystick_ledger.reports.lookup import Row
+from tallystick_ledger.queries.lookup import Row
 
 News = Literal["firing", "resolved"]
 

@@ -9,13 +9,15 @@ from pathlib import Path
 
 from prometheus_client import CollectorRegistry
 
-from tallystick_ledger.notify import receivers
-from tallystick_ledger.notify.marks import LedgerMarks, Marks
-from tallystick_ledger.notify.planner import Planner
+from tallystick_ledger.notify import destinations
+from tallystick_ledger.notify.watermarks import LedgerMarks
+from tallystick_ledger.notify.watermarks import Marks
+from tallystick_ledger.notify.notifier import Planner
 from tallystick_ledger.notify.settings import Settings
-from tallystick_ledger.outbox import Courier, Outbox
-from tallystick_ledger.outbox.metrics import OutboxMetrics
-from tallystick_ledger.store import Store
+from tallystick_ledger.notify.outbox import Courier
+from tallystick_ledger.notify.outbox import Outbox
+from tallystick_ledger.notify.outbox.metrics import OutboxMetrics
+from tallystick_ledger.store.database import Store
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +33,7 @@ _STOP_SECONDS = 8
 def running(
     store: Store, folder: Path, settings: Settings, marks: Marks, registry: CollectorRegistry
 ) -> Iterator[None]:
-    senders = receivers.senders(settings, folder)
+    senders = destinations.senders(settings, folder)
     with closing(Outbox(folder / FILE)) as outbox:
         courier = Courier(outbox, senders)
         registry.register(OutboxMetrics(outbox, courier))

@@ -5,10 +5,15 @@ from typing import Annotated, Literal, Self, get_args
 
 from pydantic import AfterValidator, Field, model_validator
 
-from tallystick_ledger.outbox import http, webhook
-from tallystick_ledger.reports.lookup import Row
-from tallystick_ledger.settings_file import FromEnvironment, Names, Seconds, Strict
-from tallystick_ledger.settings_file.values import problem_at, suggest
+from tallystick_ledger.notify.outbox import http
+from tallystick_ledger.notify.receivers import webhook
+from tallystick_ledger.queries.lookup import Row
+from tallystick_ledger.settings import FromEnvironment
+from tallystick_ledger.settings import Names
+from tallystick_ledger.settings import Seconds
+from tallystick_ledger.settings import Strict
+from tallystick_ledger.settings.values import problem_at
+from tallystick_ledger.settings.values import suggest
 from tallystick_schemas.entries import AlertRule
 
 _RULES: list[str] = list(get_args(AlertRule))
@@ -20,7 +25,7 @@ def _checked_secret(secret: str) -> str:
 
 
 def _checked_apprise(url: str) -> str:
-    from tallystick_ledger.notify import chat
+    from tallystick_ledger.notify.receivers import chat
 
     chat.service(url)
     return url

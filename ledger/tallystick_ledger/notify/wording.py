@@ -7,10 +7,10 @@ from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import quote
 
-from tallystick_ledger.cli.output import printable
+from tallystick_ledger.formatting import printable
 from tallystick_ledger.notify.rules import News
-from tallystick_ledger.reports.briefing import Briefing
-from tallystick_ledger.reports.lookup import Row
+from tallystick_ledger.queries.alerts import Briefing
+from tallystick_ledger.queries.lookup import Row
 
 PAYLOAD_FORMAT = 1
 ALERTS_IN_A_PAYLOAD = 500

@@ -13,8 +13,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from tallystick_ledger.errors import LedgerError, QueryError
-from tallystick_ledger.pages import rendering
-from tallystick_ledger.server import routes
+from tallystick_ledger.server.pages import rendering
+from tallystick_ledger.server import api
 from tallystick_ledger.server.access.guard import Guard
 from tallystick_ledger.server.access.policy import Policy
 from tallystick_ledger.server.bodies import ExactJson
@@ -41,8 +41,8 @@ def create(services: Services, policy: Policy | None = None) -> FastAPI:
     app.state.streams = Streams(services.store)
     app.state.policy = policy or Policy()
     app.add_middleware(Guard, policy=app.state.policy, refuse=_refusal)
-    for module in pkgutil.iter_modules(routes.__path__):
-        app.include_router(import_module(f"{routes.__name__}.{module.name}").router)
+    for module in pkgutil.iter_modules(api.__path__):
+        app.include_router(import_module(f"{api.__name__}.{module.name}").router)
     for failure in (HTTPException, LedgerError, RequestValidationError, ClientDisconnect, MemoryError):
         app.add_exception_handler(failure, _refuse)
     return app

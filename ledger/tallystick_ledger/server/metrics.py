@@ -6,9 +6,9 @@ from prometheus_client import CollectorRegistry, Counter, ProcessCollector, gene
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from tallystick_ledger.host import Host
-from tallystick_ledger.store import Store
-from tallystick_stream.fold.route import Receipt
+from tallystick_ledger.ingest.host import Host
+from tallystick_ledger.store.database import Store
+from tallystick_schemas.submission import Receipt
 
 _BY_LABEL = (
     (GaugeMetricFamily, "open_runs", "Runs with no seal yet.", "status", ("running", "overdue", "ended"), "runs"),

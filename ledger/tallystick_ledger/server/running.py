@@ -13,16 +13,20 @@ from typing import Any, cast
 import uvicorn
 from fastapi import FastAPI
 
-from tallystick_ledger import connection, local
-from tallystick_ledger.embedded.host import EmbeddedHost
+from tallystick_ledger.ingest.source import feed
+from tallystick_ledger.ingest.source import EMBEDDED
+from tallystick_ledger.ingest.source import topics_of
+from tallystick_ledger.client import connection
+from tallystick_ledger.client import local
+from tallystick_ledger.ingest.embedded.host import EmbeddedHost
 from tallystick_ledger.errors import LedgerError
-from tallystick_ledger.folder import Folder
-from tallystick_ledger.host import Host
+from tallystick_ledger.store.folder import Folder
+from tallystick_ledger.ingest.host import Host
 from tallystick_ledger.server import app, companions
 from tallystick_ledger.server.access.policy import Policy
 from tallystick_ledger.server.metrics import Metrics
 from tallystick_ledger.server.services import Services
-from tallystick_ledger.store import Store
+from tallystick_ledger.store.database import Store
 
 log = logging.getLogger(__name__)
 
@@ -73,11 +77,11 @@ def serve(settings: Settings) -> None:
 
 def _host(settings: Settings, folder: Folder, store: Store) -> Host:
     if settings.kafka is None:
-        local.feed(store, folder, local.EMBEDDED)
+        feed(store, folder, EMBEDDED)
         return EmbeddedHost(store, folder)
-    from tallystick_ledger.kafka import KafkaHost
+    from tallystick_ledger.ingest.kafka.host import KafkaHost
 
-    local.feed(store, folder, local.topics_of(settings.prefix))
+    feed(store, folder, topics_of(settings.prefix))
     return KafkaHost(store, folder.path, settings.kafka, settings.prefix)
 
 

@@ -5,11 +5,11 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
-from tallystick_ledger.folder import Folder
-from tallystick_ledger.host import Host
+from tallystick_ledger.store.folder import Folder
+from tallystick_ledger.ingest.host import Host
 from tallystick_ledger.server.access.sending import CallersHost
 from tallystick_ledger.server.metrics import Metrics
-from tallystick_ledger.store import Store
+from tallystick_ledger.store.database import Store
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import suppress
 
-from tallystick_ledger.store import Store
+from tallystick_ledger.store.database import Store
 
 MOST_STREAMS = 256
 

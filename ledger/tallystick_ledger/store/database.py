@@ -10,8 +10,13 @@ from typing import Any
 import duckdb
 
 from tallystick_ledger.errors import LedgerError
-from tallystick_ledger.results import Limits, Result
-from tallystick_ledger.store import bulk, derived, door, schema, sorting
+from tallystick_ledger.store.ledger import Limits
+from tallystick_ledger.store.ledger import Result
+from tallystick_ledger.store import wide_rows
+from tallystick_ledger.store import derived
+from tallystick_ledger.store import guarded_query
+from tallystick_ledger.store import schema
+from tallystick_ledger.store import by_table
 from tallystick_ledger.store.tables import tables
 
 _LAST_ENTRY = "entries"
@@ -30,11 +35,11 @@ class Store:
 
     def append(self, lines: list[bytes], positions: dict[str, int]) -> None:
         """Store encoded entries, and the caller's positions in its input, in one transaction."""
-        added = {kind: (len(rows), b"\n".join(rows)) for kind, rows in sorting.by_table(lines).items()}
+        added = {kind: (len(rows), b"\n".join(rows)) for kind, rows in by_table.by_table(lines).items()}
         with self._writing:
             self._mend()
             before = last = self.last_entry
-            if (levels := bulk.levels(self._positions, added)) and bulk.is_bulky(levels):
+            if (levels := wide_rows.levels(self._positions, added)) and wide_rows.is_bulky(levels):
                 with self._explaining("written"):
                     self._db.execute("set max_vacuum_tasks = 0")
             with self._transaction() as db:
@@ -52,7 +57,7 @@ class Store:
     def positions(self) -> dict[str, int]:
         self._mend()
         return {
-            name: at for name, at in self._positions.items() if name != _LAST_ENTRY and not name.startswith(bulk.PREFIX)
+            name: at for name, at in self._positions.items() if name != _LAST_ENTRY and not name.startswith(wide_rows.PREFIX)
         }
 
     @property
@@ -67,7 +72,7 @@ class Store:
     def query(self, sql: str, params: Sequence[Any] = (), limits: Limits | None = None) -> Result:
         self._mend()
         with self._explaining("read"), self._db.cursor() as cursor:
-            return door.query(cursor, sql, params, limits or Limits())
+            return guarded_query.query(cursor, sql, params, limits or Limits())
 
     def fact(self, name: str) -> str | None:
         self._mend()
@@ -110,7 +115,7 @@ class Store:
         try:
             schema.prepare(db, self._path)
             positions = dict(db.execute("from kept.positions").fetchall())
-            if not bulk.is_bulky(positions):
+            if not wide_rows.is_bulky(positions):
                 db.execute("reset max_vacuum_tasks")
             # From here on no query can lift the limits that `_connect` set.
             db.execute("set allowed_configs = ['max_vacuum_tasks']; set lock_configuration = true")

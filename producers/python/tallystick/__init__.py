@@ -9,14 +9,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from tallystick.checkpoints import Checkpoint
-    from tallystick.chunks import Chunks
+    from tallystick.recording.checkpoints import Checkpoint
+    from tallystick.tracking.chunks import Chunks
     from tallystick.engines import find, measure
     from tallystick.errors import ColumnNotFound, MeasureError, Mismatch
     from tallystick.measuring.keys import Key
     from tallystick.runs import Run, join, run
     from tallystick.staleness import Staleness
-    from tallystick.tracked import Tracked, apply, concat, untrack
+    from tallystick.tracking.tracked import Tracked
+    from tallystick.tracking.tracked import apply
+    from tallystick.tracking.tracked import concat
+    from tallystick.tracking.tracked import untrack
 
 __all__ = [
     "Checkpoint",

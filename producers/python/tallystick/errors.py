@@ -3,11 +3,15 @@
 from collections.abc import Sequence
 from difflib import get_close_matches
 
-from tallystick_schemas.balance import Comparison
+from tallystick_schemas.figures.balance import Comparison
 
 
 class MeasureError(ValueError):
     """A measure cannot be taken. The checkpoint was not sent."""
+
+
+class SourceError(MeasureError):
+    """A file or a database cannot be read. Its text says why, and what to try next."""
 
 
 class ColumnNotFound(MeasureError):

@@ -10,23 +10,34 @@ from typing import Any, NoReturn, Self, TypeVar, Unpack, get_args
 import msgspec
 
 from tallystick import code as own_code
-from tallystick import exits, staleness, wire
-from tallystick.checkpoints import Book, Checkpoint, OnMismatch, declared_renames, measure_what_it_names
-from tallystick.chunks import Chunks
-from tallystick.counter import Counter
-from tallystick.emitter import CLOSE_SECONDS, Emitter, Listener
+from tallystick.recording import exits
+from tallystick import staleness
+from tallystick.recording import wire
+from tallystick.recording.checkpoints import Book
+from tallystick.recording.checkpoints import Checkpoint
+from tallystick.recording.checkpoints import OnMismatch
+from tallystick.recording.checkpoints import declared_renames
+from tallystick.recording.checkpoints import measure_what_it_names
+from tallystick.tracking.chunks import Chunks
+from tallystick.recording.counter import Counter
+from tallystick.recording.emitter import CLOSE_SECONDS
+from tallystick.recording.emitter import Emitter
+from tallystick.recording.emitter import Listener
 from tallystick.engines import engine_of, engine_of_frame, reading_of
 from tallystick.errors import MeasureError, warn
-from tallystick.exits import Outcome
+from tallystick.recording.exits import Outcome
 from tallystick.measuring.catalog import known
 from tallystick.measuring.keys import Keyed, covering, key_of, settled
 from tallystick.measuring.reading import Reading, ask
 from tallystick.settings import resolve_url
 from tallystick.staleness import Staleness
-from tallystick.steps import Step, listed
-from tallystick.tracked import Tracked, untrack
-from tallystick.trail import Trail
-from tallystick.wire import Partition, Seconds
+from tallystick.recording.steps import Step
+from tallystick.recording.steps import listed
+from tallystick.tracking.tracked import Tracked
+from tallystick.tracking.tracked import untrack
+from tallystick.tracking.history import Trail
+from tallystick.recording.wire import Partition
+from tallystick.recording.wire import Seconds
 
 F = TypeVar("F")
 Url = str | os.PathLike[str] | None

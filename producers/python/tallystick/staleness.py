@@ -71,7 +71,7 @@ def _of_folder(folder: str, body: bytes) -> bytes:
     """A job never opens the ledger's database, so another process does."""
     import subprocess
 
-    command = [sys.executable, "-P", "-m", "tallystick_ledger.planning.answer", folder]
+    command = [sys.executable, "-P", "-m", "tallystick_ledger.workflows.plan.answer", folder]
     try:
         done = subprocess.run(command, input=body, capture_output=True, timeout=_FOLDER_SECONDS, check=False)
     except subprocess.TimeoutExpired:

@@ -4,9 +4,9 @@ import re
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from tallystick_schemas import exact
+from tallystick_schemas.figures import exact
 from tallystick_schemas.limits import Invalid, quoted
-from tallystick_schemas.measures import kind_of
+from tallystick_schemas.figures.measures import kind_of
 
 Document = dict[str, Any]
 

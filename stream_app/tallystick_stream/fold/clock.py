@@ -3,7 +3,10 @@
 from msgspec import field
 
 from tallystick_schemas.times import SECOND
-from tallystick_stream.fold.messages import Door, Pulse, Record, Tick
+from tallystick_schemas.submission import Door
+from tallystick_stream.fold.messages import Pulse
+from tallystick_stream.fold.messages import Record
+from tallystick_stream.fold.messages import Tick
 
 _LONGEST_GAP_BETWEEN_PULSES = 5 * SECOND
 _LEAST_ALLOWANCE = 600 * SECOND

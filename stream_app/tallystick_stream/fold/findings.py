@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from tallystick_schemas.balance import Comparison
-from tallystick_schemas.measures import kind_of
+from tallystick_schemas.figures.balance import Comparison
+from tallystick_schemas.figures.measures import kind_of
 
 _MEASURES_IN_A_MESSAGE = 3
 _CHARACTERS_OF_A_VALUE = 120

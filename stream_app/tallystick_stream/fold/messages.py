@@ -4,16 +4,17 @@ from typing import Literal
 from zlib import crc32
 
 import msgspec
+from tallystick_schemas.submission import Door
 from msgspec import Struct
 
-from tallystick_schemas.balance import Rule
+from tallystick_schemas.figures.balance import Rule
 from tallystick_schemas.entries import AlertRule, Outcome
 from tallystick_schemas.events import Role, State
-from tallystick_schemas.measures import Figures
+from tallystick_schemas.figures.measures import Figures
 
 MESSAGE_FORMAT = 1
 
-Door = Literal["direct", "http"]
+
 """How an event came in. While our server is down, only the runs that use it are excused their silence."""
 
 

@@ -5,12 +5,13 @@ from typing import Any
 
 import msgspec
 
-from tallystick_schemas import differences
-from tallystick_schemas.balance import Comparison
-from tallystick_schemas.differences import Differences
+from tallystick_schemas.figures import differences
+from tallystick_schemas.figures.balance import Comparison
+from tallystick_schemas.figures.differences import Differences
 from tallystick_schemas.entries import RecordsEntry, unvalidated
-from tallystick_schemas.measures import Figures
-from tallystick_schemas.sketches import PRIME, Sketch
+from tallystick_schemas.figures.measures import Figures
+from tallystick_schemas.figures.sketches import PRIME
+from tallystick_schemas.figures.sketches import Sketch
 
 _RecordsEntry = unvalidated(RecordsEntry)
 

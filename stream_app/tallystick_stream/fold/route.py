@@ -4,30 +4,29 @@ from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any
 
+from tallystick_schemas.submission import Receipt
 from msgspec import Struct, field
 
 from tallystick_schemas import canonical, events, framing, intake, limits, times
-from tallystick_schemas.balance import Rule
+from tallystick_schemas.figures.balance import Rule
 from tallystick_schemas.entries import Entry, StrayEntry
-from tallystick_schemas.measures import Figures
-from tallystick_stream.fold.messages import (
-    Arrival,
-    Asserted,
-    Attachment,
-    Beat,
-    Detail,
-    Door,
-    Edges,
-    Ended,
-    Noted,
-    Reported,
-    Started,
-    Statement,
-    Step,
-    ToRuns,
-    Touched,
-    shard_of,
-)
+from tallystick_schemas.figures.measures import Figures
+from tallystick_stream.fold.messages import Arrival
+from tallystick_stream.fold.messages import Asserted
+from tallystick_stream.fold.messages import Attachment
+from tallystick_stream.fold.messages import Beat
+from tallystick_stream.fold.messages import Detail
+from tallystick_schemas.submission import Door
+from tallystick_stream.fold.messages import Edges
+from tallystick_stream.fold.messages import Ended
+from tallystick_stream.fold.messages import Noted
+from tallystick_stream.fold.messages import Reported
+from tallystick_stream.fold.messages import Started
+from tallystick_stream.fold.messages import Statement
+from tallystick_stream.fold.messages import Step
+from tallystick_stream.fold.messages import ToRuns
+from tallystick_stream.fold.messages import Touched
+from tallystick_stream.fold.messages import shard_of
 from tallystick_stream.fold.subjects.alerts import shard_of_alert
 
 _SAME = Rule()
@@ -35,20 +34,6 @@ _SUMMARY_CHARACTERS = 64 * 1024
 _STRAY_BYTES = limits.EVENT_BYTES
 # DuckDB reads 2,048 pieces at once, and they must fit in its memory.
 _PIECE_CHARACTERS = 16 * 1024
-
-
-class Receipt(Struct):
-    """What became of the messages of one request or file. Indexes count its messages from 0."""
-
-    accepted: int = 0
-    rejected: list[tuple[int, str]] = field(default_factory=list)
-    warnings: list[tuple[int, str]] = field(default_factory=list)
-
-    def extend(self, part: "Receipt", start: int) -> None:
-        """Add the receipt for the messages from index `start` on."""
-        self.accepted += part.accepted
-        self.rejected += [(start + index, reason) for index, reason in part.rejected]
-        self.warnings += [(start + index, warning) for index, warning in part.warnings]
 
 
 class Router:

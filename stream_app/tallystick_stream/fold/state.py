@@ -187,3 +187,21 @@ class State:
                 group.release()
             self._groups, self.cached = {}, 0
         return changes
+
+
+class Uncommitted:
+    """The changes since the last commit, on top of the committed state."""
+
+    def __init__(self, committed: Backing) -> None:
+        self._committed = committed
+        self.changes: Changes = {}
+
+    def get(self, key: bytes) -> bytes | None:
+        return self.changes[key] if key in self.changes else self._committed.get(key)
+
+    def scan(self, start: bytes, stop: bytes) -> list[tuple[bytes, bytes]]:
+        changed = {key: value for key, value in self.changes.items() if start <= key < stop}
+        merged = dict(self._committed.scan(start, stop)) | changed
+        return sorted((key, value) for key, value in merged.items() if value is not None)
+
+

@@ -9,7 +9,7 @@ import pytest
 from kafka import KafkaConsumer
 
 import tallystick
-from tallystick import emitter
+from tallystick.recording import emitter
 from tallystick.settings import Target, resolve_url
 from tests.support.kafka import free_port, wait_for
 from tests.support.parts import TALLYSTICK

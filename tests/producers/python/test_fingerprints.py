@@ -13,7 +13,7 @@ import pytest
 import tallystick
 from tallystick import Key, MeasureError
 from tallystick.engines import reading_of
-from tallystick_schemas.row_hashes import hash_of
+from tallystick_schemas.figures.row_hashes import hash_of
 from tests.support.frames import ENGINES
 from tests.support.record_cases import awkward, fingerprint_of, fingerprints_of, sketch_of
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import tallystick
-from tallystick.spool import Reader
+from tallystick.delivery.spool import Reader
 from tests.support.kafka import wait_for
 from tests.support.sdk import checkpoint, inbox, job, kinds, verdicts
 

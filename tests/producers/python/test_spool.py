@@ -2,7 +2,10 @@ import random
 
 import pytest
 
-from tallystick.spool import HeldClaim, NewerFormat, Reader, Writer
+from tallystick.delivery.spool import HeldClaim
+from tallystick.delivery.spool import NewerFormat
+from tallystick.delivery.spool import Reader
+from tallystick.delivery.spool import Writer
 from tests.support.sdk import job
 
 
@@ -68,7 +71,7 @@ def test_a_newer_format_is_refused_and_left_alone(tmp_path):
 
 
 def test_a_claim_outlives_its_writers_files_and_a_released_one_is_no_death(tmp_path, monkeypatch):
-    monkeypatch.setattr("tallystick.spool.writer.FILE_BYTES", 1)
+    monkeypatch.setattr("tallystick.delivery.spool.writer.FILE_BYTES", 1)
     claim, writer = HeldClaim(tmp_path, "a run"), Writer(tmp_path)
     assert writer.append(b"a").file != writer.append(b"b").file
     assert (len(drain(tmp_path, {})), Reader(tmp_path).dead_runs()) == (2, [])

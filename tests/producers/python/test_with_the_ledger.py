@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 import tallystick
-from tallystick_ledger.connection import connect
+from tallystick_ledger.client.connection import connect
 from tests.support.frames import ENGINES
 from tests.support.sdk import job
 

@@ -2,11 +2,11 @@
 
 import click
 
-from tallystick_ledger import connection
+from tallystick_ledger.client import connection
 from tallystick_ledger.cli import options, sending
-from tallystick_ledger.cli.session import opened
+from tallystick_ledger.cli.connect import opened
 from tallystick_ledger.errors import LedgerError
-from tallystick_ledger.reports import lookup
+from tallystick_ledger.queries import lookup
 
 
 @click.command()

@@ -5,13 +5,17 @@ from collections.abc import Iterator
 
 import click
 
+from tallystick_ledger.formatting import printable
+from tallystick_ledger.formatting import as_csv
+from tallystick_ledger.formatting import cell
 from tallystick_ledger.cli import options, output
-from tallystick_ledger.cli.session import opened
-from tallystick_ledger.connection import Ledger
-from tallystick_ledger.remote import Remote, Unreachable
-from tallystick_ledger.reports import changes
-from tallystick_ledger.reports.lookup import Row
-from tallystick_ledger.results import MOST
+from tallystick_ledger.cli.connect import opened
+from tallystick_ledger.store.ledger import Ledger
+from tallystick_ledger.client.remote import Remote
+from tallystick_ledger.client.remote import Unreachable
+from tallystick_ledger.queries import changes
+from tallystick_ledger.queries.lookup import Row
+from tallystick_ledger.store.ledger import MOST
 from tallystick_schemas import canonical
 
 _FOR_PEOPLE = "alert, rule, state, job, partition, raised, message"
@@ -65,7 +69,7 @@ def _changes(url: str | None, seen: int, given: dict[str, str]) -> Iterator[Row]
                     yield from filter(None, [change])
         except Unreachable as error:
             if not is_away:
-                click.echo(f"{output.printable(str(error))} Trying again.", err=True)
+                click.echo(f"{printable(str(error))} Trying again.", err=True)
             is_away = True
         time.sleep(_POLL_SECONDS)
 
@@ -81,6 +85,6 @@ def _print_changes(columns: list[str], rows: list[list[object]], output_format: 
         if output_format == "json":
             click.echo(canonical.dumps(dict(zip(columns, row, strict=True))))
         elif output_format == "csv":
-            click.echo(output.as_csv([row]), nl=False)
+            click.echo(as_csv([row]), nl=False)
         else:
-            click.echo("  ".join(output.cell(value) for value in row if value is not None))
+            click.echo("  ".join(cell(value) for value in row if value is not None))

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tallystick_ledger import connection
+from tallystick_ledger.formatting import printable
+from tallystick_ledger.client import connection
 from tallystick_ledger.cli import options, output, sending
-from tallystick_ledger.cli.session import opened
+from tallystick_ledger.cli.connect import opened
 from tallystick_ledger.errors import LedgerError
 
 if TYPE_CHECKING:
-    from tallystick_ledger.declarations.changes import Change
+    from tallystick_ledger.workflows.declarations.changes import Change
 
 
 @click.command()
@@ -29,7 +30,8 @@ def command(
 
     Only what differs is sent, and nothing is sent if a file has an error.
     """
-    from tallystick_ledger.declarations import changes, files
+    from tallystick_ledger.workflows.declarations import changes
+    from tallystick_ledger.workflows.declarations import files
 
     declared = files.read(paths)
     if check:
@@ -53,7 +55,7 @@ def command(
         advice = "--prune clears it" if change.source else "To clear it, list it with nothing under it"
         if change.source or "schedule" in change.fields:
             note = f"The {change.kind} {change.name} was applied earlier, is not in these files, and stands. {advice}."
-            click.echo(output.printable(note), err=True)
+            click.echo(printable(note), err=True)
 
 
 def _send(url: str | None, found: "list[Change]") -> None:

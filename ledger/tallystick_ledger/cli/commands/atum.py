@@ -7,12 +7,13 @@ from typing import Any
 
 import click
 
+from tallystick_ledger.queries.atum.info_file import document
 from tallystick_ledger.cli import options
 from tallystick_ledger.cli.file_options import note
-from tallystick_ledger.cli.session import opened
+from tallystick_ledger.cli.connect import opened
 from tallystick_ledger.errors import LedgerError
-from tallystick_ledger.reports import lookup
-from tallystick_ledger.results import MOST
+from tallystick_ledger.queries import lookup
+from tallystick_ledger.store.ledger import MOST
 
 _EVENTS = "select id, time, body from events where run = ? and type = 'checkpoint' order by time, seq"
 
@@ -37,7 +38,8 @@ def command(
 
     The start of an id is enough, and a job's name means its latest run.
     """
-    from tallystick_ledger.files import info_file, lines
+    from tallystick.sources.files import info_file
+    from tallystick_ledger.queries.atum import chain
     from tallystick_schemas import canonical
 
     if not all("=" in setting for setting in settings):
@@ -52,7 +54,7 @@ def command(
     events = [canonical.loads(body.encode())[0] | {"id": id, "time": time} for id, time, body in rows]
     facts: dict[str, Any] = canonical.loads((run["info"] or "{}").encode())[0]
     overrides = dict(setting.split("=", 1) for setting in settings)
-    document = info_file.document(run, facts, overrides, lines.leading_to(events, frame, checkpoint), note)
+    document = document(run, facts, overrides, chain.leading_to(events, frame, checkpoint), note)
     text = json.dumps(document, indent=2, ensure_ascii=False, default=str)
     if out is None:
         click.echo(text)

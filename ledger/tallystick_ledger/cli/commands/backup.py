@@ -4,12 +4,12 @@ from pathlib import Path
 
 import click
 
-from tallystick_ledger import connection
+from tallystick_ledger.client import connection
 from tallystick_ledger.cli import options
-from tallystick_ledger.cli.output import printable
-from tallystick_ledger.cli.session import Progress
+from tallystick_ledger.formatting import printable
+from tallystick_ledger.cli.connect import Progress
 from tallystick_ledger.errors import LedgerError
-from tallystick_ledger.folder import Folder
+from tallystick_ledger.store.folder import Folder
 
 
 @click.command()
@@ -21,10 +21,10 @@ def command(target: Path, url: str | None) -> None:
     The copy holds every event that was acknowledged before the command began, and the folder's keys and settings.
     A server keeps new events waiting while it is made. To restore it, give it to --url.
     """
-    from tallystick_ledger.backup import making
+    from tallystick_ledger.client import backup
 
     source = connection.target_of(url)
     if source.kind in ("http", "kafka"):
         raise LedgerError(f"{source} is not a folder. Run this on the server's machine, with its folder as --url.")
-    entries = making.make(Folder(Path(source.address)), target, Progress().say)
+    entries = backup.make(Folder(Path(source.address)), target, Progress().say)
     click.echo(printable(f"Copied {entries:,} entries and the inbox to {target}."))

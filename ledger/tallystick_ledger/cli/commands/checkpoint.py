@@ -49,7 +49,9 @@ def command(name: str, run: str | None, job: str | None, frame: str, url: str | 
     Like the SDK, it succeeds with the ledger down, and its event waits for `tallystick flush`.
     """
     import tallystick
-    from tallystick import runs, steps, wire
+    from tallystick import runs
+    from tallystick.recording import steps
+    from tallystick.recording import wire
 
     try:
         step = _step(given)
@@ -65,8 +67,8 @@ def command(name: str, run: str | None, job: str | None, frame: str, url: str | 
 def _reading(pairs: Sequence[str], names: Sequence[str], table: BinaryIO | None, given: dict[str, Any]) -> "Reading":
     from tallystick.measuring.catalog import known
     from tallystick.measuring.reading import Reading
-    from tallystick_ledger.files import figures
-    from tallystick_ledger.pushdown import answers
+    from tallystick.sources.files import figures
+    from tallystick.sources.sql import answers
 
     measures = list(given["measures"])
     if names and measures:  # In `-m count 'sum(x)'`, the second measure arrives among the figures.
@@ -80,7 +82,7 @@ def _reading(pairs: Sequence[str], names: Sequence[str], table: BinaryIO | None,
     if table:
         parts.append(answers.reading(figures.from_csv(table.read())))
     if names:
-        from tallystick_ledger.files import measuring
+        from tallystick.sources.files import measuring
 
         with measuring.opened(names, reading_options(given), note) as files:
             measured = files.measure(known(measures or ["count"]), named_key(given))

@@ -2,16 +2,19 @@
 
 import click
 
+from tallystick_ledger.queries.differences.versions import between_versions
+from tallystick_ledger.queries.differences.checkpoints import between_checkpoints
 from tallystick_ledger import records
 from tallystick_ledger.cli import options, output
 from tallystick_ledger.cli.file_options import note
-from tallystick_ledger.cli.session import opened
-from tallystick_ledger.connection import Ledger
+from tallystick_ledger.cli.connect import opened
+from tallystick_ledger.store.ledger import Ledger
 from tallystick_ledger.errors import LedgerError
-from tallystick_ledger.records import named
-from tallystick_ledger.reports import lookup, statement
-from tallystick_ledger.reports.lookup import Row
-from tallystick_schemas.differences import Differences
+from tallystick_ledger.queries.differences import named
+from tallystick_ledger.queries import lookup
+from tallystick_ledger.queries import runs
+from tallystick_ledger.queries.lookup import Row
+from tallystick_schemas.figures.differences import Differences
 
 _COLUMNS = ["key", "change", "rows"]
 _TOO_MANY = 3
@@ -46,7 +49,7 @@ def command(
             found = _of_versions(ledger, dataset, partition, *names)
         elif len(names) == 3:
             other = _run(ledger, before_run) if before_run else None
-            found = records.between_checkpoints(ledger, _run(ledger, names[0]), names[1], names[2], other)
+            found = between_checkpoints(ledger, _run(ledger, names[0]), names[1], names[2], other)
         else:
             return _print_named(_named(ledger, *names), output_format)
     if found.records or output_format != "table":
@@ -64,7 +67,7 @@ def _run(ledger: Ledger, name: str) -> Row:
 
 
 def _of_versions(ledger: Ledger, dataset: str, partition: str | None, older: str, newer: str) -> Differences:
-    found = records.between_versions(ledger, dataset, partition, older, newer)
+    found = between_versions(ledger, dataset, partition, older, newer)
     if found is None:
         raise LedgerError(
             f"{dataset} has no versions {older!r} and {newer!r} with sketches of the same fingerprint and key"
@@ -74,7 +77,7 @@ def _of_versions(ledger: Ledger, dataset: str, partition: str | None, older: str
 
 
 def _named(ledger: Ledger, name: str, checkpoint: str | None = None) -> list[Row]:
-    report = statement.statement(ledger, _run(ledger, name))
+    report = runs.statement(ledger, _run(ledger, name))
 
     def is_meant(row: Row) -> bool:
         return checkpoint in (None, row["id"], row["checkpoint"], f"{row['frame']}/{row['checkpoint']}")
@@ -82,7 +85,7 @@ def _named(ledger: Ledger, name: str, checkpoint: str | None = None) -> list[Row
     points = list(filter(is_meant, report["checkpoints"]))
     if checkpoint is not None and not points:
         raise LedgerError(f"Run {report['run']} has no checkpoint {checkpoint!r}. `tallystick show` lists them.")
-    rows = list(filter(is_meant, named.of_run(ledger, statement.scope(report, report["seal"]))))
+    rows = list(filter(is_meant, named.of_run(ledger, runs.scope(report, report["seal"]))))
     explained = {row["id"] for row in rows if row["scope"] != "version"}
     for point in points:
         if point["id"] not in explained and any(check["ok"] is False for check in point["checks"]):

@@ -6,10 +6,10 @@ import click
 
 from tallystick_ledger.cli import options
 from tallystick_ledger.cli.output import print_rows
-from tallystick_ledger.connection import target_of
-from tallystick_ledger.doctor import Finding
+from tallystick_ledger.client.connection import target_of
+from tallystick_ledger.cli.doctor import Finding
 from tallystick_ledger.errors import LedgerError
-from tallystick_ledger.remote import Remote
+from tallystick_ledger.client.remote import Remote
 
 
 @click.command()
@@ -19,7 +19,7 @@ from tallystick_ledger.remote import Remote
 @options.url
 def command(kafka: str | None, prefix: str, output_format: str, url: str | None) -> int:
     """Check the URL, the ledger, the broker, topics, outbox and lag. Exit 1 if a check fails."""
-    from tallystick_ledger.doctor import ledger
+    from tallystick_ledger.cli.doctor import ledger
 
     try:
         target = target_of(url)
@@ -33,7 +33,7 @@ def command(kafka: str | None, prefix: str, output_format: str, url: str | None)
     except LedgerError as error:
         found = [Finding("url", "failed", str(error))]
     if kafka:
-        from tallystick_ledger.doctor.broker import of_kafka
+        from tallystick_ledger.cli.doctor.broker import of_kafka
 
         found += of_kafka(kafka, prefix)
     print_rows(Finding._fields, found, output_format)

@@ -8,7 +8,7 @@ import click
 
 from tallystick_ledger.cli import event_files, options, sending
 from tallystick_ledger.cli.event_files import Batch
-from tallystick_ledger.cli.session import Progress
+from tallystick_ledger.cli.connect import Progress
 
 _REJECTIONS_SHOWN = 50
 _WARNINGS_SHOWN = 20

@@ -7,10 +7,11 @@ from pathlib import Path
 import click
 
 from tallystick_ledger.cli import options
-from tallystick_ledger.cli.output import printable
-from tallystick_ledger.cli.session import Progress, collect_less_often
+from tallystick_ledger.formatting import printable
+from tallystick_ledger.cli.connect import Progress
+from tallystick_ledger.cli.connect import collect_less_often
 from tallystick_ledger.errors import LedgerError
-from tallystick_ledger.pages.wording import counted
+from tallystick_ledger.formatting import counted
 
 
 @click.command()
@@ -27,14 +28,15 @@ def command(
 
     Open report.html in the zip to read it. `tallystick verify ZIP` checks it without a ledger.
     """
-    from tallystick_ledger.audit import desk, unpacking
+    from tallystick_ledger.client import audit
+    from tallystick_ledger.audit import verify_pack
     from tallystick_ledger.audit.scope import Subject
 
     collect_less_often()
     first, last = (moment.isoformat() if moment else None for moment in (start, stop))
-    with desk.opened(url, Progress()) as ledger:
+    with audit.opened(url, Progress()) as ledger:
         data = ledger.evidence(Subject(dataset, partition or None, first, last))
-    found, _, _, unsealed = unpacking.verify(io.BytesIO(data), [], [])
+    found, _, _, unsealed = verify_pack.verify(io.BytesIO(data), [], [])
     if found.problems:
         raise LedgerError(printable(f"No pack was written, as {found.problems[0]}. Run `tallystick verify`."))
     out.parent.mkdir(parents=True, exist_ok=True)

@@ -12,9 +12,9 @@ from typing import Literal
 import click
 
 from tallystick_ledger.cli import options
-from tallystick_ledger.cli.output import printable
-from tallystick_ledger.cli.session import opened
-from tallystick_ledger.connection import target_of
+from tallystick_ledger.formatting import printable
+from tallystick_ledger.cli.connect import opened
+from tallystick_ledger.client.connection import target_of
 from tallystick_ledger.errors import LedgerError
 
 _STOPS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
@@ -57,7 +57,7 @@ def command(
     a child run.
     """
     import tallystick
-    from tallystick import wire
+    from tallystick.recording import wire
     from tallystick.code import of_command
     from tallystick.runs import end_as_skipped, environment_for
 
@@ -92,8 +92,9 @@ def command(
 
 def _is_current(url: str, job: str, partition: str | None, code: str, params: dict[str, str]) -> bool:
     """With no answer from the ledger, the program runs."""
-    from tallystick_ledger.planning import planner
-    from tallystick_ledger.planning.model import WHOLE, Unit
+    from tallystick_ledger.workflows.plan import planner
+    from tallystick_ledger.workflows.plan.model import WHOLE
+    from tallystick_ledger.workflows.plan.model import Unit
 
     unit = Unit(job, partition or WHOLE)
     try:

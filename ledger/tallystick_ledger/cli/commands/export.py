@@ -5,8 +5,8 @@ from pathlib import Path
 import click
 
 from tallystick_ledger.cli import options
-from tallystick_ledger.cli.output import printable
-from tallystick_ledger.cli.session import opened
+from tallystick_ledger.formatting import printable
+from tallystick_ledger.cli.connect import opened
 
 
 @click.command()
@@ -17,8 +17,9 @@ def command(folder: Path, url: str | None) -> None:
 
     Run it again on the same folder, and only the files whose rows have changed are written.
     """
-    from tallystick_ledger import connection
-    from tallystick_ledger.export import reading, writing
+    from tallystick_ledger.client import connection
+    from tallystick_ledger.queries.export import reading
+    from tallystick_ledger.queries.export import writing
 
     connection.refuse_if_absent(url)
     with opened(url) as ledger:

@@ -6,8 +6,8 @@ from contextlib import closing
 import click
 
 from tallystick_ledger.cli import options
-from tallystick_ledger.cli.output import printable
-from tallystick_ledger.connection import target_of
+from tallystick_ledger.formatting import printable
+from tallystick_ledger.client.connection import target_of
 from tallystick_ledger.errors import LedgerError
 
 _PATIENCE_SECONDS = 60

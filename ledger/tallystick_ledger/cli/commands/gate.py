@@ -5,9 +5,9 @@ import time
 import click
 
 from tallystick_ledger.cli import options
-from tallystick_ledger.cli.output import printable
-from tallystick_ledger.cli.session import opened
-from tallystick_ledger.reports import gate
+from tallystick_ledger.formatting import printable
+from tallystick_ledger.cli.connect import opened
+from tallystick_ledger.queries import gate
 
 _POLL_SECONDS = 0.5
 _REASONS_SHOWN = 10

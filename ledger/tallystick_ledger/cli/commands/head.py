@@ -3,7 +3,7 @@
 import click
 
 from tallystick_ledger.cli import options
-from tallystick_ledger.cli.session import Progress
+from tallystick_ledger.cli.connect import Progress
 
 
 @click.command()
@@ -14,9 +14,9 @@ def command(url: str | None, only: str | None) -> None:
 
     Append them to a file as often as you like. `tallystick verify --since FILE` then proves that the ledger only grew.
     """
-    from tallystick_ledger.audit import desk
+    from tallystick_ledger.client import audit
 
-    with desk.opened(url, Progress()) as ledger:
+    with audit.opened(url, Progress()) as ledger:
         heads = ledger.head().heads
     # As bytes, since the signature's dash must be UTF-8 in any locale.
     click.echo("\n".join(heads[name] for name in ("seals", "journal") if only in (None, name)).encode(), nl=False)

@@ -3,7 +3,7 @@
 import click
 
 from tallystick_ledger.cli import options
-from tallystick_ledger.cli.session import Progress
+from tallystick_ledger.cli.connect import Progress
 
 
 @click.command()
@@ -11,8 +11,8 @@ from tallystick_ledger.cli.session import Progress
 @click.option("--rotate", is_flag=True, help="Destroy the private key and make a new one. Old heads still verify.")
 def command(url: str | None, rotate: bool) -> None:
     """Print the public keys that have signed the ledger's heads, oldest first, to give to an auditor."""
-    from tallystick_ledger.audit import desk
+    from tallystick_ledger.client import audit
 
-    with desk.opened(url, Progress()) as ledger:
+    with audit.opened(url, Progress()) as ledger:
         standing = ledger.rotate() if rotate else ledger.head()
     click.echo("\n".join(standing.keys))

@@ -7,8 +7,8 @@ from urllib.parse import urlencode
 import click
 
 from tallystick_ledger.cli import options
-from tallystick_ledger.cli.session import opened
-from tallystick_ledger.remote import Remote
+from tallystick_ledger.cli.connect import opened
+from tallystick_ledger.client.remote import Remote
 
 _WAIT_SECONDS = 300
 
@@ -37,7 +37,10 @@ def _instant(context: click.Context, option: click.Parameter, text: str | None) 
 )
 def command(name: str, url: str | None, upstream: bool, downstream: bool, output_format: Any, **scope: Any) -> None:
     """Show what a dataset or job is made from, and what is made from it."""
-    from tallystick_ledger.lineage import Question, formats, load, trace
+    from tallystick_ledger.queries.lineage import Question
+    from tallystick_ledger.queries.lineage import formats
+    from tallystick_ledger.queries.lineage import load
+    from tallystick_ledger.queries.lineage import trace
 
     question = Question(name, "both" if upstream == downstream else "upstream" if upstream else "downstream", **scope)
     with opened(url) as ledger:

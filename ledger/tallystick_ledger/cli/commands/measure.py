@@ -28,7 +28,8 @@ def command(
     With --against, exit 1 if a control differs, and 3 if one could not be checked.
     """
     from tallystick.measuring.catalog import FUNCTIONS, known
-    from tallystick_ledger.files import info_file, measuring
+    from tallystick.sources.files import info_file
+    from tallystick.sources.files import measuring
 
     # In `-m count 'sum(x)'`, the second measure arrives among the files.
     trailing = [

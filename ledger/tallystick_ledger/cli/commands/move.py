@@ -4,10 +4,10 @@ import shlex
 
 import click
 
-from tallystick_ledger import connection
+from tallystick_ledger.client import connection
 from tallystick_ledger.cli import options
-from tallystick_ledger.cli.output import printable
-from tallystick_ledger.cli.session import opened
+from tallystick_ledger.formatting import printable
+from tallystick_ledger.cli.connect import opened
 from tallystick_ledger.errors import LedgerError
 
 
@@ -21,15 +21,15 @@ def command(url: str | None, kafka: str, prefix: str, partitions: int | None) ->
 
     Stop its server first, and start no worker until this has ended. Jobs may go on writing to the folder.
     """
-    from tallystick_ledger.local import Local
-    from tallystick_ledger.moving import moving
+    from tallystick_ledger.client.local import Local
+    from tallystick_ledger.ingest.kafka import move
 
     connection.refuse_if_absent(url)
     with opened(url) as ledger:
         if not isinstance(ledger, Local):
             raise LedgerError("A server holds this ledger. Stop it, then run this with its folder as --url.")
         ledger.catch_up()
-        moving.move(ledger.folder, ledger.store, kafka, prefix, partitions)
+        move.move(ledger.folder, ledger.store, kafka, prefix, partitions)
     where = shlex.join(["--kafka", kafka, "--prefix", prefix])
     click.echo("The ledger is on Kafka. Now start a worker, and a server on the same folder:")
     click.echo(printable(f"  tallystick worker {where}"))

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tallystick_ledger import connection
+from tallystick_ledger.client import connection
 from tallystick_ledger.cli import options
-from tallystick_ledger.cli.output import printable
-from tallystick_ledger.cli.session import opened
+from tallystick_ledger.formatting import printable
+from tallystick_ledger.cli.connect import opened
 from tallystick_ledger.errors import LedgerError
-from tallystick_ledger.notify import options as shared
+from tallystick_ledger.cli import options as shared
 
 if TYPE_CHECKING:
     from tallystick_ledger.notify.settings import Settings
@@ -36,10 +36,10 @@ def command(
         raise click.UsageError("Say where to send: --webhook URL, or --notifications FILE.")
     if to and not test:
         raise click.UsageError("--to is for a test. With --once, the routes decide.")
-    from tallystick_ledger.notify import receivers
+    from tallystick_ledger.notify import destinations
 
     logging.basicConfig(format="%(message)s")
-    settings, target = receivers.configure(notifications, webhook, link), connection.target_of(url)
+    settings, target = destinations.configure(notifications, webhook, link), connection.target_of(url)
     folder = Path(target.address) if target.kind == "folder" else None
     if test:
         return _test(settings, folder, to)
@@ -49,30 +49,33 @@ def command(
 
 
 def _test(settings: "Settings", folder: Path | None, names: tuple[str, ...]) -> int:
-    from tallystick_ledger.notify import receivers, trial
+    from tallystick_ledger.notify import destinations as receivers
+    from tallystick_ledger.notify import sample_message
 
     for name in set(names) - settings.receivers.keys():
         raise click.UsageError(f"No receiver is named {name!r}. Choose from: {', '.join(settings.receivers)}.")
     chosen = {name: settings.receivers[name] for name in names or settings.receivers}
     status = 0
-    for name, sender in receivers.senders(settings.model_copy(update={"receivers": chosen}), folder).items():
-        failure = trial.send(name, chosen[name], sender, settings.link)
+    for name, sender in destinations.senders(settings.model_copy(update={"receivers": chosen}), folder).items():
+        failure = sample_message.send(name, chosen[name], sender, settings.link)
         click.echo(printable(f"{name}: FAILED: {failure}" if failure else f"{name}: sent"))
         status |= failure is not None
     return status
 
 
 def _once(settings: "Settings", folder: Path) -> int:
-    from tallystick_ledger import local
-    from tallystick_ledger.notify import receivers, service
-    from tallystick_ledger.outbox import Courier, Outbox
+    from tallystick_ledger.client import local
+    from tallystick_ledger.notify import destinations as receivers
+    from tallystick_ledger.notify import service
+    from tallystick_ledger.notify.outbox import Courier
+    from tallystick_ledger.notify.outbox import Outbox
 
     with ExitStack() as stack:
         with opened(str(folder)) as ledger:
             if not isinstance(ledger, local.Local):
                 raise LedgerError(f"A server holds {folder}. Give that `tallystick serve` these options instead.")
             ledger.query("select 1")  # Folds the inbox.
-            senders = receivers.senders(settings, folder)
+            senders = destinations.senders(settings, folder)
             outbox = stack.enter_context(closing(Outbox(folder / service.FILE)))
             service.plan_once(ledger.store, outbox, settings)
         # The folder is free again, so a slow receiver holds up no other command.

@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING
 import click
 
 from tallystick_ledger.cli import options
-from tallystick_ledger.cli.output import print_rows, printable
-from tallystick_ledger.cli.session import opened
-from tallystick_ledger.connection import target_of
+from tallystick_ledger.cli.output import print_rows
+from tallystick_ledger.formatting import printable
+from tallystick_ledger.cli.connect import opened
+from tallystick_ledger.client.connection import target_of
 
 if TYPE_CHECKING:
-    from tallystick_ledger.planning.running import Runner
+    from tallystick_ledger.workflows.plan.running import Runner
 
 _LEFT_SHOWN = 20
 
@@ -47,14 +48,14 @@ def command(
 
     With --run, exit 1 if anything is still to run afterwards.
     """
-    from tallystick_ledger.planning import planner
+    from tallystick_ledger.workflows.plan import planner
 
     if partition is not None and not changed:
         raise click.UsageError("--partition says which partition of --if-changed is meant. Give both.")
     question = planner.Question(changed, partition, targets, new)
     if overrides_file is not None:
-        from tallystick_ledger.planning.running import Runner
-        from tallystick_ledger.schedule.overrides import Overrides
+        from tallystick_ledger.workflows.plan.running import Runner
+        from tallystick_ledger.workflows.overrides import Overrides
 
         overrides = Overrides.load(overrides_file)
         question = question._replace(is_skipped=lambda job: overrides.of(job).skip)
@@ -75,7 +76,7 @@ def command(
 
 
 def _carry_out(runner: "Runner") -> int:
-    from tallystick_ledger.planning.planner import why
+    from tallystick_ledger.workflows.plan.planner import why
 
     left = runner.run()
     spared = len(runner.planned - runner.ran.keys() - {item.unit for item in left})

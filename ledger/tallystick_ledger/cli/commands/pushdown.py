@@ -21,7 +21,7 @@ def command(database: str, table: str | None, query: str | None, **given: Any) -
     Run it with output as CSV, and pipe that to `tallystick checkpoint NAME --from-csv -`.
     """
     from tallystick.measuring.catalog import known
-    from tallystick_ledger.pushdown import query as queries
+    from tallystick.sources.sql import query as queries
 
     if bool(table) == bool(query):
         raise click.UsageError("Give either --table NAME or --query SQL.")

@@ -3,7 +3,7 @@
 import click
 
 from tallystick_ledger.cli import options
-from tallystick_ledger.cli.session import Progress
+from tallystick_ledger.cli.connect import Progress
 
 
 @click.command()
@@ -13,8 +13,8 @@ def command(url: str | None) -> None:
 
     No entry changes, and nobody is notified. A server keeps new events waiting meanwhile.
     """
-    from tallystick_ledger.audit import desk
+    from tallystick_ledger.client import audit
 
-    with desk.opened(url, Progress()) as ledger:
+    with audit.opened(url, Progress()) as ledger:
         entries = ledger.rebuild()
     click.echo(f"Rebuilt the views from {entries:,} entries.")

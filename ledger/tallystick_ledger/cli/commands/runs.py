@@ -3,9 +3,9 @@
 import click
 
 from tallystick_ledger.cli import options, output
-from tallystick_ledger.cli.session import opened
-from tallystick_ledger.reports import listing
-from tallystick_ledger.results import Result
+from tallystick_ledger.cli.connect import opened
+from tallystick_ledger.queries import listing
+from tallystick_ledger.store.ledger import Result
 
 _FOR_PEOPLE = "run, job, partition, status, outcome, verdict, started"
 _OPEN_ALERTS = (

@@ -5,7 +5,8 @@ from pathlib import Path
 import click
 
 from tallystick_ledger.cli import options, sending
-from tallystick_ledger.cli.output import print_rows, printable
+from tallystick_ledger.cli.output import print_rows
+from tallystick_ledger.formatting import printable
 from tallystick_schemas import canonical
 
 
@@ -30,9 +31,10 @@ def command(
 
     Exit 1 if a file cannot be parsed: it is reported with its line, and the other jobs are declared.
     """
-    from tallystick_ledger.schedule.overrides import Overrides
-    from tallystick_ledger.schedule.sources.scripts import ADVICE, scan
-    from tallystick_ledger.schedule.sources.sql import dialect_named
+    from tallystick_ledger.workflows.overrides import Overrides
+    from tallystick_ledger.workflows.schedule.sources.scripts import ADVICE
+    from tallystick_ledger.workflows.schedule.sources.scripts import scan
+    from tallystick_ledger.workflows.schedule.sources.sql import dialect_named
 
     try:
         dialect_named(given["dialect"])

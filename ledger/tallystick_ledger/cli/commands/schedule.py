@@ -6,18 +6,21 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tallystick_ledger.cli import options
-from tallystick_ledger.cli.output import print_rows, printable
-from tallystick_ledger.cli.session import collect_less_often, opened
+from tallystick_ledger.cli.output import print_rows
+from tallystick_ledger.formatting import printable
+from tallystick_ledger.cli.connect import collect_less_often
+from tallystick_ledger.cli.connect import opened
 from tallystick_ledger.errors import LedgerError
-from tallystick_ledger.schedule import engines
+from tallystick_ledger.workflows.schedule import engines
 
 if TYPE_CHECKING:
     from types import ModuleType
 
-    from tallystick_ledger.schedule.model import JobGraph, Note
-    from tallystick_ledger.schedule.output import Output
-    from tallystick_ledger.schedule.overrides import Overrides
-    from tallystick_ledger.schedule.workflow import Workflow
+    from tallystick_ledger.workflows.schedule.model import JobGraph
+    from tallystick_ledger.workflows.schedule.model import Note
+    from tallystick_ledger.workflows.schedule.output import Output
+    from tallystick_ledger.workflows.overrides import Overrides
+    from tallystick_ledger.workflows.schedule.workflow import Workflow
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _NOTES_SHOWN = 30
@@ -65,9 +68,9 @@ def command(
 
     With --edges or --sql, the ledger is read only if --url or TALLYSTICK_URL names one.
     """
-    from tallystick_ledger.schedule import output
-    from tallystick_ledger.schedule.overrides import Overrides
-    from tallystick_ledger.schedule.workflow import arrange
+    from tallystick_ledger.workflows.schedule import output
+    from tallystick_ledger.workflows.overrides import Overrides
+    from tallystick_ledger.workflows.schedule.workflow import arrange
 
     if check + explain + deploy > 1 or (out is None and not explain):
         raise click.UsageError("Give --out DIR, with at most one of --check and --deploy; or give --explain.")
@@ -96,9 +99,10 @@ def command(
 
 
 def _graph(url: str | None, edges: tuple[Path, ...], folders: tuple[Path, ...], overrides: "Overrides") -> "JobGraph":
-    from tallystick_ledger.schedule.graph import build
-    from tallystick_ledger.schedule.sources import edges_file, ledger
-    from tallystick_ledger.schedule.sources.facts import Facts
+    from tallystick_ledger.workflows.schedule.graph import build
+    from tallystick_ledger.workflows.schedule.sources import edges_file
+    from tallystick_ledger.workflows.schedule.sources import ledger
+    from tallystick_ledger.workflows.schedule.sources.facts import Facts
 
     collect_less_often()
     facts = Facts()
@@ -108,7 +112,7 @@ def _graph(url: str | None, edges: tuple[Path, ...], folders: tuple[Path, ...], 
     for path in edges:
         edges_file.add_edges(path, facts)
     for folder in folders:
-        from tallystick_ledger.schedule.sources.scripts import add_scripts
+        from tallystick_ledger.workflows.schedule.sources.scripts import add_scripts
 
         add_scripts(folder, overrides.settings.sql, facts)
     graph = build(facts, overrides)
@@ -121,7 +125,7 @@ def _graph(url: str | None, edges: tuple[Path, ...], folders: tuple[Path, ...], 
 
 
 def _server(engine: str, module: "ModuleType", overrides: "Overrides") -> str:
-    from tallystick_ledger.outbox.http import checked_url
+    from tallystick_ledger.notify.outbox.http import checked_url
 
     if not hasattr(module, "deploy"):
         raise click.UsageError(f"{engine} takes no upload. Point --out at the folder that it reads.")

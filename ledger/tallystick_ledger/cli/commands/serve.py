@@ -7,8 +7,9 @@ from typing import Any
 
 import click
 
-from tallystick_ledger import connection
-from tallystick_ledger.cli import options, session
+from tallystick_ledger.client import connection
+from tallystick_ledger.cli import options
+from tallystick_ledger.cli import connect
 from tallystick_ledger.server import companions
 
 
@@ -56,13 +57,13 @@ def command(
     from tallystick_ledger.server import running
     from tallystick_ledger.server.access import tokens
     from tallystick_ledger.server.access.policy import Policy
-    from tallystick_stream.host import logs
+    from tallystick_stream import logs
 
     known = tokens.load(os.environ.get("TALLYSTICK_TOKENS", ""), tokens_file)
     policy = Policy(known, hosts, trust_network=trust_network)
     logs.configure()
     logging.getLogger("tallystick_ledger").setLevel(logging.INFO)
-    session.collect_less_often()
+    connect.collect_less_often()
     running.serve(running.Settings(Path(target.address), address, port, kafka, prefix, policy, others))
 
 

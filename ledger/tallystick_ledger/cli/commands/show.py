@@ -2,12 +2,15 @@
 
 import click
 
-from tallystick_ledger.cli import options, output, showing
-from tallystick_ledger.cli.session import opened
-from tallystick_ledger.connection import Ledger
+from tallystick_ledger.cli import options
+from tallystick_ledger.cli import output
+from tallystick_ledger.cli import run_view
+from tallystick_ledger.cli.connect import opened
+from tallystick_ledger.store.ledger import Ledger
 from tallystick_ledger.errors import LedgerError
-from tallystick_ledger.reports import lookup, statement
-from tallystick_ledger.reports.lookup import Row
+from tallystick_ledger.queries import lookup
+from tallystick_ledger.queries import runs
+from tallystick_ledger.queries.lookup import Row
 
 _HISTORY = """
     select changed, state, run, message from (from alert_history where alert = ? order by change desc limit 10)
@@ -30,15 +33,15 @@ def command(name: str, url: str | None, output_format: str, everything: bool) ->
     if output_format == "json":
         output.print_rows(list(found), [list(found.values())], output_format)
     elif "history" in found:
-        click.echo("\n".join(showing.alert_lines(found, found["history"])))
+        click.echo("\n".join(run_view.alert_lines(found, found["history"])))
     else:
-        click.echo("\n".join(showing.run_lines(found, everything=everything)))
+        click.echo("\n".join(run_view.run_lines(found, everything=everything)))
 
 
 def _find(ledger: Ledger, name: str) -> Row:
     run = lookup.run_named(ledger, name)
     if run is None and (alert := lookup.alert_named(ledger, name)) is not None:
-        from tallystick_ledger.reports.briefing import brief
+        from tallystick_ledger.queries.alerts import brief
 
         history = ledger.query(_HISTORY, [alert["alert"]])
         return alert | {"history": history.records(), "briefing": brief(ledger, alert).model_dump()}
@@ -46,4 +49,4 @@ def _find(ledger: Ledger, name: str) -> Row:
         raise LedgerError(
             f"The ledger has no run, job or alert {name!r}. `tallystick runs` and `tallystick alerts` list them."
         )
-    return statement.statement(ledger, run)
+    return runs.statement(ledger, run)

@@ -5,8 +5,9 @@ import sys
 import click
 
 from tallystick_ledger.cli import options, output
-from tallystick_ledger.cli.session import opened
-from tallystick_ledger.results import MOST, Limits
+from tallystick_ledger.cli.connect import opened
+from tallystick_ledger.store.ledger import MOST
+from tallystick_ledger.store.ledger import Limits
 
 
 @click.command()

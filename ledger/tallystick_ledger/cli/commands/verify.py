@@ -6,14 +6,15 @@ from typing import TYPE_CHECKING
 import click
 
 from tallystick_ledger.cli import options
-from tallystick_ledger.cli.output import printable
-from tallystick_ledger.cli.session import Progress, collect_less_often
+from tallystick_ledger.formatting import printable
+from tallystick_ledger.cli.connect import Progress
+from tallystick_ledger.cli.connect import collect_less_often
 from tallystick_ledger.errors import LedgerError
-from tallystick_ledger.pages.wording import counted
+from tallystick_ledger.formatting import counted
 
 if TYPE_CHECKING:
-    from tallystick_ledger.audit.notes import Key
-    from tallystick_ledger.audit.verifying import Findings
+    from tallystick_ledger.audit.signed_notes import Key
+    from tallystick_ledger.audit.verify_ledger import Findings
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _NO_HEAD = "No earlier head was given with --since, so a history that was rewritten and signed again would pass."
@@ -46,13 +47,15 @@ def command(pack: Path | None, url: str | None, since: Path | None, keys: tuple[
 
 
 def _of_ledger(url: str | None, trusted: "list[Key]", earlier: list[str]) -> "tuple[Findings, list[str]]":
-    from tallystick_ledger.audit import desk, notes, trusting
+    from tallystick_ledger.client import audit
+    from tallystick_ledger.audit import signed_notes
+    from tallystick_ledger.audit import verify_heads
 
-    with desk.opened(url, Progress()) as ledger:
+    with audit.opened(url, Progress()) as ledger:
         standing, found = ledger.verify()
         try:
-            keys = trusted or [notes.Key.parse(text) for text in standing.keys]
-            found.add(trusting.problems(standing.origin, standing.heads, keys, earlier, ledger.consistency))
+            keys = trusted or [signed_notes.Key.parse(text) for text in standing.keys]
+            found.add(verify_heads.problems(standing.origin, standing.heads, keys, earlier, ledger.consistency))
         except ValueError:
             found.add(["the log's keys or proofs are malformed"])
     if trusted and not standing.heads:
@@ -61,10 +64,10 @@ def _of_ledger(url: str | None, trusted: "list[Key]", earlier: list[str]) -> "tu
 
 
 def _of_pack(path: Path, trusted: "list[Key]", earlier: list[str]) -> "tuple[Findings, list[str]]":
-    from tallystick_ledger.audit import unpacking
+    from tallystick_ledger.audit import verify_pack
 
     with path.open("rb") as file:
-        found, manifest, signers, unsealed = unpacking.verify(file, trusted, earlier)
+        found, manifest, signers, unsealed = verify_pack.verify(file, trusted, earlier)
     if manifest is None:
         return found, []
     where = manifest.subject.dataset + (f" [{manifest.subject.partition}]" if manifest.subject.partition else "")
@@ -77,21 +80,21 @@ def _of_pack(path: Path, trusted: "list[Key]", earlier: list[str]) -> "tuple[Fin
 
 
 def _keys(given: str) -> "list[Key]":
-    from tallystick_ledger.audit import notes
+    from tallystick_ledger.audit import signed_notes as notes
 
     try:
         texts = _text(Path(given)).split() if Path(given).is_file() else [given]
-        return [notes.Key.parse(text) for text in texts or [""]]
-    except notes.BadNote as error:
+        return [signed_notes.Key.parse(text) for text in texts or [""]]
+    except signed_notes.BadNote as error:
         raise LedgerError(f"--key {given} {error}, nor a file of them. `tallystick key` prints them.") from None
 
 
 def _heads(path: Path) -> list[str]:
-    from tallystick_ledger.audit import notes
+    from tallystick_ledger.audit import signed_notes as notes
 
     try:
-        return notes.heads_in(_text(path))
-    except notes.BadNote as error:
+        return signed_notes.heads_in(_text(path))
+    except signed_notes.BadNote as error:
         raise LedgerError(f"{path} {error}. Give --since what `tallystick head` printed, in UTF-8.") from None
 
 

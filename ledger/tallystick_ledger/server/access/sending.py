@@ -4,12 +4,12 @@ import re
 
 from fastapi import HTTPException
 
-from tallystick_ledger.host import Host
+from tallystick_ledger.ingest.host import Host
 from tallystick_ledger.server.access.policy import lacking
 from tallystick_ledger.server.access.tokens import Caller
 from tallystick_schemas import events, intake
-from tallystick_stream.fold.messages import Door
-from tallystick_stream.fold.route import Receipt
+from tallystick_schemas.submission import Door
+from tallystick_schemas.submission import Receipt
 
 # Only a message with one of the two words, or with a means of spelling it otherwise, has to be read twice.
 _COULD_OVERRULE = re.compile(rb"acknowledge|retract|\\u00[0-7]|base64|\x00")

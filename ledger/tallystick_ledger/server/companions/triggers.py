@@ -22,6 +22,6 @@ OPTIONS = [
 def running(services: "Services", options: dict[str, Any]) -> AbstractContextManager[None]:
     if options.get("triggers") is None:
         return nullcontext()
-    from tallystick_ledger.schedule.triggers import service
+    from tallystick_ledger.workflows.triggers import service
 
     return service.running(services, options["triggers"])

@@ -4,11 +4,12 @@ import time
 from contextlib import suppress
 from typing import Protocol
 
-from tallystick.delivery.courier import Courier
+from tallystick.delivery.background import Courier
 from tallystick.delivery.outbox import Outbox
 from tallystick.delivery.transports import FolderTransport, Undelivered, inbox_of
 from tallystick.settings import Target
-from tallystick.spool import HeldClaim, Writer
+from tallystick.delivery.spool import HeldClaim
+from tallystick.delivery.spool import Writer
 
 _BACKLOG_SECONDS = 0.5
 

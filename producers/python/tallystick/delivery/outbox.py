@@ -9,10 +9,12 @@ from pathlib import Path
 
 from tallystick.delivery.transports import Transport, Undelivered
 from tallystick.settings import Target, topic_prefix
-from tallystick.spool import NewerFormat, Reader, Writer
-from tallystick.spool.lines import EVENTS
-from tallystick.spool.locks import LockedFile
-from tallystick.spool.writer import Place
+from tallystick.delivery.spool import NewerFormat
+from tallystick.delivery.spool import Reader
+from tallystick.delivery.spool import Writer
+from tallystick.delivery.spool.lines import EVENTS
+from tallystick.delivery.spool.locks import LockedFile
+from tallystick.delivery.spool.writer import Place
 
 REQUEST_EVENTS = 500
 _REQUEST_BYTES = 2 * 1024 * 1024

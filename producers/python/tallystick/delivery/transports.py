@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Protocol
 
 from tallystick.settings import Target
-from tallystick.spool import Writer
+from tallystick.delivery.spool import Writer
 
 
 class Undelivered(Exception):

@@ -9,7 +9,7 @@ from tallystick.engines.base import Engine
 from tallystick.measuring.catalog import known
 from tallystick.measuring.keys import Key, Keyed, covering, key_of, settled
 from tallystick.measuring.reading import Reading
-from tallystick_schemas.record_keys import hashes_of
+from tallystick_schemas.figures.record_keys import hashes_of
 
 F = TypeVar("F")
 

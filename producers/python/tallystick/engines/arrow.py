@@ -13,7 +13,7 @@ from tallystick.measuring import floats, row_sql
 from tallystick.measuring.catalog import distinct_of
 from tallystick.measuring.scan import Column, Kind, Later
 from tallystick.measuring.totals import How, Total, add_up, total_of
-from tallystick_schemas.sketches import Sketch
+from tallystick_schemas.figures.sketches import Sketch
 
 _HASHED_ROWS = 131_072
 _ARITHMETIC = floats.Arithmetic(pc.abs, pc.trunc, pc.trunc, pc.multiply, pc.subtract)

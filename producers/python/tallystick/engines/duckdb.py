@@ -14,7 +14,7 @@ from tallystick.engines.query import SUMMABLE_DIGITS, QueryScan
 from tallystick.measuring import floats, row_sql
 from tallystick.measuring.scan import Column, Kind, Later
 from tallystick.measuring.totals import How, Total, add_up, total_of
-from tallystick_schemas.sketches import Sketch
+from tallystick_schemas.figures.sketches import Sketch
 
 _ARITHMETIC = floats.Arithmetic(
     absolute="abs({})".format,

@@ -9,8 +9,8 @@ import duckdb
 
 from tallystick.errors import MeasureError
 from tallystick.measuring import row_sql
-from tallystick_schemas.row_hashes import field_text
-from tallystick_schemas.sketches import Sketch
+from tallystick_schemas.figures.row_hashes import field_text
+from tallystick_schemas.figures.sketches import Sketch
 
 SPELLED = "spelled"
 """A column whose name starts so holds the text of each field already."""

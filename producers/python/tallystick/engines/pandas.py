@@ -13,7 +13,7 @@ from tallystick.measuring.catalog import distinct_of, extreme_of
 from tallystick.measuring.names import path_of, spell
 from tallystick.measuring.scan import Column, Kind, Later, Scan
 from tallystick.measuring.totals import How, Total, add_up
-from tallystick_schemas.sketches import Sketch
+from tallystick_schemas.figures.sketches import Sketch
 
 _BLOCKS = floats.Blocks(
     floats.Arithmetic(np.abs, np.trunc, np.rint, np.multiply, np.subtract),

@@ -15,8 +15,8 @@ from tallystick.measuring.names import Measure
 from tallystick.measuring.reading import Results, ask
 from tallystick.measuring.scan import Column, Kind, Later
 from tallystick.measuring.totals import WIDE, How, Total, add_up, total_of
-from tallystick_schemas import sketches
-from tallystick_schemas.sketches import Sketch
+from tallystick_schemas.figures import sketches
+from tallystick_schemas.figures.sketches import Sketch
 
 # A double this large has no fraction, so adding it rounds, several times faster than `round` does.
 _ROUNDER = 1.5 * 2**52

@@ -14,7 +14,7 @@ from tallystick.errors import MeasureError
 from tallystick.measuring import floats
 from tallystick.measuring.scan import Column, Kind, Later
 from tallystick.measuring.totals import BLANKS, NUMBER, WIDE, How, Total, add_up
-from tallystick_schemas.sketches import Sketch
+from tallystick_schemas.figures.sketches import Sketch
 
 _HALF_DIGITS = 19
 _ARITHMETIC = floats.Arithmetic(

@@ -8,8 +8,9 @@ from typing import TypeAlias, get_args
 from tallystick.errors import MeasureError
 from tallystick.measuring.names import Measure, path_of, renamed_column, spell
 from tallystick.measuring.scan import Scan
-from tallystick_schemas import limits, sketches
-from tallystick_schemas.sketches import Mode
+from tallystick_schemas import limits
+from tallystick_schemas.figures import sketches
+from tallystick_schemas.figures.sketches import Mode
 
 _RECORDS_A_CELL = 2.5
 _EVERY_COLUMN = ("*",)

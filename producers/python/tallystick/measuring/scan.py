@@ -8,7 +8,7 @@ from tallystick.errors import ColumnNotFound
 from tallystick.measuring import texts
 from tallystick.measuring.names import path_of
 from tallystick.measuring.totals import How, Total, add_up, total_of
-from tallystick_schemas.sketches import Sketch
+from tallystick_schemas.figures.sketches import Sketch
 
 T = TypeVar("T")
 Later = Callable[[], T]

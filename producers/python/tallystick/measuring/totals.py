@@ -8,7 +8,7 @@ from decimal import ROUND_DOWN, ROUND_HALF_UP, Context, Decimal, localcontext
 from typing import Any, NamedTuple
 
 from tallystick.errors import MeasureError
-from tallystick_schemas import exact
+from tallystick_schemas.figures import exact
 
 # No traps: Infinity less Infinity is NaN here, as it is in a column of floats.
 WIDE = Context(prec=exact.EXACT.prec, traps=[])

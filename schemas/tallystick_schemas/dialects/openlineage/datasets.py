@@ -4,7 +4,9 @@ import re
 from decimal import Decimal
 from typing import Any
 
-from tallystick_schemas import canonical, exact, limits
+from tallystick_schemas import canonical
+from tallystick_schemas.figures import exact
+from tallystick_schemas import limits
 from tallystick_schemas.dialects.openlineage.reading import Document, fitted, name_of, part, parts, text
 
 _STATISTICS = (("rowCount", "count"), ("size", "bytes"), ("fileCount", "files"))

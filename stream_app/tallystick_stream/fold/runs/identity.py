@@ -7,7 +7,7 @@ from tallystick_schemas import times
 from tallystick_schemas.entries import Entry, StrayEntry
 from tallystick_schemas.limits import quoted
 from tallystick_stream.fold.messages import Arrival, Finding, ToSubjects
-from tallystick_stream.fold.runs.memory import Tombstone
+from tallystick_stream.fold.runs.state import Tombstone
 from tallystick_stream.fold.state import Group
 
 _ID_BYTES, _HASH_BYTES = 8, 12

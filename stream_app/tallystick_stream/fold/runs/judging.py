@@ -2,13 +2,16 @@
 
 from msgspec.structs import replace
 
-from tallystick_schemas import balance, times
-from tallystick_schemas.balance import Comparison
+from tallystick_schemas.figures import balance
+from tallystick_schemas import times
+from tallystick_schemas.figures.balance import Comparison
 from tallystick_schemas.entries import CheckEntry, unvalidated
-from tallystick_schemas.measures import Figures
+from tallystick_schemas.figures.measures import Figures
 from tallystick_stream.fold import findings, records
 from tallystick_stream.fold.messages import Finding, Read, Settled, Write
-from tallystick_stream.fold.runs.memory import Head, Point, Run
+from tallystick_stream.fold.runs.state import Head
+from tallystick_stream.fold.runs.state import Point
+from tallystick_stream.fold.runs.state import Run
 
 _CheckEntry = unvalidated(CheckEntry)
 

@@ -18,7 +18,9 @@ from tallystick_schemas.times import SECOND
 from tallystick_stream.fold.clock import Clock
 from tallystick_stream.fold.messages import Arrival, Ended, Finding, Started
 from tallystick_stream.fold.runs import order
-from tallystick_stream.fold.runs.memory import Ending, Head, Run
+from tallystick_stream.fold.runs.state import Ending
+from tallystick_stream.fold.runs.state import Head
+from tallystick_stream.fold.runs.state import Run
 
 OVERDUE_AFTER = 6 * 3600 * SECOND
 LOST_AFTER = 24 * 3600 * SECOND

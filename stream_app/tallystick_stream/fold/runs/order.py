@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from tallystick_stream.fold.messages import Arrival
-from tallystick_stream.fold.runs.memory import Emitter, Run
+from tallystick_stream.fold.runs.state import Emitter
+from tallystick_stream.fold.runs.state import Run
 
 _GAPS_NAMED = 20
 

@@ -2,10 +2,14 @@
 
 from msgspec.structs import replace
 
-from tallystick_schemas.measures import combine
+from tallystick_schemas.figures.measures import combine
 from tallystick_stream.fold.messages import Arrival, Reached, Step
 from tallystick_stream.fold.runs import judging
-from tallystick_stream.fold.runs.memory import NameUse, Point, Run, ShardUse, Waiting
+from tallystick_stream.fold.runs.state import NameUse
+from tallystick_stream.fold.runs.state import Point
+from tallystick_stream.fold.runs.state import Run
+from tallystick_stream.fold.runs.state import ShardUse
+from tallystick_stream.fold.runs.state import Waiting
 
 _LABEL_BYTES = 8
 _AFTER_A_GAP = "an earlier event of its emitter never came, so what it follows is not known"

@@ -5,9 +5,9 @@ back. A report that was overtaken can still correct what they were told.
 """
 
 from tallystick_schemas import times
-from tallystick_schemas.balance import Rule
+from tallystick_schemas.figures.balance import Rule
 from tallystick_schemas.entries import REPORTED, CheckEntry, Outcome, unvalidated
-from tallystick_schemas.measures import Figures
+from tallystick_schemas.figures.measures import Figures
 from tallystick_stream.fold.messages import (
     Arrival,
     Asserted,
@@ -21,7 +21,11 @@ from tallystick_stream.fold.messages import (
     Write,
 )
 from tallystick_stream.fold.runs import life, summary
-from tallystick_stream.fold.runs.memory import Head, Known, Progress, Run, Tombstone
+from tallystick_stream.fold.runs.state import Head
+from tallystick_stream.fold.runs.state import Known
+from tallystick_stream.fold.runs.state import Progress
+from tallystick_stream.fold.runs.state import Run
+from tallystick_stream.fold.runs.state import Tombstone
 
 _CheckEntry = unvalidated(CheckEntry)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from tallystick_schemas import limits
 from tallystick_schemas.entries import AlertRule, AttachmentEntry, Entry, SealEntry, unvalidated
-from tallystick_schemas.measures import Figures
+from tallystick_schemas.figures.measures import Figures
 from tallystick_schemas.times import SECOND
 from tallystick_stream.fold.clock import Clock
 from tallystick_stream.fold.messages import (
@@ -26,7 +26,11 @@ from tallystick_stream.fold.messages import (
     Write,
 )
 from tallystick_stream.fold.runs import identity, judging, life, order, placing, reporting, summary
-from tallystick_stream.fold.runs.memory import Ending, Head, Run, Stored, Tombstone
+from tallystick_stream.fold.runs.state import Ending
+from tallystick_stream.fold.runs.state import Head
+from tallystick_stream.fold.runs.state import Run
+from tallystick_stream.fold.runs.state import Stored
+from tallystick_stream.fold.runs.state import Tombstone
 from tallystick_stream.fold.stage import Effects
 from tallystick_stream.fold.state import Backing, Group, State
 

@@ -6,7 +6,9 @@ from tallystick_schemas import canonical, merkle, times
 from tallystick_schemas.entries import EventEntry, ProgressEntry, SealEntry, Verdict, unvalidated
 from tallystick_stream.fold.messages import Arrival, Edges, Noted, Reached, Reported, Step
 from tallystick_stream.fold.runs import life
-from tallystick_stream.fold.runs.memory import Head, Notes, Run
+from tallystick_stream.fold.runs.state import Head
+from tallystick_stream.fold.runs.state import Notes
+from tallystick_stream.fold.runs.state import Run
 
 _EventEntry = unvalidated(EventEntry)
 _ProgressEntry = unvalidated(ProgressEntry)

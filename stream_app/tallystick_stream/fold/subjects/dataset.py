@@ -7,7 +7,10 @@ from tallystick_schemas.entries import Entry, VersionState
 from tallystick_stream.fold.clock import Clock
 from tallystick_stream.fold.messages import Read, Settled, Write
 from tallystick_stream.fold.state import State
-from tallystick_stream.fold.subjects import reads, reports, rollup, settling
+from tallystick_stream.fold.subjects import reads
+from tallystick_stream.fold.subjects import entries as reports
+from tallystick_stream.fold.subjects import rollup
+from tallystick_stream.fold.subjects import settling
 from tallystick_stream.fold.subjects.alerts import Alerts
 from tallystick_stream.fold.subjects.reads import SLACK, Judgement
 from tallystick_stream.fold.subjects.rollup import Rollup

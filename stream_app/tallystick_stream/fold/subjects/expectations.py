@@ -8,8 +8,11 @@ from decimal import Decimal
 
 from msgspec import field
 
-from tallystick_schemas import events, exact, times
-from tallystick_schemas.balance import Comparison, allowance
+from tallystick_schemas import events
+from tallystick_schemas.figures import exact
+from tallystick_schemas import times
+from tallystick_schemas.figures.balance import Comparison
+from tallystick_schemas.figures.balance import allowance
 from tallystick_schemas.entries import AlertRule, CheckEntry, Entry, ReviewEntry
 from tallystick_stream.fold.messages import Activity, Closed, Finding, Reached, Record
 from tallystick_stream.fold.state import Group

@@ -12,7 +12,9 @@ from typing import Literal
 from msgspec import Struct, field
 
 from tallystick_schemas.entries import Outcome, ReadResult, VersionState
-from tallystick_schemas.measures import Figures, combine, negate
+from tallystick_schemas.figures.measures import Figures
+from tallystick_schemas.figures.measures import combine
+from tallystick_schemas.figures.measures import negate
 from tallystick_stream.fold.messages import Finding, Read, Record, Write
 from tallystick_stream.fold.state import Group
 

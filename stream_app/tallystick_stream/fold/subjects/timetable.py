@@ -3,7 +3,10 @@
 from tallystick_schemas import cron, events
 from tallystick_schemas.times import SECOND
 from tallystick_stream.fold.clock import Clock
-from tallystick_stream.fold.messages import Activity, Door, Finding, Record
+from tallystick_stream.fold.messages import Activity
+from tallystick_schemas.submission import Door
+from tallystick_stream.fold.messages import Finding
+from tallystick_stream.fold.messages import Record
 from tallystick_stream.fold.state import Group
 from tallystick_stream.fold.subjects.alerts import Alerts
 

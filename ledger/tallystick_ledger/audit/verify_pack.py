@@ -1,0 +1,144 @@
+"""Verifying an evidence pack, with nothing but its own bytes and whatever keys and heads the verifier has kept."""
+
+import json
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from hashlib import sha256
+from typing import IO, Any, NamedTuple
+
+import msgspec
+
+from tallystick_ledger.audit import signed_notes
+from tallystick_ledger.audit import proofs as tree
+from tallystick_ledger.audit import verify_heads
+from tallystick_ledger.audit.signed_notes import BadNote
+from tallystick_ledger.audit.signed_notes import Head
+from tallystick_ledger.audit.signed_notes import Key
+from tallystick_ledger.audit.pack import JOURNAL, KEYS, MANIFEST, MOST_BYTES, PACK_FORMAT, PROOFS, Manifest, Proofs
+from tallystick_ledger.audit.verify_ledger import Findings
+from tallystick_ledger.audit.verify_ledger import hash_of
+from tallystick_ledger.audit.verify_ledger import root_of
+from tallystick_ledger.errors import LedgerError
+from tallystick_schemas.limits import MIB
+
+_MALFORMED = (ValueError, KeyError, TypeError, AttributeError, IndexError, RecursionError)
+_UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, ValueError)
+_ROOM_FOR_THE_MANIFEST = 16 * MIB
+
+
+class Unpacked(NamedTuple):
+    findings: Findings
+    manifest: Manifest | None = None
+    signers: Sequence[Key] = ()
+    unsealed: int = 0
+
+
+class _Stamp(msgspec.Struct):
+    format: int
+
+
+def verify(file: IO[bytes], trusted: Sequence[Key], earlier: Sequence[str]) -> Unpacked:
+    """With no trusted key, those that the pack lists are taken."""
+    found = Findings()
+    contents = _read(file, found)
+    try:
+        keys = trusted or [Key.parse(line) for line in contents.get(KEYS, b"").decode().split()]
+        note = contents.pop(MANIFEST).decode()
+        text = signed_notes.open_note(note, keys)
+        if (version := msgspec.json.decode(text, type=_Stamp).format) > PACK_FORMAT:
+            raise LedgerError(
+                f"The pack has format {version}, and this release reads up to {PACK_FORMAT}. Upgrade Tallystick."
+            )
+        manifest = msgspec.json.decode(text, type=Manifest)
+    except ValueError as error:
+        found.add([f"{MANIFEST} or {KEYS} {error if isinstance(error, BadNote) else 'is malformed'}"])
+        return Unpacked(found)
+    found.add(_files(manifest, contents))
+    try:
+        proofs = msgspec.json.decode(contents[PROOFS], type=Proofs)
+        found.add(
+            verify_heads.problems(
+                manifest.origin, manifest.heads, keys, earlier, lambda name, old, _: proofs.growth[name].get(old)
+            )
+        )
+        found.add(_journal(contents[JOURNAL], proofs, Head.parse(manifest.heads["journal"]), found))
+    except _MALFORMED:
+        found.add([f"{JOURNAL} or {PROOFS} is malformed"])
+    for name in sorted(name for name in contents if name.endswith(".jsonl") and name != JOURNAL):
+        try:
+            found.add(_run(name, contents, manifest, found))
+        except _MALFORMED:
+            found.add([f"{name} or its proof is malformed"])
+    unsealed = sum(name.startswith("open/") for name in contents)
+    return Unpacked(found, manifest, [key for key in keys if _has_signed(key, note)], unsealed)
+
+
+def _read(file: IO[bytes], found: Findings) -> dict[str, bytes]:
+    contents: dict[str, bytes] = {}
+    try:
+        with zipfile.ZipFile(file) as archive:
+            members = [member for member in archive.infolist() if not member.is_dir()]
+            if sum(member.file_size for member in members) > MOST_BYTES + _ROOM_FOR_THE_MANIFEST:
+                raise LedgerError(f"The zip unpacks to over {MOST_BYTES // MIB} MiB, which no pack does.")
+            for member in members:
+                if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                    raise zipfile.BadZipFile(f"{member.filename} is not deflated")
+                found.add([f"{member.filename} is in the zip twice"] * (member.filename in contents))
+                with archive.open(member) as stream:
+                    contents[member.filename] = stream.read(member.file_size + 1)
+    except _UNREADABLE as error:
+        raise LedgerError(f"The file is not a whole zip ({error}). Ask for the pack again.") from None
+    if MANIFEST not in contents:
+        raise LedgerError(
+            f"The zip has no {MANIFEST} at its top, so it is not a pack as `tallystick evidence` wrote it."
+        )
+    return contents
+
+
+def _has_signed(key: Key, note: str) -> bool:
+    try:
+        return bool(signed_notes.open_note(note, [key]))
+    except BadNote:
+        return False
+
+
+def _files(manifest: Manifest, contents: dict[str, bytes]) -> Iterator[str]:
+    for name in sorted(contents.keys() | manifest.files.keys()):
+        if name not in contents:
+            yield f"{name} was dropped from the pack"
+        elif name not in manifest.files:
+            yield f"{name} was added to the pack"
+        elif sha256(contents[name]).hexdigest() != manifest.files[name]:
+            yield f"{name} was edited"
+
+
+def _lines(data: bytes) -> list[bytes]:
+    return data.removesuffix(b"\n").split(b"\n") if data else []
+
+
+def _journal(data: bytes, proofs: Proofs, head: Head, found: Findings) -> Iterator[str]:
+    for number, (line, (index, proof)) in enumerate(zip(_lines(data), proofs.journal, strict=True), start=1):
+        found.others += 1
+        if not tree.is_included(tree.leaf_hash(line), index, head.size, verify_heads.hashes_of(proof), head.root):
+            yield f"the {json.loads(line)['entry']} entry on line {number} of {JOURNAL} is not in the signed log"
+
+
+def _run(name: str, contents: dict[str, bytes], manifest: Manifest, found: Findings) -> Iterator[str]:
+    lines = _lines(contents[name])
+    entries: list[dict[str, Any]] = [json.loads(line) for line in lines]
+    events = [entry for entry in entries if entry["entry"] == "event"]
+    found.events += len(events)
+    for event in events:
+        if hash_of(event["body"]) != event["hash"]:
+            yield f"run {event['run']}: {event['type']} event {event['id']} was edited: its body does not give its hash"
+    if name.startswith("open/"):
+        return
+    found.seals += 1
+    seal, head = entries[0], Head.parse(manifest.heads["seals"])
+    if root_of(hash_of(event["body"]) for event in events) != seal["root"]:
+        yield f"run {seal['run']}: its events do not give the root in its seal"
+    index, proof, note = signed_notes.read_proof_file(contents[name.removesuffix(".jsonl") + ".tlog-proof"].decode())
+    hashed = tree.leaf_hash(b"".join(map(tree.leaf_hash, lines)))
+    if note != manifest.heads["seals"] or not tree.is_included(hashed, index, head.size, proof, head.root):
+        yield f"run {seal['run']}: its record in {name} is not the one in the signed log"

@@ -1,0 +1,64 @@
+"""A ledger folder that this process holds, for the length of one command."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+from tallystick_ledger.audit import log
+from tallystick_ledger.ingest.embedded.fold import Embedded
+from tallystick_ledger.errors import LedgerError
+from tallystick_ledger.store.folder import Folder
+from tallystick_ledger.store.ledger import Limits
+from tallystick_ledger.store.ledger import Result
+from tallystick_ledger.store.database import Store
+from tallystick_schemas.submission import Receipt
+
+from tallystick_ledger.client.progress import Progress
+from tallystick_ledger.ingest.source import EMBEDDED, FED_BY, feed
+
+class Local:
+    def __init__(self, folder: Folder, progress: Progress) -> None:
+        self.folder, self._progress = folder, progress
+        self._is_new = not folder.database.exists() and not folder.inbox.exists()
+        self.store = Store(folder.database)
+        self._fold = Embedded(folder, self.store)
+        self._is_current = False
+        self._has_submitted = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        try:
+            if self._has_submitted and failure is None:
+                self.catch_up()
+            if failure is None:
+                log.keep_up(self.folder.path, self.store, self._progress.say)
+        finally:
+            self._fold.close()
+            self.store.close()
+
+    def query(self, sql: str, params: Sequence[Any] = (), limits: Limits | None = None) -> Result:
+        if self._is_new:
+            self._progress.say(f"There was no ledger in {self.folder.path}, so this one is new and empty.")
+            self._is_new = False
+        self.catch_up()
+        return self.store.query(sql, params, limits)
+
+    def submit(self, messages: list[bytes]) -> Receipt:
+        if not self._has_submitted:
+            feed(self.store, self.folder, EMBEDDED)
+            self.catch_up()
+        self._has_submitted, self._is_current, self._is_new = True, False, False
+        return self._fold.submit([(messages, "direct", None)])[0]
+
+    def catch_up(self) -> None:
+        if self._is_current:
+            return
+        fed_by = self.store.fact(FED_BY)
+        if fed_by is None:
+            feed(self.store, self.folder, EMBEDDED)
+        if fed_by in (None, EMBEDDED):
+            self._fold.look(progress=self._progress.folded)
+        else:
+            self._progress.say(f"This ledger is fed by {fed_by} and its server is not running, so it may be behind.")
+        self._is_current = True

@@ -1,0 +1,1 @@
+"""Getting events folded and entries stored, in this process or through Kafka."""

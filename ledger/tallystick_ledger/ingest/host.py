@@ -1,0 +1,34 @@
+"""What the server needs of whatever runs the fold behind it: the embedded host, or Kafka and its workers."""
+
+from typing import Protocol
+
+from tallystick_ledger.errors import LedgerError
+from tallystick_schemas.submission import Door
+from tallystick_schemas.submission import Receipt
+
+
+class Unavailable(LedgerError):
+    """Events cannot be taken just now. Some may have been kept, and sending all of them again is safe."""
+
+
+class Host(Protocol):
+    """Every method may be called from any thread, and none waits without a deadline."""
+
+    def start(self) -> None: ...
+
+    def submit(self, messages: list[bytes], door: Door, sender: str | None = None) -> Receipt:
+        """Return once the messages are durable, the rejected ones too, or raise Unavailable.
+
+        `sender` is the name of the token that they came with.
+        """
+
+    def catch_up(self) -> None:
+        """Bring the views up to date with the folder's inbox, where that is cheap, before a query."""
+
+    def problem(self) -> str | None:
+        """Why events would be refused or the views would fall behind just now. None when all is well."""
+
+    def gauges(self) -> dict[str, float]:
+        """Figures for Prometheus, by the name that follows `tallystick_`."""
+
+    def stop(self) -> None: ...

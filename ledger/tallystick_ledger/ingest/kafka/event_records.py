@@ -1,0 +1,53 @@
+"""From the messages of a request to what is sent for each, and the receipt."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from tallystick_schemas import intake, limits
+from tallystick_schemas.submission import Door
+from tallystick_schemas.submission import Receipt
+from tallystick_stream.kafka.records import DIED
+from tallystick_stream.kafka.records import DOOR
+from tallystick_stream.kafka.records import REJECTED
+from tallystick_stream.kafka.records import SENDER
+
+
+class Parcel(NamedTuple):
+    """One record of the events topic. Those of one run share a partition, so they keep their order."""
+
+    run: str | None
+    value: bytes
+    headers: list[tuple[str, bytes | None]]
+
+
+def wrap(messages: Iterable[bytes], door: Door, sender: str | None = None) -> tuple[list[Parcel], Receipt]:
+    """Rejected messages are sent too. A worker reads them again, and makes the strays."""
+    parcels, receipt = [], Receipt()
+    headers = _headers(door, sender)
+    for index, message in enumerate(messages):
+        result = intake.read(message)
+        if isinstance(result, intake.Rejected):
+            receipt.rejected.append((index, result.reason))
+            too_big = len(message) > limits.MESSAGE_BYTES
+            parcels.append(stray(message, result.reason, sender) if too_big else Parcel(None, message, headers))
+        else:
+            receipt.accepted += 1
+            receipt.warnings.extend((index, warning) for warning in result.warnings)
+            runs = (getattr(parsed.event, "run", None) for parsed in result.events)
+            parcels.append(Parcel(next(filter(None, runs), None), message, headers))
+    return parcels, receipt
+
+
+def stray(data: bytes, reason: str, sender: str | None = None) -> Parcel:
+    if len(data) > limits.EVENT_BYTES:
+        reason += f" (the first {limits.EVENT_BYTES:,} of its {len(data):,} bytes are kept)"
+    headers = [*_headers("http", sender), (REJECTED, reason.encode(errors="backslashreplace"))]
+    return Parcel(None, data[: limits.EVENT_BYTES], headers)
+
+
+def death(run: str) -> Parcel:
+    return Parcel(run, b"", [*_headers("http", None), (DIED, run.encode())])
+
+
+def _headers(door: Door, sender: str | None) -> list[tuple[str, bytes | None]]:
+    return [(DOOR, door.encode()), (SENDER, sender.encode())] if sender else [(DOOR, door.encode())]

@@ -1,0 +1,85 @@
+"""One HTTP request to a destination. Errors never hold its path or password, which are often the secret."""
+
+import base64
+import http.client
+import re
+import time
+import urllib.request
+from collections.abc import Mapping
+from email.utils import parsedate_to_datetime
+from typing import NamedTuple
+from urllib.parse import unquote, urlsplit
+
+from tallystick_ledger.notify.outbox.dispatcher import Gone
+from tallystick_ledger.notify.outbox.dispatcher import Retry
+
+TIMEOUT_SECONDS = 15
+_ANSWER_BYTES = 1024 * 1024
+_SHOWN_CHARACTERS = 200
+
+
+class Answer(NamedTuple):
+    status: int
+    body: bytes
+    retry_after: float = 0
+
+    def check(self) -> None:
+        """Only 2xx is success."""
+        if 200 <= self.status < 300:
+            return
+        said = " ".join(self.body[: 4 * _SHOWN_CHARACTERS].decode(errors="replace").split())[:_SHOWN_CHARACTERS]
+        reason = f"it answered {self.status}" + (f" {said!r}" if said else "")
+        if self.status == 410:
+            raise Gone(reason)
+        raise Retry(reason + (", and redirects are not followed" if self.status // 100 == 3 else ""), self.retry_after)
+
+
+def checked_url(url: str) -> str:
+    """For validating settings: raises ValueError."""
+    try:
+        parts = urlsplit(url)
+        is_sound = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        is_sound = False
+    if not is_sound or not re.fullmatch(r"[!-~]+", url):
+        raise ValueError("expected an address such as https://example.com/path, in ASCII and with no spaces")
+    return url
+
+
+def request(url: str, body: bytes | None, headers: Mapping[str, str] | None = None, method: str = "POST") -> Answer:
+    """Return any answer, or raise Retry if none came. `user:password@` in the URL becomes basic authentication."""
+    parts = urlsplit(url)
+    host = parts.netloc.rpartition("@")[2]
+    sent = {"Content-Type": "application/json", "User-Agent": "Tallystick"}
+    if parts.username is not None:
+        pair = f"{unquote(parts.username)}:{unquote(parts.password or '')}"
+        sent["Authorization"] = "Basic " + base64.b64encode(pair.encode()).decode()
+    asked = urllib.request.Request(
+        parts._replace(netloc=host).geturl(), body, {**sent, **(headers or {})}, method=method
+    )
+    try:
+        with _opener(parts.hostname).open(asked, timeout=TIMEOUT_SECONDS) as response:
+            return Answer(response.status, response.read(_ANSWER_BYTES), _seconds(response.headers["Retry-After"]))
+    except (OSError, http.client.HTTPException) as error:
+        raise Retry(f"{host} did not answer: {getattr(error, 'reason', error)}") from None
+
+
+def _opener(hostname: str | None) -> urllib.request.OpenerDirector:
+    """It has no handler for redirects, which would carry the credentials elsewhere."""
+    opener = urllib.request.OpenerDirector()
+    opener.add_handler(urllib.request.HTTPHandler())
+    opener.add_handler(urllib.request.HTTPSHandler())
+    if hostname not in ("localhost", "127.0.0.1", "::1"):
+        opener.add_handler(urllib.request.ProxyHandler())
+    return opener
+
+
+def _seconds(retry_after: str | None) -> float:
+    if not retry_after:
+        return 0
+    try:
+        return (
+            int(retry_after) if retry_after.isdigit() else parsedate_to_datetime(retry_after).timestamp() - time.time()
+        )
+    except (ValueError, OverflowError):
+        return 0

@@ -1,0 +1,208 @@
+"""All that someone woken by an alert needs: what broke, by how much, what it affects, and what to type next."""
+
+import json
+import shlex
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+from urllib.parse import quote
+
+from pydantic import BaseModel
+
+from tallystick_ledger.queries import lineage
+from tallystick_ledger.queries.lineage.loading import Source
+from tallystick_ledger.queries.lookup import Row
+from tallystick_ledger.store.ledger import MOST
+
+_FIGURES_KEPT = 10
+_JOBS_KEPT = 50
+_JOBS_SHOWN = 10
+_ERROR_CHARACTERS = 500
+_SCOPES = {
+    "mismatch": "run",
+    "dataset_mismatch": "dataset",
+    "stale_read": "dataset",
+    "out_of_bounds": "job",
+    "missing_checkpoint": "job",
+}
+
+_ASKED = """(select unnest(from_json($1, '["varchar"]')))"""
+_JOBS = f"select job, owner, runbook from declared_jobs where job in {_ASKED}"
+_DATASETS = f"select dataset, owner from declared_datasets where dataset in {_ASKED}"
+_RUNS = f"""
+    select run, opened, closed, error from entry.seal where run in {_ASKED}
+    union all select run, opened, '9999-12-31', error from runs where status != 'sealed' and run in {_ASKED}
+"""
+# The range of times lets DuckDB skip nearly all of a large ledger.
+_FAILED_CHECKS = f"""
+    select run, scope, frame, checkpoint, dataset, partition, against, plus, measure, expected, actual, difference
+    from checks where ok = false and run in {_ASKED} and received between $2::timestamp and $3::timestamp
+    order by received desc, measure
+"""
+_GOOD_RUNS = f"""
+    with failed as (select run, judgement from entry.check where ok = false), bad as (
+        select run from failed where judgement is null
+        union all
+        select run from entry.read semi join (from failed where judgement is not null) using (run)
+        group by run, id, dataset, received having arg_max(result, judgement) in ('mismatched', 'stale')
+    )
+    select job, arg_max(run, (started, run)) as run, max(started) as started
+    from entry.seal anti join bad using (run)
+    where job in {_ASKED} and outcome = 'succeeded' and verdict != 'unbalanced' and complete is not false
+        and skipped is not true
+    group by job
+"""
+
+
+class Figure(BaseModel):
+    measure: str
+    against: str | None
+    plus: str | None
+    expected: str | None
+    actual: str | None
+    difference: str | None
+
+
+class GoodRun(BaseModel):
+    run: str
+    started: str
+
+
+class Briefing(BaseModel):
+    """The alert's own columns come first. Made from those alone, it is still a message worth sending."""
+
+    alert: str
+    rule: str
+    state: str
+    message: str
+    job: str | None
+    run: str | None
+    dataset: str | None
+    partition: str | None
+    frame: str | None
+    checkpoint: str | None
+    raised: str
+    changed: str
+    resolved: str | None
+    failures: int
+    needs_acknowledge: bool
+    against: str | None = None
+    """What `checkpoint` was compared with: another checkpoint, a dataset's version or a bound."""
+    figures: list[Figure] = []
+    error: str | None = None
+    last_good_run: GoodRun | None = None
+    downstream_jobs: list[str] = []
+    """The nearest first, and at most 50 of `downstream_count`."""
+    downstream_count: int = 0
+    owner: str | None = None
+    dataset_owner: str | None = None
+    runbook: str | None = None
+    link: str | None = None
+    command: str = ""
+
+    def facts(self) -> list[tuple[str, str]]:
+        """Labels and texts for a person, without those that are empty. The texts are users' own, and not escaped."""
+        return [(label, text) for label, text in self._facts() if text]
+
+    def _facts(self) -> Iterator[tuple[str, str | None]]:
+        yield from (("Job", self.job), ("Run", self.run), ("Dataset", self.dataset), ("Partition", self.partition))
+        yield "Frame", None if self.frame == "main" else self.frame
+        plus = self.figures[0].plus if self.figures else None
+        yield "Checkpoint", f"{self.checkpoint} + {plus}" if plus else self.checkpoint
+        yield "Against", self.against
+        for figure in self.figures:
+            difference = f", difference {figure.difference}" if figure.difference else ""
+            yield figure.measure, f"expected {figure.expected}, actual {figure.actual}{difference}"
+        yield "Error", self.error
+        yield "Raised", _moment(self.raised) + (f", {self.failures:,} failures since" if self.failures > 1 else "")
+        yield "Resolved", self.resolved and _moment(self.resolved)
+        good = self.last_good_run
+        yield "Last good run", f"{good.run}, started {_moment(good.started)}" if good else "none on record"
+        more = self.downstream_count - _JOBS_SHOWN
+        yield "Downstream", ", ".join(self.downstream_jobs[:_JOBS_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
+        yield "Owner", self.owner
+        yield "Dataset owner", self.dataset_owner if self.dataset_owner != self.owner else None
+        yield from (("Runbook", self.runbook), ("Link", self.link), ("Next", self.command))
+        if self.needs_acknowledge and self.state == "firing":
+            yield "To close", f"no later run restores these rows: tallystick ack {self.alert} --reason WHY"
+
+
+def brief(source: Source, alert: Row, base_url: str | None = None) -> Briefing:
+    """`alert` is a row of `alerts` or `alert_history`, and `base_url` is where a person finds the pages."""
+    return brief_all(source, [alert], base_url)[0]
+
+
+def brief_all(source: Source, alerts: Sequence[Row], base_url: str | None = None) -> list[Briefing]:
+    """The number of queries does not grow with the number of alerts."""
+    runs = {row["run"]: row for row in _about(source, _RUNS, (alert["run"] for alert in alerts))}
+    checks: dict[str, list[Row]] = defaultdict(list)
+    if runs:
+        span = min(run["opened"] for run in runs.values()), max(run["closed"] for run in runs.values())
+        for check in _about(source, _FAILED_CHECKS, runs, *span):
+            checks[check["run"]].append(check)
+    good = {row["job"]: GoodRun(**row) for row in _about(source, _GOOD_RUNS, (alert["job"] for alert in alerts))}
+    graph = lineage.load(source)
+    affected = {names: _downstream(graph, *names) for names in {(alert["job"], alert["dataset"]) for alert in alerts}}
+    briefings = []
+    for alert, people in zip(alerts, owners(source, alerts), strict=True):
+        figures, jobs = _figures(alert, checks[alert["run"]]), affected[alert["job"], alert["dataset"]]
+        error = runs.get(alert["run"], {}).get("error") or ""
+        found = {
+            "against": figures[0].against if figures else None,
+            "figures": figures,
+            "error": error.strip().rpartition("\n")[2][:_ERROR_CHARACTERS] or None,
+            "last_good_run": good.get(alert["job"]),
+            "downstream_jobs": jobs[:_JOBS_KEPT],
+            "downstream_count": len(jobs),
+        }
+        briefings.append(bare(alert | people | found, base_url))
+    return briefings
+
+
+def bare(alert: Row, base_url: str | None) -> Briefing:
+    """What can be said without asking the ledger."""
+    run = alert["run"]
+    name = run if run and run.isprintable() and not run.startswith("-") else alert["alert"]
+    link = base_url and f"{base_url.rstrip('/')}/alerts/{quote(alert['alert'], safe='')}"
+    return Briefing.model_validate(alert | {"link": link, "command": f"tallystick show {shlex.quote(name)}"})
+
+
+def owners(source: Source, alerts: Sequence[Row]) -> list[Row]:
+    """For each alert: its `owner`, who is the job's or else the dataset's, `dataset_owner` and `runbook`."""
+    jobs = {row["job"]: row for row in _about(source, _JOBS, (alert["job"] for alert in alerts))}
+    datasets = {row["dataset"]: row["owner"] for row in _about(source, _DATASETS, (a["dataset"] for a in alerts))}
+    found = [(jobs.get(alert["job"], {}), datasets.get(alert["dataset"]) or None) for alert in alerts]
+    return [
+        {"owner": job.get("owner") or keeper, "dataset_owner": keeper, "runbook": job.get("runbook") or None}
+        for job, keeper in found
+    ]
+
+
+def _about(source: Source, sql: str, names: Iterable[str | None], *params: Any) -> list[Row]:
+    asked = sorted({name for name in names if name is not None})
+    return source.query(sql, [json.dumps(asked), *params], MOST._replace(seconds=20)).records() if asked else []
+
+
+def _figures(alert: Row, failed: list[Row]) -> list[Figure]:
+    """A name can fail many times in one run, in a loop or for each partition. Of each measure, the latest counts."""
+    figures: dict[str, Figure] = {}
+    for check in failed:
+        is_here = all(alert[key] in (None, check[key]) for key in ("checkpoint", "frame", "dataset"))
+        is_of_rule = _SCOPES.get(alert["rule"], check["scope"]) == check["scope"] and alert["checkpoint"]
+        if is_here and is_of_rule and check["partition"] in (None, alert["partition"]):
+            figures.setdefault(check["measure"], Figure(**check))
+    return list(figures.values())[:_FIGURES_KEPT]
+
+
+def _downstream(graph: lineage.Graph, job: str | None, dataset: str | None) -> list[str]:
+    found: list[lineage.Found] = []
+    for name in filter(None, (job, dataset)):
+        with suppress(lineage.UnknownName):
+            found += lineage.trace(graph, lineage.Question(name, "downstream")).nodes.values()
+    nodes = [one.node for one in sorted(found, key=lambda one: (one.depth, one.node)) if one.node.kind != "dataset"]
+    return [name for name in dict.fromkeys(node.job or node.name for node in nodes) if name != job]
+
+
+def _moment(instant: str) -> str:
+    return f"{instant[:10]} {instant[11:19]}Z"

@@ -1,0 +1,1 @@
+"""Runs in Atum's terms."""

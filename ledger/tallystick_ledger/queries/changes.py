@@ -1,0 +1,40 @@
+"""What has happened between two places in the ledger, in order. A place is the number of an entry."""
+
+from collections.abc import Collection, Mapping
+from typing import Literal, NamedTuple
+
+from tallystick_ledger.queries.lineage.loading import Source
+from tallystick_ledger.queries.lookup import Row
+
+Kind = Literal["alert", "seal"]
+
+_AT_ONCE = 500
+_SOURCES: dict[Kind, str] = {
+    "alert": "select * exclude (change), change as n from alert_history",
+    "seal": "select run, job, parent, partition, outcome, verdict, complete, events, root, started, ended, sealed, n "
+    "from entry.seal",
+}
+_FILTERS: dict[Kind, tuple[str, ...]] = {"alert": ("job", "dataset", "rule"), "seal": ("job",)}
+
+
+class Change(NamedTuple):
+    place: int
+    kind: Kind
+    row: Row
+
+
+def between(
+    ledger: Source, after: int, until: int, kinds: Collection[Kind], filters: Mapping[str, str | None]
+) -> tuple[list[Change], int]:
+    """The first of the changes past `after`, and the place up to which none has been left out."""
+    found: list[Change] = []
+    for kind in set(kinds):
+        given = {name: filters[name] for name in _FILTERS[kind] if filters.get(name) is not None}
+        where = "".join(f" and {name} = ?" for name in given)
+        rows = ledger.query(
+            f"from ({_SOURCES[kind]}) where n > ? and n <= ?{where} order by n limit {_AT_ONCE}",
+            [after, until, *given.values()],
+        ).records()
+        found += [Change(row.pop("n"), kind, row) for row in rows]
+    found = sorted(found, key=lambda change: change.place)[:_AT_ONCE]
+    return found, found[-1].place if len(found) == _AT_ONCE else until

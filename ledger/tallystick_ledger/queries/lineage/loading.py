@@ -1,0 +1,83 @@
+"""Reading the graph from a ledger, once or again and again."""
+
+import threading
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from tallystick_ledger.errors import LedgerError
+from tallystick_ledger.queries.lineage.graph import Graph
+from tallystick_ledger.queries.lineage.graph import Layer
+from tallystick_ledger.queries.lineage.tracing import Question
+from tallystick_ledger.queries.lineage.tracing import Trace
+from tallystick_ledger.queries.lineage.tracing import trace
+from tallystick_ledger.store.ledger import MOST
+from tallystick_ledger.store.ledger import Limits
+from tallystick_ledger.store.ledger import Result
+
+_OBSERVED = """
+    select job, step, dataset, direction, epoch_us(min(first_seen)), epoch_us(max(last_seen)), null
+    from derived.observed_edges where n > $1 group by all
+"""
+_DECLARED = """
+    select job, step, dataset, direction, epoch_us(first_seen), epoch_us(last_seen), epoch_us(replaced)
+    from derived.declared_edges
+"""
+_ALIASES = "select dataset, alias from aliases"
+_NEWS = """
+    select (select list(run) from entry.event where n > $1 and names_job),
+           exists (from entry.statement where n > $1 and type in ('job', 'dataset')),
+           (select count(*) from derived.aliases)
+"""
+_RUNNING = "select distinct job from runs where status in ('running', 'overdue')"
+
+
+class Source(Protocol):
+    def query(self, sql: str, params: Sequence[Any] = (), limits: Limits | None = None) -> Result: ...
+
+
+class Growing(Source, Protocol):
+    @property
+    def last_entry(self) -> int: ...
+
+
+def load(source: Source) -> Graph:
+    graph = Graph(_rows(source, _OBSERVED, 0), _rows(source, _DECLARED), _rows(source, _ALIASES))
+    graph.running = {job for (job,) in _rows(source, _RUNNING)}
+    return graph
+
+
+class LiveGraph:
+    """A graph that a server keeps in memory, reading only what is new. Any thread may ask it."""
+
+    def __init__(self, store: Growing) -> None:
+        self._store, self._lock = store, threading.Lock()
+        self._graph, self._last, self._aliases = Graph(), 0, 0
+
+    def trace(self, question: Question) -> Trace:
+        with self._lock:
+            if (last := self._store.last_entry) != self._last:
+                self._catch_up()
+                self._last = last
+            return trace(self._graph, question)
+
+    def _catch_up(self) -> None:
+        store, graph = self._store, self._graph
+        ((named, has_declarations, aliases),) = _rows(store, _NEWS, self._last)
+        # A run that names its job late has its earlier edges under its own id.
+        if any(run in graph.observed.named for run in named or ()):
+            graph.observed = Layer(_rows(store, _OBSERVED, 0))
+        else:
+            graph.observed.add(_rows(store, _OBSERVED, self._last))
+        if has_declarations:
+            graph.declared = Layer(_rows(store, _DECLARED))
+        if has_declarations or aliases != self._aliases:
+            graph.set_aliases(_rows(store, _ALIASES))
+            self._aliases = aliases
+        graph.running = {job for (job,) in _rows(store, _RUNNING)}
+
+
+def _rows(source: Source, sql: str, *params: Any) -> list[Any]:
+    result = source.query(sql, params, MOST)
+    if result.truncated:
+        raise LedgerError(f"The graph has more than {MOST.rows:,} edges. Use upstream() and downstream() in SQL.")
+    return result.rows

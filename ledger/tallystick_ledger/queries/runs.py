@@ -1,0 +1,65 @@
+"""All that the ledger knows of one run, in the order of a bank statement."""
+
+import json
+from collections import defaultdict
+from typing import Any
+
+from tallystick_ledger.store.ledger import Ledger
+from tallystick_ledger.queries.lookup import Row
+from tallystick_ledger.store.ledger import MOST
+
+# Rows are stored in the order received, so a range of times lets DuckDB skip nearly all of a large ledger.
+OF_THE_RUN = "run = $1 and received between $2::timestamp and $3::timestamp"
+_FOR_EVER = "9999-12-31T00:00:00Z"
+
+
+def seal_of(ledger: Ledger, run: Row) -> Row | None:
+    found = ledger.query("from seals where run = $1 and opened = $2::timestamp", [run["run"], run["opened"]])
+    return next(iter(found.records()), None)
+
+
+def scope(run: Row, seal: Row | None) -> list[Any]:
+    """The parameters of OF_THE_RUN."""
+    return [run["run"], run["opened"], seal["closed"] if seal else _FOR_EVER]
+
+
+def reads_waiting(ledger: Ledger, run: Row, seal: Row | None) -> int:
+    """A read that looks wrong is held back for a moment, in case the write that explains it is on its way."""
+    if seal is None or not seal["reads"]:
+        return 0
+    ((judged,),) = ledger.query(f"select count(*) from reads where {OF_THE_RUN}", scope(run, seal)).rows
+    return int(max(seal["reads"] - judged, 0))
+
+
+def statement(ledger: Ledger, run: Row) -> Row:
+    """The run's row, with its `seal`, its `checkpoints` and their `checks`, its `alerts` and its `strays`."""
+    seal = seal_of(ledger, run)
+    params, waiting = scope(run, seal), reads_waiting(ledger, run, seal)
+    checks: dict[str, list[Row]] = defaultdict(list)
+    columns = "id, scope, against, plus, measure, expected, actual, difference, ok, reason, tolerance"
+    for check in ledger.query(f"select {columns} from checks where {OF_THE_RUN}", params, MOST).records():
+        checks[check.pop("id")].append(check)
+    checkpoints = ledger.query(
+        "select id, frame, checkpoint, shard, role, dataset, partition, measures, time from checkpoints "
+        f"where {OF_THE_RUN} order by if(count(seq) over () = count(*) over (), seq, 0), time, received",
+        params,
+        MOST,
+    ).records()
+    for checkpoint in checkpoints:
+        checkpoint["measures"] = json.loads(checkpoint["measures"])
+        checkpoint["checks"] = checks.pop(checkpoint["id"], [])
+    return run | {
+        "seal": seal,
+        "reads_waiting": waiting,
+        "checkpoints": checkpoints,
+        "alerts": ledger.query(
+            "select alert, rule, state, message from alerts where alert in "
+            "(select alert from alert_history where run = $1) order by raised",
+            [run["run"]],
+        ).records(),
+        "strays": ledger.query(
+            "select kind, reason, count(*) as events from strays where run = $1 "
+            "group by all order by min(received) limit 10",
+            [run["run"]],
+        ).records(),
+    }

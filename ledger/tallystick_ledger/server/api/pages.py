@@ -1,0 +1,22 @@
+"""All the pages, as one router."""
+
+from fastapi import APIRouter, Depends, Request
+
+from tallystick_ledger.server.pages.views import alerts
+from tallystick_ledger.server.pages.views import console
+from tallystick_ledger.server.pages.views import datasets
+from tallystick_ledger.server.pages.views import lineage
+from tallystick_ledger.server.pages.views import runs
+from tallystick_ledger.server.pages.views import search
+from tallystick_ledger.server.pages.views import site
+from tallystick_ledger.server.services import Given
+
+
+async def _note_place(request: Request, services: Given) -> None:
+    """Taken before any query, so that a page which follows the stream from here misses nothing."""
+    request.state.place = services.store.last_entry
+
+
+router = APIRouter(include_in_schema=False, dependencies=[Depends(_note_place)])
+for view in (alerts, runs, datasets, lineage, search, console, site):
+    router.include_router(view.router)

@@ -1,0 +1,38 @@
+"""The server's own ledger, in the shape that the reports take."""
+
+from collections.abc import AsyncIterator, Sequence
+from typing import Annotated, Any
+
+from anyio import Semaphore
+from fastapi import Depends
+
+from tallystick_ledger.store.ledger import Ledger
+from tallystick_ledger.store.ledger import Limits
+from tallystick_ledger.store.ledger import Result
+from tallystick_ledger.server.bodies import Allowance
+from tallystick_ledger.server.services import Given, Services
+from tallystick_schemas.submission import Receipt
+
+_waiting = Allowance(128, "The server has more readers waiting than it can take. Try again shortly.")
+# Well under the size of the thread pool, so that readers cannot keep events out.
+_running = Semaphore(8)
+
+
+class Served:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+
+    def query(self, sql: str, params: Sequence[Any] = (), limits: Limits | None = None) -> Result:
+        return self._services.store.query(sql, params, limits)
+
+    def submit(self, messages: list[bytes]) -> Receipt:
+        return self._services.host.submit(messages, "direct")
+
+
+async def _ledger(services: Given) -> AsyncIterator[Ledger]:
+    with _waiting.one():
+        async with _running:
+            yield Served(services)
+
+
+Reading = Annotated[Ledger, Depends(_ledger, scope="function")]

@@ -1,0 +1,82 @@
+"""From a template and its facts to a response."""
+
+import shlex
+from functools import cache
+from hashlib import sha256
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+from fastapi import Request
+from fastapi.responses import HTMLResponse
+
+from tallystick_ledger.formatting import figure
+from tallystick_ledger.formatting import signed
+from tallystick_ledger.formatting import counted
+from tallystick_ledger.formatting import shortened
+from tallystick_ledger.formatting import cell
+from tallystick_ledger.formatting import printable
+from tallystick_ledger.server.pages import wording
+from tallystick_ledger.server.pages.drawing import chart
+from tallystick_ledger.server.pages.drawing import flow
+from tallystick_ledger.server import paths
+from tallystick_ledger.server.access.tokens import NOBODY
+
+
+@cache
+def assets() -> dict[str, bytes]:
+    return {file.name: file.read_bytes() for file in (files(__package__) / "static").iterdir() if file.is_file()}
+
+
+@cache
+def _asset(name: str) -> str:
+    """The address changes with the content, so browsers may keep it for ever."""
+    return f"/static/{name}?v={sha256(assets()[name]).hexdigest()[:12]}"
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    for function in (figure, signed, counted, shortened, wording.tone, cell, printable):
+        environment.filters[function.__name__] = function
+    environment.filters["tone_of_checks"] = flow.tone
+    environment.globals.update(asset=_asset, path=paths.path, with_query=paths.with_query, RULES=wording.RULES)
+    environment.globals["plot"] = chart
+    return environment
+
+
+def render(request: Request, template: str, status: int = 200, /, **facts: Any) -> HTMLResponse:
+    given = dict(request.query_params)
+    here = request.scope["raw_path"].decode("ascii", errors="ignore")
+    caller = getattr(request.state, "caller", NOBODY)
+    page = _templates().get_template(template)
+    text = page.render(
+        given=given,
+        here=here,
+        address=shlex.quote(str(request.base_url).rstrip("/")),
+        changed=lambda **changes: paths.with_query(here, **given | {"after": None} | changes),
+        caller=caller,
+        place=getattr(request.state, "place", 0),
+        problem=request.app.state.services.host.problem() if caller.may("read") else None,
+        **facts,
+    )
+    return HTMLResponse(text.encode(errors="replace"), status)
+
+
+def wants_a_page(request: Request) -> bool:
+    return "text/html" in request.headers.get("accept", "") and not request.scope["path"].startswith("/api/")
+
+
+def refusal(request: Request, status: int, reason: str) -> HTMLResponse:
+    if status != 401:
+        return render(request, "error.html", status, status=status, reason=reason)
+    query = request.scope["query_string"].decode("ascii", errors="ignore")
+    wanted = request.scope["raw_path"].decode("ascii", errors="ignore") + (query and f"?{query}")
+    return render(request, "sign_in.html", status, back=wanted if request.method == "GET" else "/", reason=None)

@@ -1,0 +1,36 @@
+"""The list of datasets, and a dataset."""
+
+from fastapi import APIRouter, Request, Response
+
+from tallystick_ledger.server.pages.drawing.chart import charts
+from tallystick_ledger.server.pages.rendering import render
+from tallystick_ledger.queries import datasets as dataset
+from tallystick_ledger.queries import health
+from tallystick_ledger.queries import listing
+from tallystick_ledger.server.paths import NAME
+from tallystick_ledger.server.paths import Named
+from tallystick_ledger.server.paths import found
+from tallystick_ledger.server.dependencies import Reading
+
+router = APIRouter()
+
+
+@router.get("/datasets")
+def datasets(request: Request, ledger: Reading, after: str | None = None) -> Response:
+    page = listing.page(ledger, listing.DATASETS, request.query_params, after)
+    standing = health.standing(ledger, sorted({job for item in page.items for job in item["writers"]}))
+    return render(request, "datasets.html", page=page, standing=standing)
+
+
+@router.get(f"/datasets/{NAME}")
+def one_dataset(request: Request, ledger: Reading, name: Named, partition: str | None = None) -> Response:
+    report = found(dataset.report(ledger, name, partition), "dataset", name)
+    return render(
+        request,
+        "dataset.html",
+        dataset=report,
+        health=health.standing(ledger, report["writers"]).of_dataset(name, report["writers"]),
+        all_versions="select * from versions\nwhere dataset = '{}'\norder by time desc".format(name.replace("'", "''")),
+        charts=charts(listing.with_alerts(ledger, report["versions"])),
+        alerts=listing.page(ledger, listing.ALERTS, {"around": name, "state": "open"}, limit=5),
+    )

@@ -1,0 +1,1 @@
+"""What should run: declarations, plans, schedules and triggers."""

@@ -1,0 +1,146 @@
+"""Following the ledger's seals, and putting a trigger in the outbox for each job that they make ready."""
+
+import json
+import logging
+from collections.abc import Callable
+from typing import Protocol
+
+from tallystick_ledger.store.ledger import Ledger
+from tallystick_ledger.notify.outbox import Batch
+from tallystick_ledger.notify.outbox import Outbox
+from tallystick_ledger.workflows.schedule.graph import build
+from tallystick_ledger.workflows.schedule.model import JobGraph
+from tallystick_ledger.workflows.overrides import Overrides
+from tallystick_ledger.workflows.schedule.sources.facts import Facts
+from tallystick_ledger.workflows.schedule.sources.ledger import USES
+from tallystick_ledger.workflows.schedule.sources.ledger import facts_of
+from tallystick_ledger.workflows.schedule.sources.ledger import rows
+from tallystick_ledger.workflows.triggers.deciding import Current
+from tallystick_ledger.workflows.triggers.deciding import Start
+from tallystick_ledger.workflows.triggers.deciding import Wait
+from tallystick_ledger.workflows.triggers.deciding import decide
+
+log = logging.getLogger(__name__)
+
+TRIGGER_FORMAT = 1
+
+_HOLD_SECONDS = 3600
+_GRAPH_KEPT_SECONDS = 600
+_POSITION = "seals"
+# `waiting`: jobs that a seal has woken, and that are not ready yet. `started`: each job's last trigger, with the
+# entry that the ledger had reached. The outbox forgets a key after 30 days, and this does not.
+_TABLES = (
+    "create table if not exists waiting (job text primary key)",
+    "create table if not exists started (job text primary key, key text not null, entry integer, time real)",
+)
+_SEALS = "entry.seal where n > $1 and n <= $2 and outcome = 'succeeded' and job != run"
+_SEALED = f"select job, min(opened) from {_SEALS} group by job"
+_SEALED_USES = f"""
+    select distinct job, direction, dataset from (from ({USES}) where received >= $3::timestamp)
+    join (select run, job from {_SEALS}) using (run)
+"""
+_HAS_DECLARATIONS = "select 1 from entry.statement where n > $1 and type in ('job', 'dataset') limit 1"
+_HAS_RUN_SINCE = "select 1 from entry.seal where n > $1 and job = $2 limit 1"
+
+
+class Followed(Ledger, Protocol):
+    @property
+    def last_entry(self) -> int: ...
+
+
+class Watcher:
+    """The first start looks only ahead. From then on no seal is missed, as the position is stored with the triggers."""
+
+    def __init__(self, ledger: Followed, overrides: Overrides, outbox: Outbox) -> None:
+        self._ledger, self._overrides, self._outbox = ledger, overrides, outbox
+        self._graph: JobGraph | None = None
+        self._facts, self._built = Facts(), 0.0
+        self._reasons: dict[str, str] = {}
+        with outbox.batch() as batch:
+            for table in _TABLES:
+                batch.db.execute(table)
+            if (position := batch.position(_POSITION)) is None or position > ledger.last_entry:
+                batch.set_position(_POSITION, ledger.last_entry)
+
+    def look(self) -> None:
+        """Raises LedgerError, as for a cycle. Nothing is lost then: the next look starts from the same seals."""
+        after, last = self._outbox.position(_POSITION) or 0, self._ledger.last_entry
+        sealed = {row[0]: row[1] for row in rows(self._ledger, _SEALED, after, last)}
+        if self._graph is None or self._is_out_of_date(after, last, sealed):
+            self._graph = None
+            self._facts, self._built = facts_of(self._ledger, self._overrides.settings.recent), self._outbox.clock()
+            self._graph = build(self._facts, self._overrides)
+        graph, readers = self._graph, self._graph.downstream()
+        with self._outbox.batch() as batch:
+            woken = {(reader,) for job in sealed for reader in readers.get(job, ()) if graph.jobs[reader].trigger}
+            batch.db.executemany("insert or ignore into waiting values (?)", woken)
+            batch.set_position(_POSITION, last)
+            waiting = {job for (job,) in batch.db.execute("select job from waiting")}
+        for name in (name for name in graph.jobs if name in waiting):
+            self._consider(graph, name, last)
+
+    def _is_out_of_date(self, after: int, last: int, sealed: dict[str, str]) -> bool:
+        """Reading all lineage again is slow on a large ledger, and most runs bring no edge that is new."""
+        if rows(self._ledger, _HAS_DECLARATIONS, after):
+            return True
+        if not sealed:
+            return False
+        return self._outbox.clock() - self._built > _GRAPH_KEPT_SECONDS or any(
+            job not in self._facts.jobs or dataset not in self._facts.jobs[job].observed.get(direction, ())
+            for job, direction, dataset in rows(self._ledger, _SEALED_USES, after, last, min(sealed.values()))
+        )
+
+    def _consider(self, graph: JobGraph, name: str, entry: int) -> None:
+        server = graph.jobs[name].trigger
+        if server is None or not graph.links[name]:
+            with self._outbox.batch() as batch:
+                batch.db.execute("delete from waiting where job = ?", (name,))
+        elif ahead := self._under_way(graph, name):
+            self._say(name, f"{ahead} was triggered, and has not ended yet")
+        elif isinstance(decision := decide(self._ledger, graph, name), Wait):
+            self._say(name, decision.objection.text)
+        elif isinstance(decision, Current):
+            with self._outbox.batch() as batch:
+                batch.db.execute("delete from waiting where job = ?", (name,))
+            self._reasons.pop(name, None)
+            log.info("Not triggering %r: its inputs hold what it has read already.", name)
+        else:
+            with self._outbox.batch() as batch:
+                is_new = _enqueue(batch, server, name, decision, entry, self._outbox.clock)
+            self._reasons.pop(name, None)
+            if is_new:
+                log.info("Triggering %r through %s.", name, server)
+
+    def _under_way(self, graph: JobGraph, name: str) -> str | None:
+        """A job further up that was just triggered. Starting now would read half of the change, and then run again."""
+        if graph.jobs[name].wait_for == "any":
+            return None
+        with self._outbox.batch() as batch:
+            started = {job: (entry, at) for job, entry, at in batch.db.execute("select job, entry, time from started")}
+        above, seen = graph.upstream(name), set[str]()
+        for job in above:
+            if job in seen:
+                continue
+            seen.add(job)
+            above += graph.upstream(job)
+            entry, at = started.get(job, (0, 0))
+            is_recent = self._outbox.clock() - at < (graph.jobs[job].timeout_seconds or _HOLD_SECONDS)
+            if job in started and is_recent and not rows(self._ledger, _HAS_RUN_SINCE, entry, job):
+                return job
+        return None
+
+    def _say(self, name: str, reason: str) -> None:
+        if self._reasons.get(name) != reason:
+            self._reasons[name] = reason
+            log.info("Not triggering %r yet: %r", name, reason)
+
+
+def _enqueue(batch: Batch, server: str, job: str, start: Start, entry: int, clock: Callable[[], float]) -> bool:
+    batch.db.execute("delete from waiting where job = ?", (job,))
+    if batch.db.execute("select 1 from started where job = ? and key = ?", (job, start.key)).fetchone():
+        return False
+    body = {"format": TRIGGER_FORMAT, "type": "job.ready", "job": job, "key": start.key, "inputs": start.inputs}
+    if not batch.enqueue(server, start.key, json.dumps(body).encode(), lane=job):
+        return False
+    batch.db.execute("replace into started values (?, ?, ?, ?)", (job, start.key, entry, clock()))
+    return True

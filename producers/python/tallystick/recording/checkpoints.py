@@ -1,0 +1,265 @@
+"""A run's checkpoints: what each one follows, when it is sent, and how it is judged in the job's own process."""
+
+import threading
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal
+
+from tallystick.recording import steps
+from tallystick.recording import wire
+from tallystick.recording.emitter import Emitter
+from tallystick.recording.emitter import new_id
+from tallystick.engines.base import Ride
+from tallystick.errors import Mismatch, warn
+from tallystick.measuring.reading import Reading, rounding
+from tallystick.recording.wire import Event
+from tallystick_schemas.figures import balance
+from tallystick_schemas.figures import sketches
+from tallystick_schemas.figures.balance import Comparison
+from tallystick_schemas.figures.measures import Figures
+
+OnMismatch = Literal["alert", "warn", "raise"]
+
+
+class Checkpoint:
+    """A handle to pass in `after` or `plus`."""
+
+    def __init__(self, book: "Book", name: str, frame: str, fields: Event) -> None:
+        self.id = new_id()
+        self.name = name
+        self.frame = frame
+        self.checks: tuple[Comparison, ...] = ()
+        """Its comparisons within the run, once it and those that it names are measured."""
+        self._book = book
+        self._fields = fields
+        self._after: list[Checkpoint | str] = []
+        self._plus: list[Checkpoint | str] = []
+        self._names: Sequence[str] = ()
+        self._aggregates = "keeps" in fields
+        self._reading: Reading | None = None
+        self._figures: Figures | None = None
+        self._ride: Ride | None = None
+
+    @property
+    def measures(self) -> dict[str, str]:
+        """Exact values as text. Empty while a lazy frame waits for its action."""
+        return dict(self._figures.measures) if self._figures else {}
+
+    @property
+    def info(self) -> dict[str, Any]:
+        copy: dict[str, Any] = wire.as_json(self._fields.get("info", {}))
+        return copy
+
+    @property
+    def pending(self) -> bool:
+        return self._figures is None
+
+    def _sides(self) -> list["Checkpoint"]:
+        return [side for side in (*self._after, *self._plus) if isinstance(side, Checkpoint)]
+
+    def _compares(self) -> bool:
+        return bool(self._after) and self._fields.get("expect") != "any"
+
+    def __repr__(self) -> str:
+        return f"<Checkpoint {self.frame}/{self.name} {'pending' if self.pending else self.measures}>"
+
+
+class Book:
+    def __init__(self, emitter: Emitter, on_mismatch: OnMismatch, *, sees_whole_run: bool) -> None:
+        self.on_mismatch = on_mismatch
+        self.checkpoints: list[Checkpoint] = []
+        self._emitter = emitter
+        self._sees_whole_run = sees_whole_run
+        self._by_frame: dict[str, list[Checkpoint]] = {}
+        self._latest: dict[tuple[str | None, str], Checkpoint] = {}
+        self._first_followed: dict[tuple[str, str], str | None] = {}
+        self._unjudged: list[Checkpoint] = []
+        self._warned: set[tuple[str, str]] = set()
+
+    @property
+    def lock(self) -> "threading.RLock":
+        return self._emitter.lock
+
+    def draft(
+        self, name: str, frame: str, step: steps.Step, came_from: Sequence[Checkpoint] | None = None
+    ) -> Checkpoint:
+        """Check the step, and find what it follows. `came_from` is known for a tracked frame."""
+        checkpoint = Checkpoint(self, wire.name("name", name), wire.name("frame", frame), steps.fields_of(step))
+        with self.lock:
+            checkpoint._plus = self._resolve(step.get("plus"), frame)
+            if step.get("after") is not None:
+                checkpoint._after = self._resolve(step.get("after"), frame)
+            elif "reads" not in checkpoint._fields:
+                checkpoint._after = list(self._default_after(checkpoint, came_from))
+                if not checkpoint._after and not self._sees_whole_run and came_from is None:
+                    checkpoint._fields["after"] = None  # Only the ledger knows what the others have sent.
+        return checkpoint
+
+    def enter(self, checkpoint: Checkpoint, measures: Iterable[str], renames: Mapping[str, str]) -> None:
+        """From here on, later checkpoints can follow it."""
+        checkpoint._names = list(measures)
+        if renames:
+            checkpoint._fields["renames"] = dict(renames)
+        with self.lock:
+            key = (checkpoint.frame, checkpoint.name)
+            self._first_followed.setdefault(key, next((side.name for side in self._frame(checkpoint)[-1:]), None))
+            self._latest[key] = self._latest[None, checkpoint.name] = checkpoint
+            self._frame(checkpoint).append(checkpoint)
+            self.checkpoints.append(checkpoint)
+
+    def settle(self, checkpoint: Checkpoint, reading: Reading) -> None:
+        """Send the checkpoint with its figures, then judge all that can now be judged."""
+        with self.lock:
+            if not checkpoint.pending:
+                return
+            bounds = _rounding(checkpoint, reading)
+            checkpoint._reading, checkpoint._figures = reading, Figures(reading.values, bounds or None)
+            checkpoint._ride = None
+            self._unjudged.append(checkpoint)
+            ready = [c for c in self._unjudged if not any(side.pending for side in c._sides())]
+            self._unjudged = [c for c in self._unjudged if c not in ready]
+        extras = wire.given(rounding=bounds or None, sketch=reading.sketch and sketches.to_json(reading.sketch))
+        self._emitter.emit("checkpoint", _event(checkpoint, reading.values) | extras)
+        for measure, count in reading.skipped().items():
+            self.warn_once(
+                checkpoint, f"{measure} leaves out {count:,} value(s) of text that is not a number.", measure
+            )
+        for judged in ready:
+            judged.checks = _judge(judged)
+        for judged in ready:
+            self._object(judged)
+
+    def close(self, *, succeeded: bool) -> None:
+        """A checkpoint that was never measured must leave the run unchecked, and must not touch a dataset."""
+        for checkpoint in self.checkpoints:
+            if checkpoint._ride and succeeded:
+                checkpoint._ride.catch_up()
+        pending = [checkpoint for checkpoint in self.checkpoints if checkpoint.pending]
+        for checkpoint in pending:
+            ride, checkpoint._ride = checkpoint._ride, None
+            reason = ride.abandon() if ride else "its chunks were never finished"
+            if succeeded:
+                self.warn_once(checkpoint, f"was not measured, because {reason}.")
+            if succeeded and checkpoint._compares():
+                event = _event(checkpoint, {}) | {"info": checkpoint.info | {"not_measured": reason}}
+                self._emitter.emit("checkpoint", {key: event[key] for key in event.keys() - {*steps.ROLES}})
+        if pending:
+            self._emitter.emit("info", {"values": {"not_measured": [f"{c.frame}/{c.name}" for c in pending]}})
+
+    def warn_once(self, checkpoint: Checkpoint, message: str, subject: str | None = None) -> None:
+        if (key := (checkpoint.name, subject or message)) not in self._warned:
+            self._warned.add(key)
+            warn(f"checkpoint {checkpoint.name!r} of {checkpoint.frame!r}: {message}")
+
+    def _frame(self, checkpoint: Checkpoint) -> list[Checkpoint]:
+        return self._by_frame.setdefault(checkpoint.frame, [])
+
+    def _default_after(self, checkpoint: Checkpoint, came_from: Sequence[Checkpoint] | None) -> Sequence[Checkpoint]:
+        if came_from is not None:
+            # A part that was checkpointed and then put in `plus` leaves us following what it followed.
+            parents = (p for side in came_from for p in (side._after if side in checkpoint._plus else [side]))
+            return list(dict.fromkeys(parent for parent in parents if isinstance(parent, Checkpoint)))
+        earlier = (side for side in reversed(self._frame(checkpoint)) if side not in checkpoint._plus)
+        key = (checkpoint.frame, checkpoint.name)
+        previous = next(earlier, None)
+        if key not in self._first_followed:
+            self._first_followed[key] = previous.name if previous else None
+            return [previous] if previous else []
+        followed = self._first_followed[key]
+        return [self._latest[checkpoint.frame, followed]] if followed else []
+
+    def _resolve(self, references: Any, frame: str) -> list[Checkpoint | str]:
+        found: list[Checkpoint | str] = []
+        is_one = hasattr(type(references), "_as_reference")
+        for reference in [] if references is None else [references] if is_one else steps.listed(references):
+            if isinstance(reference, str):
+                known = self._latest.get((frame, reference)) or self._latest.get((None, reference))
+                found.append(known or wire.name("after", reference))
+            elif isinstance(reference, Checkpoint):
+                found.append(reference)
+            elif hasattr(type(reference), "_as_reference"):
+                found += reference._as_reference()
+            else:
+                raise TypeError(f"after and plus take checkpoints, tracked frames or names, not {type(reference)}")
+        for side in found:
+            if isinstance(side, Checkpoint) and side._book is not self:
+                raise ValueError(f"Checkpoint {side.name!r} is of another run. Link runs with reads= and writes=.")
+        return found
+
+    def _object(self, checkpoint: Checkpoint) -> None:
+        if self.on_mismatch == "alert":
+            return
+        failed = [check for check in checkpoint.checks if check.ok is False]
+        for check in checkpoint.checks:
+            if check.ok is None:
+                self.warn_once(checkpoint, f"{check.measure} is not checked here: {check.reason}.")
+        if failed and self.on_mismatch == "warn":
+            warn(describe(checkpoint.name, _names(checkpoint._after), failed))
+        elif failed:
+            raise Mismatch(describe(checkpoint.name, _names(checkpoint._after), failed), failed)
+
+
+def describe(name: str, after: Iterable[str], failed: Iterable[Comparison]) -> str:
+    details = "; ".join(f"{check.measure} is {check.actual}, expected {check.expected}" for check in failed)
+    return f"Checkpoint {name!r} does not balance with {' + '.join(map(repr, after))}: {details}."
+
+
+def _names(sides: Iterable[Checkpoint | str]) -> list[str]:
+    return [side if isinstance(side, str) else side.name for side in sides]
+
+
+def _ids(sides: Iterable[Checkpoint | str]) -> list[str]:
+    """The shards of one checkpoint have an id each, and only their name means all of them."""
+    return [side if isinstance(side, str) else side.name if "shard" in side._fields else side.id for side in sides]
+
+
+def _event(checkpoint: Checkpoint, measures: Mapping[str, str]) -> Event:
+    identity = {"id": checkpoint.id, "name": checkpoint.name, "frame": checkpoint.frame, "measures": measures}
+    references = {"after": _ids(checkpoint._after), "plus": _ids(checkpoint._plus) or None}
+    return wire.given(**identity | references | checkpoint._fields)
+
+
+def _rounding(checkpoint: Checkpoint, reading: Reading) -> dict[str, str]:
+    old_names = {new: old for old, new in checkpoint._fields.get("renames", {}).items()}
+    after = checkpoint._after if checkpoint._compares() else []
+    is_left_to_the_ledger = "after" in checkpoint._fields
+    return rounding(
+        reading,
+        [side._reading if isinstance(side, Checkpoint) else None for side in after] + [None] * is_left_to_the_ledger,
+        old_names,
+        aggregates=checkpoint._aggregates or "count" not in reading.values,
+        stored=any(role in checkpoint._fields for role in steps.ROLES),
+    )
+
+
+def _judge(checkpoint: Checkpoint) -> tuple[Comparison, ...]:
+    if not checkpoint._compares() or not checkpoint._figures:
+        return ()
+    sides = [checkpoint, *checkpoint._after, *checkpoint._plus]
+    if any(isinstance(side, str) or "shard" in side._fields for side in sides):
+        return tuple(balance.unchecked(checkpoint._figures, "it needs figures that this process does not have"))
+    after, plus = (
+        [side._figures for side in group if isinstance(side, Checkpoint) and side._figures]
+        for group in (checkpoint._after, checkpoint._plus)
+    )
+    return tuple(balance.judge(steps.rule_of(checkpoint._fields), checkpoint._figures, after, plus))
+
+
+def measure_what_it_names(checkpoint: Checkpoint) -> None:
+    """To stop a bad publish, the verdict must come before the job's action does."""
+    if checkpoint._book.on_mismatch == "raise" and checkpoint._compares():
+        for side in checkpoint._sides():
+            if side._ride:
+                side._ride.force()
+
+
+def earlier_measures(checkpoint: Checkpoint) -> list[str]:
+    return list(
+        dict.fromkeys(name for side in checkpoint._after if isinstance(side, Checkpoint) for name in side._names)
+    )
+
+
+def declared_renames(checkpoint: Checkpoint, renames: Mapping[str, str] | None) -> dict[str, str]:
+    """The user may name columns. The event names measures."""
+    if not renames:
+        return {}
+    return steps.renamed_measures([*earlier_measures(checkpoint), *(old for old in renames if "(" in old)], renames)

@@ -1,0 +1,108 @@
+"""What a checkpoint says of the step that led to it."""
+
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, get_args
+
+from tallystick.recording import wire
+from tallystick.measuring.catalog import FUNCTIONS
+from tallystick.measuring.names import parse
+from tallystick.recording.wire import Amount
+from tallystick.recording.wire import Event
+from tallystick.recording.wire import Label
+from tallystick.recording.wire import Partition
+from tallystick_schemas.figures.balance import Expect
+from tallystick_schemas.figures.balance import Rule
+
+if TYPE_CHECKING:
+    from tallystick.recording.checkpoints import Checkpoint
+    from tallystick.tracking.chunks import Chunks
+    from tallystick.tracking.tracked import Tracked
+
+Reference: TypeAlias = "Checkpoint | Tracked[Any] | Chunks | str"
+ROLES = ("reads", "writes", "appends")
+
+
+class Step(TypedDict, total=False):
+    after: "Reference | Iterable[Reference] | None"
+    """The checkpoints whose sum this one must equal. Default: the one that the frame came from."""
+    plus: "Reference | Iterable[Reference] | None"
+    """Checkpoints of rows that were split off, which are added to this one."""
+    expect: Expect | None
+    """`same` (default), `subset` after a filter, or `any` for something new."""
+    keeps: str | Iterable[str] | None
+    """The only measures that the step keeps, as in an aggregation."""
+    renames: Mapping[str, str] | None
+    """Columns or measures, old name to new."""
+    tolerance: Amount | Mapping[str, Amount] | None
+    """An amount or a percentage, for all measures or by measure."""
+    reads: str | None
+    writes: str | None
+    appends: str | None
+    partition: Partition | None
+    version: Label | None
+    shard: int | None
+    shards: int | None
+    info: Mapping[str, Any] | None
+
+
+def fields_of(step: Step) -> Event:
+    """The step's part of the event, apart from `after`, `plus` and `renames`, which depend on the run."""
+    _refuse_unknown(step)
+    options: dict[str, Any] = wire.given(**step)
+    fields = {role: wire.name(role, options[role]) for role in ROLES if role in options}
+    if len(fields) > 1:
+        raise ValueError(f"A checkpoint takes only one of {' and '.join(fields)}. Take a checkpoint for each.")
+    if options.get("expect", "same") not in get_args(Expect):
+        raise ValueError(f"expect must be 'same', 'subset' or 'any', not {options['expect']!r}")
+    keeps, tolerance = options.get("keeps"), options.get("tolerance")
+    return (
+        fields
+        | {field: wire.label(field, options[field]) for field in ("partition", "version") if field in options}
+        | _shard(options.get("shard"), options.get("shards"))
+        | wire.given(
+            expect=options.get("expect"),
+            keeps=None if keeps is None else [wire.name("keeps", name) for name in listed(keeps)],
+            tolerance=None if tolerance is None else _tolerance(tolerance),
+            info=wire.as_json(dict(options["info"])) if options.get("info") else None,
+        )
+    )
+
+
+def rule_of(event: Event) -> Rule:
+    return Rule(event.get("expect") or "same", event.get("keeps"), event.get("renames"), event.get("tolerance"))
+
+
+def listed(values: Any) -> list[Any]:
+    return list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+
+
+def renamed_measures(measures: Iterable[str], renames: Mapping[str, str]) -> dict[str, str]:
+    """Old name to new, for renames of whole measures and of the columns in them."""
+    found = {}
+    for name in measures:
+        if name in renames and name != "count":
+            found[name] = wire.name("renames", renames[name])
+        elif name.endswith(")") and name.partition("(")[0] in FUNCTIONS:
+            found[name] = parse(name).renamed(renames).name
+    return {old: new for old, new in found.items() if old != new}
+
+
+def _tolerance(tolerance: Amount | Mapping[str, Amount]) -> dict[str, str] | str:
+    if isinstance(tolerance, Mapping):
+        return {wire.name("tolerance", name): wire.allowance(amount) for name, amount in tolerance.items()}
+    return wire.allowance(tolerance)
+
+
+def _shard(shard: object, shards: object) -> dict[str, Any]:
+    if shard is None and shards is None:
+        return {}
+    if type(shard) is not int or type(shards) is not int or not 1 <= shard <= shards:
+        raise ValueError(f"shard and shards go together, and shard counts from 1; got {shard!r} of {shards!r}")
+    return {"shard": shard, "shards": shards}
+
+
+def _refuse_unknown(step: Step) -> None:
+    for option in step.keys() - Step.__optional_keys__:
+        near = get_close_matches(option, Step.__optional_keys__, n=1)
+        raise TypeError(f"A checkpoint has no option {option!r}." + (f" Did you mean {near[0]!r}?" if near else ""))

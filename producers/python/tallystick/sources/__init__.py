@@ -1,0 +1,1 @@
+"""Data that is not a frame: files and SQL databases."""

@@ -1,0 +1,82 @@
+"""Figures that another program worked out: `count=10` arguments, or one row of CSV."""
+
+import io
+import re
+from collections.abc import Iterable
+
+from tallystick.measuring.catalog import FUNCTIONS
+from tallystick.errors import SourceError
+from tallystick.sources.files.csv_layout import layout_of
+from tallystick.sources.files.csv_layout import records
+from tallystick_schemas import framing
+from tallystick_schemas.figures.measures import kind_of
+
+# What database clients print around a result.
+_DECORATION = re.compile(r"\s*(?:[-+|=:, \t]*|```\w*|\(\d+ rows?(?: affected)?\)|\d+ rows? selected\.?)\s*")
+_ROW_COUNTS = ("count(*)", "count(1)", "count()", "count_star()")
+_WIDE_BRACKETS = str.maketrans("\uff08\uff09", "()")
+_EXAMPLE = "It must be a header of measures and one row, such as count,sum(amount) and 10,99.50."
+
+
+def from_pairs(pairs: Iterable[str]) -> dict[str, str]:
+    found = []
+    for pair in pairs:
+        match = re.fullmatch(r"(.+?\)|[^=(]+)\s*=(.+)", pair, re.DOTALL)
+        if not match:
+            raise SourceError(f"{pair!r} is not a figure. Write it like count=10 or 'sum(amount)=99.50'.")
+        found.append((match[1], match[2]))
+    return _figures(found)
+
+
+def from_csv(data: bytes) -> dict[str, str]:
+    """One header and one row, or the `measure,value` rows that `tallystick measure --format csv` prints."""
+    try:
+        lines = io.StringIO(framing.as_utf8(data).decode(), newline=None)
+    except UnicodeError:
+        raise SourceError("The CSV is not UTF-8. Save it as UTF-8.") from None
+    text = "".join(line for line in lines if not _DECORATION.fullmatch(line.strip("\x1a").replace(";", "")))
+    layout = layout_of(text, (), None, has_header=True)
+    if layout is None:
+        raise SourceError(f"The CSV is empty, so the command before it may have failed. {_EXAMPLE}")
+    header, *rows = list(records(io.StringIO(text), layout.separator))[layout.skipped - 1 :]
+    rows = [row for row in rows if "".join(row).strip()]
+    titles = [name.strip().lower() for name in header]
+    if {"measure", "value"} <= set(titles) and rows and all(len(row) == len(header) for row in rows):
+        return _figures((row[titles.index("measure")], row[titles.index("value")]) for row in rows)
+    if len(rows) != 1:
+        raise SourceError(f"The CSV has {len(rows)} rows under its header {', '.join(header)[:80]!r}. {_EXAMPLE}")
+    width = max(len(header), len(rows[0]))
+    cells = zip(header + [""] * (width - len(header)), rows[0] + [None] * (width - len(rows[0])), strict=True)
+    pairs = [(name, value) for name, value in cells if name.strip() or (value or "").strip()]
+    if any(value is None or not name.strip() for name, value in pairs):
+        raise SourceError(f"The CSV's header and its row do not have the same fields. {_EXAMPLE}")
+    return _figures((name, _without_null(_measure(name), value or "")) for name, value in pairs)
+
+
+def _without_null(measure: str, value: str) -> str:
+    """SQL gives null for a sum over no rows. It never does for a count."""
+    kind = kind_of(measure)
+    is_null = value.strip().lower() in ("", "null", "\\n")
+    if is_null and measure.startswith("distinct("):
+        raise SourceError(f"{measure} has no value. {_EXAMPLE}")
+    return "0" if is_null and kind.adds and not kind.counts else value
+
+
+def _measure(name: str) -> str:
+    """Databases change the case of a function's name, and call the row count by several."""
+    name = name.strip().translate(_WIDE_BRACKETS)
+    if counted := re.fullmatch(r"(?is)count\s*\(\s*distinct\s+(.+)\)", name):
+        return f"distinct({counted[1]})"  # As a count it would be taken to add up.
+    function, bracket, rest = name.partition("(")
+    if name.lower().replace(" ", "") in _ROW_COUNTS:
+        return "count"
+    return function.strip().lower() + bracket + rest if function.strip().lower() in FUNCTIONS else name
+
+
+def _figures(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
+    figures: dict[str, str] = {}
+    for name, value in pairs:
+        if (measure := _measure(name)) in figures:
+            raise SourceError(f"{measure} is given twice. Give each figure a name of its own, such as sum(amount).")
+        figures[measure] = value.strip()
+    return figures

@@ -1,0 +1,104 @@
+"""JSON lines as a table of text. DuckDB would read each number through a float, and lose digits."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from tallystick.engines.duckdb import quoted
+from tallystick.errors import ColumnNotFound
+from tallystick.measuring.names import path_of
+from tallystick.measuring.texts import hashed_text
+from tallystick.errors import SourceError
+from tallystick.sources.files.csv_files import path_list
+from tallystick.sources.files.csv_files import unique_names
+from tallystick.sources.files.finding import open_text
+from tallystick.sources.files.finding import unicode_encoding
+from tallystick_schemas import framing
+
+_decode = msgspec.json.Decoder(float_hook=str).decode
+_encode = msgspec.json.Encoder().encode
+# Python's and pandas' writers put these where JSON has no word. Strings are matched so that they are left alone.
+_NOT_FINITE = re.compile(r'("(?:[^"\\]|\\.)*")|(NaN)|(-?Infinity)')
+_ABSENT = object()
+
+
+def select(files: Sequence[Path], references: Sequence[str], scratch: Path) -> str:
+    """A column for each reference, under the reference's own name. `*` brings every top-level key."""
+    keys = (
+        list(dict.fromkeys(key for path in files for record in _records(path) for key in record))
+        if "*" in references
+        else []
+    )
+    columns = list(dict.fromkeys([*keys, *(name for name in references if name != "*")]))
+    paths = [(column, path_of(column)) for column in columns]
+    unseen, available = set(columns), dict[str, None]()
+    with (scratch / "records.jsonl").open("wb") as copy:
+        for record in (record for path in files for record in _records(path)):
+            values = [record[column] if column in record else _reach(record, path) for column, path in paths]
+            if unseen:
+                unseen -= {column for column, value in zip(columns, values, strict=True) if value is not _ABSENT}
+                available |= dict.fromkeys(record) if len(available) < 100 else {}
+            copy.write(_encode({"v": [_text(value) for value in values]}) + b"\n")
+    if unseen and available:
+        raise ColumnNotFound.among(min(unseen), list(available))
+    names = [f"v[{index}] AS {quoted(name)}" for index, name in enumerate(unique_names(columns), start=1)]
+    return (
+        f"SELECT {', '.join(names) or 'v'} FROM read_json({path_list([scratch / 'records.jsonl'])}, "
+        "format = 'newline_delimited', columns = {v: 'VARCHAR[]'}, hive_partitioning = false)"
+    )
+
+
+def _reach(value: Any, path: Sequence[str]) -> Any:
+    for key in path:
+        if not isinstance(value, dict) or key not in value:
+            return _ABSENT
+        value = value[key]
+    return value
+
+
+def _text(value: Any) -> str | None:
+    return None if value is None or value is _ABSENT else value if type(value) is str else hashed_text(value)
+
+
+def _records(path: Path) -> Iterator[dict[str, Any]]:
+    try:
+        for place, text in _texts(path):
+            try:
+                value = _parse(text)
+            except (ValueError, msgspec.DecodeError, RecursionError) as error:
+                raise SourceError(f"{path}, {place}: {error}. Each line must hold one JSON object.") from None
+            for record in value if isinstance(value, list) else [value]:
+                if not isinstance(record, dict):
+                    raise SourceError(f"{path}, {place}: {text[:60]!r} is not an object, so it is not a row.")
+                yield record
+    except UnicodeError:
+        raise SourceError(f"{path} is not UTF-8, as JSON must be. Save it as UTF-8.") from None
+
+
+def _texts(path: Path) -> Iterator[tuple[str, str]]:
+    """Line by line, unless the first line is not whole, as in an array or in indented objects."""
+    with open_text(path, unicode_encoding(path)) as file:
+        is_first = True
+        for number, raw in enumerate(file, start=1):
+            if not (line := raw.strip(" \t\r\n\x1a\x1e\ufeff")):
+                continue
+            if is_first and not _is_whole(line):
+                pieces = framing.split((raw + file.read()).encode())
+                yield from ((f"record {index}", piece.decode()) for index, piece in enumerate(pieces, start=1))
+                return
+            is_first = False
+            yield f"line {number}", line
+
+
+def _is_whole(line: str) -> bool:
+    return line[-1] in "}]" and line[0] + line[-1] != "[}"
+
+
+def _parse(text: str) -> Any:
+    try:
+        return _decode(text)
+    except msgspec.DecodeError:
+        return _decode(_NOT_FINITE.sub(lambda match: match[1] or ("null" if match[2] else f'"{match[3]}"'), text))

@@ -1,0 +1,1 @@
+"""Frames that remember which checkpoint they came from."""

@@ -1,0 +1,144 @@
+"""What a tracked frame knows of its own past. Every change gives a new value."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from tallystick.recording import steps
+from tallystick.recording.checkpoints import Book
+from tallystick.recording.checkpoints import Checkpoint
+from tallystick.recording.checkpoints import earlier_measures
+from tallystick.recording.checkpoints import measure_what_it_names
+from tallystick.engines import engine_of_frame
+from tallystick.engines.base import Ride
+from tallystick.errors import ColumnNotFound
+from tallystick.measuring.catalog import known
+from tallystick.measuring.keys import Key, settled
+from tallystick.measuring.names import Measure
+from tallystick.measuring.reading import Reading, columns_of
+from tallystick.measuring.scan import Scan
+
+
+@dataclass(frozen=True)
+class Trail:
+    book: Book
+    frame: str
+    measures: tuple[Measure, ...]
+    info: Mapping[str, Any] = field(default_factory=dict)
+    checkpoints: tuple[Checkpoint, ...] = ()
+    after: tuple[Checkpoint, ...] = ()
+    """What the next checkpoint follows."""
+    renames: Mapping[Checkpoint, Mapping[str, str]] = field(default_factory=dict)
+    """For an earlier checkpoint, the measures that have changed their names since."""
+    let_go: frozenset[str] = frozenset()
+    """Measures that the user has stopped on purpose."""
+    riding: tuple[Checkpoint, ...] = ()
+    """Checkpoints that the next action on this frame can measure."""
+    key: Key | None = None
+
+    def rides(self) -> list[Ride]:
+        return [checkpoint._ride for checkpoint in self.riding if checkpoint._ride]
+
+    def renamed(self, columns: Mapping[str, str]) -> "Trail":
+        """Follow columns or whole measures, old name to new."""
+        changed = steps.renamed_measures([*(measure.name for measure in self.measures), *self.let_go], columns)
+        key = self.key.renamed(columns) if self.key and columns else self.key
+        if not changed:
+            return self if key is self.key else replace(self, key=key)
+        renames = {
+            checkpoint: {
+                name: new
+                for name in checkpoint._names
+                if (new := changed.get(now := self.renames.get(checkpoint, {}).get(name, name), now)) != name
+            }
+            for checkpoint in self.checkpoints
+        }
+        measures = known(changed.get(measure.name, measure.name) for measure in self.measures)
+        let_go = frozenset(changed.get(name, name) for name in self.let_go)
+        return replace(self, measures=measures, renames=renames, let_go=let_go, key=key)
+
+    def joined(self, others: Sequence["Trail"]) -> "Trail":
+        """The rows are still ours, and the others' lazy checkpoints come along."""
+        if not others:
+            return self
+        return replace(self, riding=_once(c for trail in (self, *others) for c in trail.riding))
+
+    def stacked(self, others: Sequence["Trail"]) -> "Trail":
+        """The rows are ours and the others' together."""
+        trails = [self, *(other for other in others if other.book is self.book)]
+        ends = _once(checkpoint for trail in trails for checkpoint in trail.after)
+        # A part with a checkpoint of its own is already counted in the whole that another part still follows.
+        inside = {
+            end for trail in trails for end in trail.after if set(trail.checkpoints) & (set(ends) - set(trail.after))
+        }
+        return replace(
+            self.joined(others),
+            checkpoints=_once(checkpoint for trail in trails for checkpoint in trail.checkpoints),
+            after=tuple(end for end in ends if end not in inside),
+            renames={checkpoint: names for trail in reversed(trails) for checkpoint, names in trail.renames.items()},
+        )
+
+    def checkpoint(self, data: Any, name: str, step: steps.Step, *, eager: bool) -> tuple[Any, "Trail"]:
+        """Take the checkpoint, or set it to ride. Return the frame to go on with, and its trail."""
+        engine = engine_of_frame(data)
+        trail = self.renamed(step.get("renames") or {})
+        scan = engine.scan(data)
+        kept, dropped = _still_there(scan, trail.measures)
+        measures = settled(scan, kept, trail.key)
+        notes = {**trail.info, **(step.get("info") or {})} | ({"dropped": dropped} if dropped else {})
+        checkpoint = self.book.draft(name, self.frame, step | {"info": notes}, trail.after)
+        renames = trail._renames_for(checkpoint, step.get("renames") or {})
+        trail._excuse(checkpoint, renames, dropped)
+        riding = _once(c for c in (*trail.riding, *checkpoint._sides()) if c._ride)
+        must_judge_now = self.book.on_mismatch == "raise" and checkpoint._compares()
+        if engine.is_lazy(data) and not eager and not must_judge_now:
+            data, checkpoint._ride = engine.ride(data, measures, lambda r: self.book.settle(checkpoint, Reading.of(r)))
+            self.book.enter(checkpoint, (measure.name for measure in measures), renames)
+            riding += (checkpoint,)
+        else:
+            reading = Reading.of(engine.take(data, measures, [c._ride for c in riding if c._ride]))
+            self.book.enter(checkpoint, reading.values, renames)
+            measure_what_it_names(checkpoint)
+            self.book.settle(checkpoint, reading)
+        checkpoints = (*trail.checkpoints, checkpoint)
+        return data, replace(trail, measures=kept, checkpoints=checkpoints, after=(checkpoint,), riding=riding)
+
+    def _renames_for(self, checkpoint: Checkpoint, declared: Mapping[str, str]) -> dict[str, str]:
+        renames = {old: new for old, new in declared.items() if "(" in old and "(" in new}
+        for side in checkpoint._after:
+            if isinstance(side, Checkpoint):
+                is_ours = side in self.checkpoints
+                renames |= self.renames.get(side, {}) if is_ours else steps.renamed_measures(side._names, declared)
+        return renames
+
+    def _excuse(self, checkpoint: Checkpoint, renames: Mapping[str, str], dropped: Sequence[str]) -> None:
+        """A measure that the user let go is not called for. One that vanished is, and stays unchecked."""
+        earlier = [renames.get(name, name) for name in earlier_measures(checkpoint)]
+        let_go = set(self.let_go)
+        if "fingerprint(*)" in let_go:  # It was recorded under the names of its columns.
+            let_go |= {name for name in earlier if name.startswith("fingerprint(")} - {m.name for m in self.measures}
+        if "keeps" not in checkpoint._fields and let_go.intersection(earlier):
+            checkpoint._fields["keeps"] = [name for name in earlier if name not in let_go]
+        called_for = [renames.get(name, name) for name in checkpoint._fields.get("keeps", earlier)]
+        for name in dropped:
+            if not checkpoint._after or (checkpoint._compares() and name in called_for):
+                self.book.warn_once(
+                    checkpoint,
+                    f"the column of {name} was dropped or is no longer unique, so it is not checked. "
+                    "If it was renamed, "
+                    f"pass renames={{old: new}}; if the drop is meant, call without_measures({name!r}) first.",
+                )
+
+
+def _once(checkpoints: Iterable[Checkpoint]) -> tuple[Checkpoint, ...]:
+    return tuple(dict.fromkeys(checkpoints))
+
+
+def _still_there(scan: Scan, measures: Sequence[Measure]) -> tuple[tuple[Measure, ...], list[str]]:
+    dropped = []
+    for measure in measures:
+        try:
+            columns_of(scan, measure)
+        except ColumnNotFound:
+            dropped.append(measure.name)
+    return tuple(measure for measure in measures if measure.name not in dropped), dropped

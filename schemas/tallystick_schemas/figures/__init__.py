@@ -1,0 +1,1 @@
+"""Figures and their arithmetic: exact numbers, measures, the balance rule and sketches."""

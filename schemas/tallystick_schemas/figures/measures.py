@@ -1,0 +1,101 @@
+"""What each kind of measure can say, and the arithmetic of figures."""
+
+from collections.abc import Iterable, Sequence
+from decimal import Decimal, InvalidOperation
+from functools import lru_cache, reduce
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from tallystick_schemas.figures import sketches
+from tallystick_schemas.figures.exact import EXACT
+from tallystick_schemas.figures.exact import ZERO
+from tallystick_schemas.figures.exact import plain
+from tallystick_schemas.figures.sketches import Sketch
+
+FINGERPRINT_PRIME = sketches.PRIME
+NOT_FINITE = frozenset({"NaN", "Infinity", "-Infinity"})
+
+
+class Kind(NamedTuple):
+    adds: bool = False
+    """The measure of two frames together is the sum of their measures."""
+    only_falls: bool = False
+    """Dropping rows cannot raise it."""
+    counts: bool = False
+    """It is a whole number, zero or more."""
+    modulus: int | None = None
+
+
+KINDS = {
+    "count": Kind(adds=True, only_falls=True, counts=True),
+    "sum": Kind(adds=True),
+    "abs_sum": Kind(adds=True, only_falls=True),
+    "trunc_sum": Kind(adds=True),
+    "abs_trunc_sum": Kind(adds=True, only_falls=True),
+    "crc32": Kind(adds=True),
+    "fingerprint": Kind(adds=True, modulus=FINGERPRINT_PRIME),
+}
+_ONE_TO_ONE = Kind()
+
+
+@lru_cache(maxsize=4096)
+def kind_of(measure: str) -> Kind:
+    function, bracket, rest = measure.partition("(")
+    if measure == "count" or (bracket and rest.endswith(")")):
+        return KINDS.get(function, _ONE_TO_ONE)
+    return _ONE_TO_ONE
+
+
+class Figures(Struct, array_like=True, frozen=True, gc=False, omit_defaults=True):
+    """The measures of some rows, and for sums of floats, how far rounding may have moved each."""
+
+    measures: dict[str, str]
+    rounding: dict[str, str] | None = None
+    sketch: Sketch | None = None
+
+
+def add(measure: str, values: Sequence[str]) -> str:
+    """Sum the values of a measure that adds up. One that is not a number makes the sum NaN."""
+    if len(values) == 1:
+        return values[0]
+    try:
+        total = reduce(EXACT.add, map(Decimal, values))
+    except InvalidOperation:
+        return "NaN"
+    if not total.is_finite():
+        return "NaN"
+    modulus = kind_of(measure).modulus
+    return plain(total) if modulus is None else str(int(total) % modulus)
+
+
+def rounding_of(measure: str, parts: Iterable[Figures]) -> Decimal:
+    total = ZERO
+    for part in parts:
+        if part.rounding and measure in part.rounding:
+            total = EXACT.add(total, Decimal(part.rounding[measure]))
+    return total
+
+
+def combine(parts: Sequence[Figures]) -> Figures:
+    """Return the figures of all the parts together: each measure that adds up and that every part has."""
+    measures = {
+        name: add(name, [part.measures[name] for part in parts])
+        for name in parts[0].measures
+        if kind_of(name).adds and all(name in part.measures for part in parts)
+    }
+    sketch = parts[0].sketch and sketches.add([part.sketch for part in parts])
+    if not any(part.rounding for part in parts):
+        return Figures(measures, None, sketch)
+    bounds = {name: rounding_of(name, parts) for name in measures}
+    return Figures(measures, {name: plain(bound) for name, bound in bounds.items() if bound}, sketch)
+
+
+def negate(figures: Figures) -> Figures:
+    """Return the figures that take these out of a total, rounding included."""
+    sketch = figures.sketch and sketches.negate(figures.sketch)
+    return Figures(_negated(figures.measures), figures.rounding and _negated(figures.rounding), sketch)
+
+
+def _negated(values: dict[str, str]) -> dict[str, str]:
+    return {name: text[1:] if text[:1] == "-" else "-" + text.lstrip("+") for name, text in values.items()}

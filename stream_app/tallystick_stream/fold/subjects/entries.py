@@ -1,0 +1,180 @@
+"""The entries and findings that come of a dataset's versions and reads."""
+
+from hashlib import blake2b
+
+import msgspec
+from msgspec.structs import replace
+
+from tallystick_schemas.figures import differences
+from tallystick_schemas.figures import sketches
+from tallystick_schemas import times
+from tallystick_schemas.entries import AlertRule, CheckEntry, Entry, ReadEntry, VersionEntry, VersionState, unvalidated
+from tallystick_schemas.figures.measures import Figures
+from tallystick_stream.fold import findings, records
+from tallystick_stream.fold.messages import Finding, Read, Use, encode
+from tallystick_stream.fold.subjects.alerts import Alerts
+from tallystick_stream.fold.subjects.reads import Judgement
+from tallystick_stream.fold.subjects.timeline import Reading, Version
+
+_CheckEntry = unvalidated(CheckEntry)
+_ReadEntry = unvalidated(ReadEntry)
+_VersionEntry = unvalidated(VersionEntry)
+
+_RULES: tuple[AlertRule, ...] = ("dataset_mismatch", "stale_read")
+
+
+def witness(read: Read) -> str:
+    return f"{read.run}\0{read.id}"
+
+
+def version_entry(version: Version, state: VersionState) -> VersionEntry:
+    use, total = version.use, version.content.total
+    return _VersionEntry(
+        dataset=use.dataset,
+        partition=use.partition or None,
+        serial=version.serial,
+        version=use.label,
+        role="reads" if isinstance(use, Read) else "appends" if use.appends else "writes",
+        state=state,
+        run=use.run,
+        job=use.job,
+        id=use.id,
+        measures=(None if total is None else total.measures) if version.counts else use.figures.measures,
+        written=use.figures.measures,
+        time=times.spell(use.at),
+        received=times.spell(use.received),
+    )
+
+
+def publish_records(version: Version, state: VersionState, entries: list[Entry]) -> None:
+    """The sketch of a version's content, and the records by which it differs from the content before it."""
+    use, content, before = version.use, version.content, version.before
+    stands = version.counts and state != "withdrawn"
+    now = content.figures.sketch if content.figures and stands else None
+    # Rows that nobody measured cancel out only if both sides lack the same ones.
+    basis, earlier_basis = (None if side.known else side.epoch for side in (content, before))
+    was = before.figures.sketch if before.figures and basis == earlier_basis else None
+    digest = blake2b(encode((was, now, basis)), digest_size=8).digest()
+    if use.figures.sketch is None or digest == version.compared:
+        return
+    version.compared = digest
+    entries.append(
+        records.entry(
+            use.figures.sketch,
+            differences.between([was], [now]),
+            scope="version",
+            against="the version before",
+            version=use.label,
+            body=now and msgspec.json.encode(sketches.to_json(now)).decode(),
+            basis=basis,
+            **_about(use),
+        )
+    )
+
+
+def publish_read(reading: Reading, judgement: Judgement, entries: list[Entry], alerts: Alerts) -> None:
+    said = (judgement.result, judgement.version, judgement.against, judgement.comparisons)
+    digest = blake2b(encode(said), digest_size=8).digest()
+    if digest != reading.told:
+        reading.told, reading.result = digest, judgement.result
+        reading.judgement += 1
+        named = judgement.expected and _name_records(reading, judgement, judgement.expected, entries)
+        _write_entries(reading, judgement, entries)
+        _tell_alerts(reading, judgement, alerts, named or "")
+
+
+def keep(reading: Reading, alerts: Alerts) -> None:
+    reading.kept = True
+    if reading.failure is not None:
+        alerts.hear(replace(reading.failure, result="kept"))
+
+
+def _about(use: Use) -> dict[str, str | None]:
+    who = {"run": use.run, "job": use.job, "id": use.id, "dataset": use.dataset, "partition": use.partition or None}
+    return who | {"time": times.spell(use.at), "received": times.spell(use.received)}
+
+
+def _name_records(reading: Reading, judgement: Judgement, expected: Figures, entries: list[Entry]) -> str:
+    """Put out the records behind a failed fingerprint, and return the first few for the alert."""
+    read = reading.read
+    failed = [result for result in judgement.comparisons if result.ok is False]
+    found = records.behind(failed, [expected], [read.figures], read.rule.renames)
+    if found is None or read.figures.sketch is None:
+        return ""
+    entries.append(
+        records.entry(
+            read.figures.sketch,
+            found,
+            scope="dataset",
+            frame=read.frame,
+            checkpoint=read.checkpoint,
+            against=judgement.against,
+            judgement=reading.judgement,
+            **_about(read),
+        )
+    )
+    return records.sentence(found)
+
+
+def _write_entries(reading: Reading, judgement: Judgement, entries: list[Entry]) -> None:
+    """The checks come first, so whoever has the read's entry has them too."""
+    read = reading.read
+    received, partition = times.spell(read.received), read.partition or None
+    entries.extend(
+        _CheckEntry(
+            scope="dataset",
+            run=read.run,
+            job=read.job,
+            id=read.id,
+            frame=read.frame,
+            checkpoint=read.checkpoint,
+            dataset=read.dataset,
+            partition=partition,
+            against=judgement.against,
+            measure=result.measure,
+            expected=result.expected,
+            actual=result.actual,
+            difference=result.difference,
+            ok=result.ok,
+            reason=result.reason,
+            tolerance=result.tolerance,
+            received=received,
+            judgement=reading.judgement,
+        )
+        for result in judgement.comparisons
+    )
+    entries.append(
+        _ReadEntry(
+            run=read.run,
+            job=read.job,
+            id=read.id,
+            checkpoint=read.checkpoint,
+            dataset=read.dataset,
+            partition=partition,
+            version=read.label if judgement.result == "opening" else judgement.version,
+            result=judgement.result,
+            judgement=reading.judgement,
+            time=times.spell(read.at),
+            received=received,
+        )
+    )
+
+
+def _tell_alerts(reading: Reading, judgement: Judgement, alerts: Alerts, named: str) -> None:
+    read, before = reading.read, reading.failure
+    where = (read.dataset, read.partition or None, read.frame, read.checkpoint, read.started, read.received)
+    reading.failure = None
+    if judgement.result in ("mismatched", "stale"):
+        rule: AlertRule = "stale_read" if judgement.result == "stale" else "dataset_mismatch"
+        failed = [result for result in judgement.comparisons if result.ok is False]
+        message = findings.describe(failed, f"{read.checkpoint} of {read.job}", f"in {judgement.against}")
+        if judgement.result == "stale":
+            message += f"; it equals the older version {judgement.version or 'of the whole'}"
+        about = (witness(read), read.run, read.job, read.dataset, message + named, findings.amount(failed))
+        reading.failure = Finding("kept" if reading.kept else "failed", rule, *where, *about)
+        alerts.hear(reading.failure)
+    elif judgement.result == "matched":
+        for rule in _RULES:
+            alerts.hear(Finding("passed", rule, *where))
+    if before is not None and (reading.failure is None or reading.failure.rule != before.rule):
+        alerts.hear(replace(before, result="withdrawn"))

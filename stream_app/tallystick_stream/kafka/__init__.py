@@ -1,0 +1,1 @@
+"""The topics, and reading and writing them."""
