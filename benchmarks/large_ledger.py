@@ -12,8 +12,8 @@ import duckdb
 
 from benchmarks import workload
 from tallystick_ledger.client.connection import connect
-from tallystick_ledger.store.folder import Folder
 from tallystick_ledger.store.database import Store
+from tallystick_ledger.store.folder import Folder
 
 _SEED_RUNS = 5_000
 _JOBS = 200

@@ -14,12 +14,12 @@ from typing import Any
 
 import click
 
-from tallystick_ledger.store.ledger import Ledger
 from tallystick_examples.month.story import TALLYSTICK, Month
 from tallystick_ledger.client import connection
+from tallystick_ledger.client.connection import Connection
+from tallystick_ledger.store.ledger import MAX_LIMITS
 from tallystick_ledger.workflows.plan import planner
 from tallystick_ledger.workflows.plan.model import Unit
-from tallystick_ledger.store.ledger import MOST
 
 _CHAIN = 10
 _FLOOR = (
@@ -41,7 +41,7 @@ def _run(run: str, job: int, day: str, content: int = 1) -> Iterator[dict[str, A
     yield {"type": "end", "run": run, "emitters": {}}
 
 
-def _send(ledger: Ledger, events: Iterator[dict[str, Any]]) -> None:
+def _send(ledger: Connection, events: Iterator[dict[str, Any]]) -> None:
     while batch := [json.dumps(event).encode() for event in islice(events, 5_000)]:
         if ledger.submit(batch).rejected:
             raise click.ClickException("The workload was rejected.")
@@ -65,7 +65,7 @@ def large(folder: Path, jobs: int, days: int) -> None:
             for job in range(0, jobs, _CHAIN):
                 _send(ledger, _run(f"changed-{job}", job, _day(job % days), content=2))
                 _send(ledger, _run(f"same-{job}", job, _day((job + 1) % days)))
-        floor, _ = _timed(lambda: ledger.query(_FLOOR, (), MOST))
+        floor, _ = _timed(lambda: ledger.query(_FLOOR, (), MAX_LIMITS))
         seconds, items = _timed(lambda: planner.plan(ledger))
         click.echo(f"{jobs:,} jobs of {days} partitions: {len(items):,} planned in {seconds:.2f} s")
         click.echo(f"  {seconds / floor:.1f} times one join of every read to its version and its run ({floor:.2f} s)")

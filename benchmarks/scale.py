@@ -15,13 +15,10 @@ import click
 import psutil
 
 from benchmarks.embedded import TALLYSTICK
-from tallystick_ledger.store.ledger import Ledger
-from tallystick_ledger.client import connection
-from tallystick_ledger.store.folder import Folder
 from tallystick_ledger.client.remote import Remote
-from tallystick_ledger.queries import listing
-from tallystick_ledger.queries import lookup
-from tallystick_ledger.queries import runs as statement
+from tallystick_ledger.queries import listing, lookup, runs
+from tallystick_ledger.store.folder import Folder
+from tallystick_ledger.store.ledger import Ledger
 
 _REQUEST_EVENTS = 2_000
 _JOBS = 500
@@ -95,7 +92,7 @@ def everyday_queries(ledger: Ledger) -> dict[str, Callable[[], object]]:
     history = "from versions where dataset = 'table_7' order by time desc limit 100"
     return {
         "runs": lambda: listing.runs_page(ledger, {}, limit=100),
-        "show": lambda: statement.statement(ledger, lookup.run_named(ledger, run) or {}),
+        "show": lambda: runs.run_report(ledger, lookup.run_named(ledger, run) or {}),
         "alerts": lambda: ledger.query("from alerts where state != 'resolved' order by raised desc limit 100"),
         "a dataset's history": lambda: ledger.query(history),
     }

@@ -6,7 +6,6 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from tallystick_schemas import canonical, limits
-from tallystick_schemas.figures.balance import Expect
 from tallystick_schemas.cron import checked_expression, checked_zone
 from tallystick_schemas.fields import (
     Allowance,
@@ -24,6 +23,7 @@ from tallystick_schemas.fields import (
     Tolerance,
     Version,
 )
+from tallystick_schemas.figures.balance import Expect
 
 SCHEMA_VERSION = 1
 

@@ -7,14 +7,11 @@ from typing import Annotated, Any, get_args
 
 from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, StringConstraints, WithJsonSchema
 
-from tallystick_schemas.figures import exact
-from tallystick_schemas import limits
-from tallystick_schemas.figures import sketches
-from tallystick_schemas import times
+from tallystick_schemas import limits, times
 from tallystick_schemas.canonical import Written
+from tallystick_schemas.figures import exact, sketches
+from tallystick_schemas.figures.measures import NOT_FINITE, kind_of
 from tallystick_schemas.limits import quoted
-from tallystick_schemas.figures.measures import NOT_FINITE
-from tallystick_schemas.figures.measures import kind_of
 
 _CENTURY_SECONDS = 100 * 366 * 24 * 3600
 _VALUE_CHARACTERS = 4_096

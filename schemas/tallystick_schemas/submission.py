@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-Door = Literal["direct", "http"]
+Channel = Literal["direct", "http"]
 
 
 class Receipt(Struct):
@@ -19,5 +19,3 @@ class Receipt(Struct):
         self.accepted += part.accepted
         self.rejected += [(start + index, reason) for index, reason in part.rejected]
         self.warnings += [(start + index, warning) for index, warning in part.warnings]
-
-

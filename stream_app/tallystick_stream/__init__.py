@@ -1,1 +1,1 @@
-"""The fold in three pure stages (`fold`), its state on disk (`disk`), and the Kafka host (`host`)."""
+"""The fold in three pure stages, and the Faust app that runs it on Kafka."""

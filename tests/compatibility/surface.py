@@ -8,8 +8,8 @@ from pathlib import Path
 import click
 
 import tallystick
-from tallystick.recording import steps
 from tallystick import testing
+from tallystick.recording import steps
 from tallystick_ledger import client
 from tallystick_ledger.cli import tallystick as program
 from tallystick_schemas import entries, events

@@ -9,12 +9,7 @@ from datetime import datetime
 
 import pytest
 
-from tallystick_ledger.queries.lineage import Graph
-from tallystick_ledger.queries.lineage import LiveGraph
-from tallystick_ledger.queries.lineage import Question
-from tallystick_ledger.queries.lineage import formats
-from tallystick_ledger.queries.lineage import load
-from tallystick_ledger.queries.lineage import trace
+from tallystick_ledger.queries.lineage import Graph, LiveGraph, Question, formats, load, trace
 from tallystick_ledger.queries.lineage.graph import Edge
 from tests.support.fold import at
 from tests.support.openlineage import action, table

@@ -5,12 +5,7 @@ from itertools import permutations
 
 import pytest
 
-from tallystick_ledger.queries.lineage import LiveGraph
-from tallystick_ledger.queries.lineage import Node
-from tallystick_ledger.queries.lineage import Question
-from tallystick_ledger.queries.lineage import formats
-from tallystick_ledger.queries.lineage import load
-from tallystick_ledger.queries.lineage import trace
+from tallystick_ledger.queries.lineage import LiveGraph, Node, Question, formats, load, trace
 from tallystick_schemas import intake
 from tests.support.fold import Fold, at
 from tests.support.openlineage import action, application, event, scanned, table, wrote

@@ -5,10 +5,8 @@ from decimal import Decimal
 import pytest
 
 from tallystick_schemas import merkle
-from tallystick_schemas.figures.balance import Rule
-from tallystick_schemas.figures.balance import judge
-from tallystick_schemas.figures.measures import FINGERPRINT_PRIME
-from tallystick_schemas.figures.measures import Figures
+from tallystick_schemas.figures.balance import Rule, judge
+from tallystick_schemas.figures.measures import FINGERPRINT_PRIME, Figures
 
 SUBSET = Rule("subset")
 

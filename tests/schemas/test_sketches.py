@@ -6,15 +6,11 @@ from base64 import b64encode
 
 import pytest
 
-from tallystick_schemas.figures import differences
 from tallystick_schemas import intake
-from tallystick_schemas.figures import record_keys
-from tallystick_schemas.figures import sketches
-from tallystick_schemas.figures.balance import Rule
-from tallystick_schemas.figures.balance import judge
+from tallystick_schemas.figures import differences, record_keys, sketches
+from tallystick_schemas.figures.balance import Rule, judge
 from tallystick_schemas.figures.measures import Figures
-from tallystick_schemas.figures.row_hashes import hash_of
-from tallystick_schemas.figures.row_hashes import row_text
+from tallystick_schemas.figures.row_hashes import hash_of, row_text
 
 MEASURE = "fingerprint(id,v)"
 

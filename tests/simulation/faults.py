@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import msgspec
 
-from tallystick_stream.kafka.position import Position
 from tallystick_ledger.ingest.embedded.commit import Committer
-from tallystick_schemas.figures import balance
 from tallystick_schemas import merkle
+from tallystick_schemas.figures import balance
 from tallystick_stream.fold.clock import Outage
 from tallystick_stream.fold.runs import identity, life
 from tallystick_stream.fold.subjects import reads
 from tallystick_stream.fold.subjects.alerts import Alerts
+from tallystick_stream.kafka.position import POSITION, Position
 from tallystick_stream.worker import shard
 
 
@@ -56,7 +56,7 @@ def _ignore_passes(real):
 
 
 async def _trust_the_copy(log, copy, tombstones):
-    stored = copy.get(shard.POSITION)
+    stored = copy.get(POSITION)
     return stored and msgspec.json.decode(stored, type=Position)
 
 

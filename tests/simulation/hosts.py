@@ -5,15 +5,11 @@ from collections import defaultdict
 
 from tallystick_ledger.ingest.embedded.commit import Committer
 from tallystick_schemas.times import SECOND
-from tallystick_stream.fold.messages import Pulse, Tick
+from tallystick_stream.fold.messages import ServerAlive, Tick
 from tallystick_stream.kafka.layout import Layout
-from tallystick_stream.kafka.records import BROKER_TIME
-from tallystick_stream.kafka.records import Record
-from tallystick_stream.kafka.records import Span
+from tallystick_stream.kafka.records import BROKER_TIME, Record, Span
+from tallystick_stream.kafka.topics import STAGES, Partition, Topics
 from tallystick_stream.worker.shard import Shard
-from tallystick_stream.kafka.topics import STAGES
-from tallystick_stream.kafka.topics import Partition
-from tallystick_stream.kafka.topics import Topics
 from tests.support.fold import Memory
 
 
@@ -102,7 +98,7 @@ class Server(_Embedded):
         return self._attempt(submit)
 
     def work(self, now):
-        self._attempt(lambda committer: committer.commit([Pulse(now), Tick(now, longest_gap=10 * SECOND)]))
+        self._attempt(lambda committer: committer.commit([ServerAlive(now), Tick(now, longest_gap=10 * SECOND)]))
 
 
 class Kafka(Host):
@@ -169,7 +165,7 @@ class Kafka(Host):
 
 
 class _Log:
-    """What a broker promises of a transaction: all of it or none. tests/kafka holds the real one to that."""
+    """What a broker promises of a transaction: all of it or none. tests/stream/kafka holds the real one to that."""
 
     def __init__(self, kafka, state):
         self._kafka, self._state, self._open = kafka, state, None

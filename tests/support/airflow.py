@@ -40,7 +40,7 @@ class Airflow:
     def imported(self):
         """What Airflow makes of the files in `dags`, by DAG."""
         answer = self.home / "answer.json"
-        self._run("python", ROOT / "tests/schedule/probes/airflow_dags.py", self.dags, answer)
+        self._run("python", ROOT / "tests/ledger/workflows/schedule/probes/airflow_dags.py", self.dags, answer)
         return json.loads(answer.read_text())
 
     @contextmanager

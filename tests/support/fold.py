@@ -4,7 +4,7 @@ import json
 from datetime import UTC, datetime, timedelta
 
 from tallystick_schemas.times import SECOND, micros
-from tallystick_stream.fold.messages import Died, Pulse, Tick
+from tallystick_stream.fold.messages import Died, ServerAlive, Tick
 from tallystick_stream.fold.pipeline import Pipeline
 
 NOW = datetime(2026, 6, 1, tzinfo=UTC)
@@ -62,7 +62,7 @@ class Fold:
         """Let time pass with our server up."""
         for _ in range(seconds):
             self.now += SECOND
-            self.commit(Pulse(self.now), Tick(self.now))
+            self.commit(ServerAlive(self.now), Tick(self.now))
         return self
 
     def kill(self, run):

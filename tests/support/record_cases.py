@@ -9,8 +9,7 @@ from decimal import Decimal
 import pyarrow as pa
 
 from tallystick_schemas.figures import sketches
-from tallystick_schemas.figures.row_hashes import hash_of
-from tallystick_schemas.figures.row_hashes import row_text
+from tallystick_schemas.figures.row_hashes import hash_of, row_text
 
 _EDGES = [0.0, -0.0, 0.1, -12.34, 0.1 + 0.2, 1e-4, 9.9e-5, -1.5e-7, 1e-15, 9e-16, 1.23456789012345e-15, 2e23, 5e-324]
 _LARGE = [2.0**53, 2.0**63, -(2.0**63), 2.0**62, 1e15, 1e14 + 0.5, 99999999999999.9, math.inf, -math.inf, math.nan]

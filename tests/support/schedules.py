@@ -4,13 +4,10 @@ import json
 from pathlib import Path
 
 from tallystick_ledger.client.connection import connect
-from tallystick_ledger.workflows.schedule import engines
-from tallystick_ledger.workflows.schedule import output
+from tallystick_ledger.workflows.overrides import Overrides, Settings
+from tallystick_ledger.workflows.schedule import engines, output
 from tallystick_ledger.workflows.schedule.graph import build
-from tallystick_ledger.workflows.overrides import Overrides
-from tallystick_ledger.workflows.overrides import Settings
-from tallystick_ledger.workflows.schedule.sources.facts import Facts
-from tallystick_ledger.workflows.schedule.sources.facts import JobFacts
+from tallystick_ledger.workflows.schedule.sources.facts import Facts, JobFacts
 from tallystick_ledger.workflows.schedule.workflow import arrange
 
 HOSTILE = [

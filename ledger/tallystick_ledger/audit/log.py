@@ -8,9 +8,9 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Literal, NamedTuple, get_args
 
-from tallystick_ledger.store import entry_lines
 from tallystick_ledger.audit import proofs
 from tallystick_ledger.errors import LedgerError
+from tallystick_ledger.store import entry_lines
 from tallystick_ledger.store.database import Store
 
 LOG_FORMAT = 1
@@ -88,14 +88,16 @@ class Log:
         after, last = self.through(), store.last_entry
         if after >= last:
             return
-        source = entry_lines.Lines(store)
+        source = entry_lines.EntryLines(store)
         reach = source.reach(after, last)
         for start, end in entry_lines.pages(after, last):
             with self.writing():
                 if (start := max(start, self.through())) >= end:
                     continue
                 seals = source.seals(start, end, reach)
-                self._append("seals", [Leaf(s.n, s.run or "", proofs.leaf_hash(s.leaf), marks_of(s.leaf)) for s in seals])
+                self._append(
+                    "seals", [Leaf(s.n, s.run or "", proofs.leaf_hash(s.leaf), marks_of(s.leaf)) for s in seals]
+                )
                 self._append("journal", [Leaf(*entry, b"") for entry in source.journal_digests(start, end)])
                 self.db.execute("update ledger set through = ?", [end])
 

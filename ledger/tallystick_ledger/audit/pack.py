@@ -10,18 +10,14 @@ from hashlib import sha256
 import msgspec
 from msgspec import Struct
 
-from tallystick_ledger.store import entry_lines
-from tallystick_ledger.audit import signing
-from tallystick_ledger.audit import signed_notes
-from tallystick_ledger.audit import report
-from tallystick_ledger.audit import scope
-from tallystick_ledger.audit import proofs as tree
-from tallystick_ledger.store.entry_lines import Lines
+from tallystick_ledger.audit import proofs, report, scope, signed_notes, signing
 from tallystick_ledger.audit.log import NAMES, Log, Name
-from tallystick_ledger.audit.signed_notes import Head
 from tallystick_ledger.audit.scope import Subject
+from tallystick_ledger.audit.signed_notes import Head
 from tallystick_ledger.errors import LedgerError, QueryError
+from tallystick_ledger.store import entry_lines
 from tallystick_ledger.store.database import Store
+from tallystick_ledger.store.entry_lines import EntryLines
 from tallystick_schemas import times
 from tallystick_schemas.limits import MIB
 
@@ -52,7 +48,7 @@ class Proofs(Struct):
 
 
 def make(store: Store, log: Log, subject: Subject) -> bytes:
-    source = Lines(store)
+    source = EntryLines(store)
     runs = scope.runs_of(source, subject)
     log.extend(store)
     standing, names = signing.sign(log), [*runs.attempts, *runs.upstream]
@@ -78,7 +74,7 @@ def make(store: Store, log: Log, subject: Subject) -> bytes:
     return _zipped(contents)
 
 
-def _records(source: Lines, runs: list[str], through: int) -> dict[str, list[tuple[int, str]]]:
+def _records(source: EntryLines, runs: list[str], through: int) -> dict[str, list[tuple[int, str]]]:
     """Each run's seal, or else how it stands, then its events, then its checks."""
     found: dict[str, list[tuple[int, str]]] = defaultdict(list)
     size = 0
@@ -97,7 +93,7 @@ def _records(source: Lines, runs: list[str], through: int) -> dict[str, list[tup
 
 
 def _run_files(
-    log: Log, standing: signing.Standing, runs: list[str], records: dict[str, list[tuple[int, str]]]
+    log: Log, standing: signing.SignedHeads, runs: list[str], records: dict[str, list[tuple[int, str]]]
 ) -> dict[str, str]:
     """Files are numbered, since a run's name may be no name for a file."""
     files, subtree, note = {}, log.subtrees("seals"), standing.heads["seals"]
@@ -108,23 +104,25 @@ def _run_files(
         files[f"{stem}.jsonl"] = "".join(line + "\n" for _, line in record)
         if is_sealed:
             index = _place(log, "seals", record[0][0], standing)
-            proof = tree.inclusion_proof(subtree, index, Head.parse(note).size)
+            proof = proofs.inclusion_proof(subtree, index, Head.parse(note).size)
             files[f"{stem}.tlog-proof"] = signed_notes.proof_file(index, proof, note)
     return files
 
 
-def _proofs(log: Log, standing: signing.Standing, journal: list[int]) -> Proofs:
-    proofs = Proofs([], {})
+def _proofs(log: Log, standing: signing.SignedHeads, journal: list[int]) -> Proofs:
+    found = Proofs([], {})
     for name in NAMES:
         subtree, size = log.subtrees(name), Head.parse(standing.heads[name]).size
         sizes = [old for old in signing.signed_sizes(log, name, _EARLIER_HEADS) if 0 < old < size]
-        proofs.growth[name] = {old: [*map(signed_notes.spell, tree.consistency_proof(subtree, old, size))] for old in sizes}
+        found.growth[name] = {
+            old: [*map(signed_notes.spell, proofs.consistency_proof(subtree, old, size))] for old in sizes
+        }
         for index in [_place(log, name, n, standing) for n in journal] if name == "journal" else ():
-            proofs.journal.append((index, [*map(signed_notes.spell, tree.inclusion_proof(subtree, index, size))]))
-    return proofs
+            found.journal.append((index, [*map(signed_notes.spell, proofs.inclusion_proof(subtree, index, size))]))
+    return found
 
 
-def _place(log: Log, name: Name, n: int, standing: signing.Standing) -> int:
+def _place(log: Log, name: Name, n: int, standing: signing.SignedHeads) -> int:
     if (index := log.place(name, n)) >= Head.parse(standing.heads[name]).size:
         raise LedgerError(f"Entry {n} is not in the {name} log, so no pack was made. Run `tallystick verify`.")
     return index
@@ -139,4 +137,6 @@ def _zipped(contents: dict[str, bytes]) -> bytes:
 
 
 def _too_large() -> QueryError:
-    return QueryError(f"A pack holds at most {MOST_BYTES // MIB} MiB. Narrow it with --partition, --from or --to.")
+    return QueryError(
+        f"A pack holds at most {MAX_LIMITS_BYTES // MIB} MiB. Narrow it with --partition, --from or --to."
+    )

@@ -7,26 +7,22 @@ from typing import Any
 
 import jinja2
 
-from tallystick_ledger.formatting import figure
-from tallystick_ledger.formatting import signed
-from tallystick_ledger.formatting import counted
-from tallystick_ledger.audit.signing import Standing
 from tallystick_ledger.audit.scope import Runs, Subject
-from tallystick_ledger.formatting import cell
-from tallystick_ledger.server.pages import wording
+from tallystick_ledger.audit.signing import SignedHeads
+from tallystick_ledger.formatting import RULES, cell, counted, figure, signed, tone
 
 Entry = dict[str, Any]
 
 
-def render(subject: Subject, runs: Runs, entries: list[Entry], standing: Standing, made: str, key: str) -> str:
+def render(subject: Subject, runs: Runs, entries: list[Entry], standing: SignedHeads, made: str, key: str) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
-    for function in (figure, signed, counted, wording.tone, cell):
+    for function in (figure, signed, counted, tone, cell):
         environment.filters[function.__name__] = function
     facts = _facts(subject, runs, entries)
     return environment.get_template("report.html").render(
-        subject=subject, standing=standing, made=made, key=key, RULES=wording.RULES, **facts
+        subject=subject, standing=standing, made=made, key=key, RULES=RULES, **facts
     )
 
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from tallystick_ledger.store.entry_lines import Lines
 from tallystick_ledger.errors import QueryError
+from tallystick_ledger.store.entry_lines import EntryLines
 
 MOST_RUNS = 20_000
 
@@ -56,7 +56,7 @@ class Runs(NamedTuple):
     upstream: list[str]
 
 
-def runs_of(source: Lines, subject: Subject) -> Runs:
+def runs_of(source: EntryLines, subject: Subject) -> Runs:
     where = [subject.dataset, subject.partition]
     attempts = [run for (run,) in source.rows(_ATTEMPTS, [*where, *subject.span])]
     if not attempts and not source.rows(_KNOWN, where)[0][0]:
@@ -65,7 +65,9 @@ def runs_of(source: Lines, subject: Subject) -> Runs:
     seen, newest, writes = dict.fromkeys(attempts), attempts, dict[str, Any]()
     while newest:
         if len(seen) > MOST_RUNS:
-            raise QueryError(f"A pack holds at most {MOST_RUNS:,} runs. Narrow it with --partition, --from or --to.")
+            raise QueryError(
+                f"A pack holds at most {MAX_LIMITS_RUNS:,} runs. Narrow it with --partition, --from or --to."
+            )
         found: dict[str, None] = {}
         for dataset, *read in source.rows(_READS, [newest]):
             if dataset not in writes:

@@ -1,42 +1,29 @@
 """Signing, verifying and exporting a ledger's audit logs."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
-from urllib.parse import urlencode
 
-import msgspec
-
-from tallystick_ledger.client import connection
-from tallystick_ledger.audit import log
-from tallystick_ledger.audit import signing
-from tallystick_ledger.audit import signed_notes
-from tallystick_ledger.audit import pack
-from tallystick_ledger.audit import proofs
-from tallystick_ledger.audit import verify_ledger
+from tallystick_ledger.audit import log, pack, proofs, signed_notes, signing, verify_ledger
 from tallystick_ledger.audit.log import Name
-from tallystick_ledger.audit.signing import Standing
 from tallystick_ledger.audit.scope import Subject
-from tallystick_ledger.audit.verify_ledger import Findings
-from tallystick_ledger.errors import LedgerError, QueryError
-from tallystick_ledger.client.local import Local
-from tallystick_ledger.client.remote import Remote
+from tallystick_ledger.audit.signing import SignedHeads
+from tallystick_ledger.audit.verify_ledger import Verification
+from tallystick_ledger.errors import QueryError
 from tallystick_ledger.store.database import Store
 
-class Desk:
+
+class Audit:
     def __init__(self, folder: Path, store: Store) -> None:
         self._folder, self._store = folder, store
 
-    def head(self) -> Standing:
+    def head(self) -> SignedHeads:
         with log.opened(self._folder, self._store) as logs:
             return signing.sign(logs)
 
-    def rotate(self) -> Standing:
+    def rotate(self) -> SignedHeads:
         with log.opened(self._folder, self._store) as logs:
             return signing.rotate(logs)
 
-    def verify(self) -> tuple[Standing, Findings]:
+    def verify(self) -> tuple[SignedHeads, Verification]:
         """It signs nothing, so it needs no private key."""
         with log.opened(self._folder, self._store) as logs:
             standing = signing.standing(logs)
@@ -58,5 +45,3 @@ class Desk:
         """Return how many entries there have been."""
         self._store.rebuild()
         return self._store.last_entry
-
-

@@ -9,15 +9,14 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from msgspec import Struct
 
 from tallystick_ledger.audit.log import FILE, LOG_FORMAT, NAMES, Log, Name, origin_of
-from tallystick_ledger.audit.signed_notes import Head
-from tallystick_ledger.audit.signed_notes import Signer
+from tallystick_ledger.audit.signed_notes import Head, Signer
 from tallystick_ledger.errors import LedgerError
 
 KEY_FILE = "signing.key"
 KEY_VARIABLE = "TALLYSTICK_SIGNING_KEY_FILE"
 
 
-class Standing(Struct):
+class SignedHeads(Struct):
     """How the logs stand at one moment."""
 
     format: int
@@ -29,12 +28,12 @@ class Standing(Struct):
     """The latest that was signed of each log, if any was."""
 
 
-def standing(log: Log) -> Standing:
+def standing(log: Log) -> SignedHeads:
     with log.writing():
         return _standing(log)
 
 
-def sign(log: Log) -> Standing:
+def sign(log: Log) -> SignedHeads:
     """A head is stored before anyone sees it, and must extend the last, so that no two of one origin disagree."""
     with log.writing():
         key, before = _signer(log), _standing(log)
@@ -57,7 +56,7 @@ def signer(log: Log) -> Signer:
         return _signer(log)
 
 
-def rotate(log: Log) -> Standing:
+def rotate(log: Log) -> SignedHeads:
     """The old private key is destroyed. Its public key stays, so the heads that it signed can still be checked."""
     with log.writing():
         _make_key(_key_file(log))
@@ -69,9 +68,9 @@ def signed_sizes(log: Log, name: Name, most: int) -> list[int]:
     return [size for (size,) in log.db.execute(sql, [name, most])]
 
 
-def _standing(log: Log) -> Standing:
+def _standing(log: Log) -> SignedHeads:
     heads = {name: note for name, note, _ in log.db.execute("select log, note, max(size) from heads group by log")}
-    return Standing(LOG_FORMAT, log.origin, log.through(), _keys(log), heads)
+    return SignedHeads(LOG_FORMAT, log.origin, log.through(), _keys(log), heads)
 
 
 def _keys(log: Log) -> list[str]:

@@ -3,12 +3,9 @@
 from base64 import b64decode
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from tallystick_ledger.audit import signed_notes
-from tallystick_ledger.audit import proofs
+from tallystick_ledger.audit import proofs, signed_notes
 from tallystick_ledger.audit.log import NAMES, Name, origin_of
-from tallystick_ledger.audit.signed_notes import BadNote
-from tallystick_ledger.audit.signed_notes import Head
-from tallystick_ledger.audit.signed_notes import Key
+from tallystick_ledger.audit.signed_notes import BadNote, Head, Key
 
 Prover = Callable[[Name, int, int], Sequence[str] | None]
 """The consistency proof of a log from one size to another, in base64. None if it cannot be had."""

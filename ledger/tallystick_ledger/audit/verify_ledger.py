@@ -7,15 +7,12 @@ from hashlib import sha256
 
 from msgspec import Struct, field
 
-from tallystick_ledger.store import entry_lines
-from tallystick_ledger.audit import signing
-from tallystick_ledger.audit import proofs
-from tallystick_ledger.store.entry_lines import Lines
-from tallystick_ledger.store.entry_lines import Sealed
+from tallystick_ledger.audit import proofs, signing
 from tallystick_ledger.audit.log import MARK_BYTES, NAMES, Leaf, Log, Name, marks_of
-from tallystick_ledger.audit.signed_notes import BadNote
-from tallystick_ledger.audit.signed_notes import Head
+from tallystick_ledger.audit.signed_notes import BadNote, Head
+from tallystick_ledger.store import entry_lines
 from tallystick_ledger.store.database import Store
+from tallystick_ledger.store.entry_lines import EntryLines, Sealed
 from tallystick_schemas import canonical, merkle
 from tallystick_schemas.limits import Invalid
 
@@ -27,7 +24,7 @@ _UNNUMBERED = """
 """
 
 
-class Findings(Struct):
+class Verification(Struct):
     events: int = 0
     seals: int = 0
     others: int = 0
@@ -56,9 +53,9 @@ def root_of(hashes: Iterable[str | None]) -> str | None:
         return None
 
 
-def verify(store: Store, log: Log, standing: signing.Standing) -> Findings:
+def verify(store: Store, log: Log, standing: signing.SignedHeads) -> Verification:
     """Entries may be stored meanwhile: only those up to `standing.through` are looked at."""
-    source, found = Lines(store), Findings()
+    source, found = EntryLines(store), Verification()
     trees = {name: _Tree(name, standing.heads.get(name)) for name in NAMES}
     for table in source.line:
         if count := source.rows(_UNNUMBERED.format(table=table))[0][0]:
@@ -97,7 +94,7 @@ class _Tree:
             yield f"the entries no longer give the root that was last signed for the {self._name} log"
 
 
-def _events(source: Lines, start: int, end: int, found: Findings) -> Iterator[str]:
+def _events(source: EntryLines, start: int, end: int, found: Verification) -> Iterator[str]:
     for table in ("event", "statement"):
         sql = f"select run, type, id, hash, body from entry.{table} where n > $1 and n <= $2 order by n"
         for run, kind, name, stored, body in source.between(sql, start, end):
@@ -106,7 +103,7 @@ def _events(source: Lines, start: int, end: int, found: Findings) -> Iterator[st
                 yield f"{f'run {run}: ' if run else ''}{kind} event {name} was edited: its body does not give its hash"
 
 
-def _seals(source: Lines, seals: list[Sealed], leaves: list[Leaf], through: int) -> Iterator[str]:
+def _seals(source: EntryLines, seals: list[Sealed], leaves: list[Leaf], through: int) -> Iterator[str]:
     logged = {leaf.n: leaf for leaf in leaves}
     places = {leaf.label: leaf.n for leaf in leaves}
     present = {seal.run for seal in seals}
@@ -123,7 +120,7 @@ def _seals(source: Lines, seals: list[Sealed], leaves: list[Leaf], through: int)
     yield from (f"run {leaf.label}: its seal was dropped" for leaf in logged.values() if leaf.label not in present)
 
 
-def _changes(source: Lines, seal: Sealed, leaf: Leaf, through: int) -> Iterator[str]:
+def _changes(source: EntryLines, seal: Sealed, leaf: Leaf, through: int) -> Iterator[str]:
     (seal_then, *then), (seal_now, *now) = _split(leaf.marks or bytes(MARK_BYTES)), _split(marks_of(seal.leaf))
     if seal_then != seal_now:
         yield "its seal was edited"
@@ -137,7 +134,8 @@ def _changes(source: Lines, seal: Sealed, leaf: Leaf, through: int) -> Iterator[
             ("check", "'check of ' || measure || ' at ' || checkpoint"),
         )
         for (name,) in source.rows(
-            f'select {name} from entry."{table}" where run = $1 and n <= $2 and {entry_lines.OF_A_RUN[table]} order by n, id',
+            f'select {name} from entry."{table}" where run = $1 and n <= $2 '
+            f"and {entry_lines.OF_A_RUN[table]} order by n, id",
             [seal.run, through],
         )
     ]
@@ -159,7 +157,7 @@ def _split(marks: bytes) -> list[bytes]:
     return [marks[start : start + MARK_BYTES] for start in range(0, len(marks), MARK_BYTES)]
 
 
-def _journal(source: Lines, digests: list[tuple[int, str, bytes]], leaves: list[Leaf]) -> Iterator[str]:
+def _journal(source: EntryLines, digests: list[tuple[int, str, bytes]], leaves: list[Leaf]) -> Iterator[str]:
     logged = {leaf.n: leaf for leaf in leaves}
     places = defaultdict(set)
     for leaf in leaves:
@@ -172,7 +170,7 @@ def _journal(source: Lines, digests: list[tuple[int, str, bytes]], leaves: list[
     yield from (f"{leaf.label} entry {leaf.n} was dropped" for leaf in logged.values())
 
 
-def _describe(source: Lines, table: str, n: int) -> str:
+def _describe(source: EntryLines, table: str, n: int) -> str:
     entry = json.loads(next(source.of(table, n - 1, n))[1])
     names = [f"{key} {entry[key]}" for key in ("type", "alert", "dataset", "run") if key in entry]
     return f"{table} entry {n}" + (f" ({', '.join(names)})" if names else "")

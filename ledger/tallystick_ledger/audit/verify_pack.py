@@ -9,16 +9,10 @@ from typing import IO, Any, NamedTuple
 
 import msgspec
 
-from tallystick_ledger.audit import signed_notes
-from tallystick_ledger.audit import proofs as tree
-from tallystick_ledger.audit import verify_heads
-from tallystick_ledger.audit.signed_notes import BadNote
-from tallystick_ledger.audit.signed_notes import Head
-from tallystick_ledger.audit.signed_notes import Key
+from tallystick_ledger.audit import proofs, signed_notes, verify_heads
 from tallystick_ledger.audit.pack import JOURNAL, KEYS, MANIFEST, MOST_BYTES, PACK_FORMAT, PROOFS, Manifest, Proofs
-from tallystick_ledger.audit.verify_ledger import Findings
-from tallystick_ledger.audit.verify_ledger import hash_of
-from tallystick_ledger.audit.verify_ledger import root_of
+from tallystick_ledger.audit.signed_notes import BadNote, Head, Key
+from tallystick_ledger.audit.verify_ledger import Verification, hash_of, root_of
 from tallystick_ledger.errors import LedgerError
 from tallystick_schemas.limits import MIB
 
@@ -28,7 +22,7 @@ _ROOM_FOR_THE_MANIFEST = 16 * MIB
 
 
 class Unpacked(NamedTuple):
-    findings: Findings
+    findings: Verification
     manifest: Manifest | None = None
     signers: Sequence[Key] = ()
     unsealed: int = 0
@@ -40,7 +34,7 @@ class _Stamp(msgspec.Struct):
 
 def verify(file: IO[bytes], trusted: Sequence[Key], earlier: Sequence[str]) -> Unpacked:
     """With no trusted key, those that the pack lists are taken."""
-    found = Findings()
+    found = Verification()
     contents = _read(file, found)
     try:
         keys = trusted or [Key.parse(line) for line in contents.get(KEYS, b"").decode().split()]
@@ -56,13 +50,13 @@ def verify(file: IO[bytes], trusted: Sequence[Key], earlier: Sequence[str]) -> U
         return Unpacked(found)
     found.add(_files(manifest, contents))
     try:
-        proofs = msgspec.json.decode(contents[PROOFS], type=Proofs)
+        given = msgspec.json.decode(contents[PROOFS], type=Proofs)
         found.add(
             verify_heads.problems(
-                manifest.origin, manifest.heads, keys, earlier, lambda name, old, _: proofs.growth[name].get(old)
+                manifest.origin, manifest.heads, keys, earlier, lambda name, old, _: given.growth[name].get(old)
             )
         )
-        found.add(_journal(contents[JOURNAL], proofs, Head.parse(manifest.heads["journal"]), found))
+        found.add(_journal(contents[JOURNAL], given, Head.parse(manifest.heads["journal"]), found))
     except _MALFORMED:
         found.add([f"{JOURNAL} or {PROOFS} is malformed"])
     for name in sorted(name for name in contents if name.endswith(".jsonl") and name != JOURNAL):
@@ -74,13 +68,13 @@ def verify(file: IO[bytes], trusted: Sequence[Key], earlier: Sequence[str]) -> U
     return Unpacked(found, manifest, [key for key in keys if _has_signed(key, note)], unsealed)
 
 
-def _read(file: IO[bytes], found: Findings) -> dict[str, bytes]:
+def _read(file: IO[bytes], found: Verification) -> dict[str, bytes]:
     contents: dict[str, bytes] = {}
     try:
         with zipfile.ZipFile(file) as archive:
             members = [member for member in archive.infolist() if not member.is_dir()]
             if sum(member.file_size for member in members) > MOST_BYTES + _ROOM_FOR_THE_MANIFEST:
-                raise LedgerError(f"The zip unpacks to over {MOST_BYTES // MIB} MiB, which no pack does.")
+                raise LedgerError(f"The zip unpacks to over {MAX_LIMITS_BYTES // MIB} MiB, which no pack does.")
             for member in members:
                 if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
                     raise zipfile.BadZipFile(f"{member.filename} is not deflated")
@@ -117,14 +111,14 @@ def _lines(data: bytes) -> list[bytes]:
     return data.removesuffix(b"\n").split(b"\n") if data else []
 
 
-def _journal(data: bytes, proofs: Proofs, head: Head, found: Findings) -> Iterator[str]:
-    for number, (line, (index, proof)) in enumerate(zip(_lines(data), proofs.journal, strict=True), start=1):
+def _journal(data: bytes, given: Proofs, head: Head, found: Verification) -> Iterator[str]:
+    for number, (line, (index, proof)) in enumerate(zip(_lines(data), given.journal, strict=True), start=1):
         found.others += 1
-        if not tree.is_included(tree.leaf_hash(line), index, head.size, verify_heads.hashes_of(proof), head.root):
+        if not proofs.is_included(proofs.leaf_hash(line), index, head.size, verify_heads.hashes_of(proof), head.root):
             yield f"the {json.loads(line)['entry']} entry on line {number} of {JOURNAL} is not in the signed log"
 
 
-def _run(name: str, contents: dict[str, bytes], manifest: Manifest, found: Findings) -> Iterator[str]:
+def _run(name: str, contents: dict[str, bytes], manifest: Manifest, found: Verification) -> Iterator[str]:
     lines = _lines(contents[name])
     entries: list[dict[str, Any]] = [json.loads(line) for line in lines]
     events = [entry for entry in entries if entry["entry"] == "event"]
@@ -139,6 +133,6 @@ def _run(name: str, contents: dict[str, bytes], manifest: Manifest, found: Findi
     if root_of(hash_of(event["body"]) for event in events) != seal["root"]:
         yield f"run {seal['run']}: its events do not give the root in its seal"
     index, proof, note = signed_notes.read_proof_file(contents[name.removesuffix(".jsonl") + ".tlog-proof"].decode())
-    hashed = tree.leaf_hash(b"".join(map(tree.leaf_hash, lines)))
-    if note != manifest.heads["seals"] or not tree.is_included(hashed, index, head.size, proof, head.root):
+    hashed = proofs.leaf_hash(b"".join(map(proofs.leaf_hash, lines)))
+    if note != manifest.heads["seals"] or not proofs.is_included(hashed, index, head.size, proof, head.root):
         yield f"run {seal['run']}: its record in {name} is not the one in the signed log"

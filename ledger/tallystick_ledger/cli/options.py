@@ -33,7 +33,6 @@ reason = click.option("--reason", required=True, help="Why, for whoever reads th
 by = click.option("--by", help="Who says so.  [default: your user name]")
 
 
-
 webhook = click.option(
     "--webhook",
     metavar="URL",

@@ -1,19 +1,15 @@
 """Printing rows as a table, JSON or CSV."""
 
-import csv
-import io
-import re
 import sys
-import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
 import click
-from tallystick_ledger.formatting import as_csv, table
 
+from tallystick_ledger.formatting import as_csv, table
 from tallystick_ledger.store.ledger import Result
 from tallystick_schemas import canonical
-from tallystick_schemas.figures import exact
+
 
 def print_rows(columns: Sequence[str], rows: Sequence[Sequence[Any]], output_format: str) -> None:
     if output_format == "json":

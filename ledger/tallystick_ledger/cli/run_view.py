@@ -8,8 +8,7 @@ from decimal import Decimal
 
 import click
 
-from tallystick_ledger.formatting import cell
-from tallystick_ledger.formatting import table
+from tallystick_ledger.formatting import cell, table
 from tallystick_ledger.queries.lookup import Row
 
 _CHECKPOINTS_AT_EACH_END = 15

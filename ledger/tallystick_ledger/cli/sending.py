@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any
 
+from tallystick_ledger.cli.connect import TerminalProgress, opened
 from tallystick_ledger.client import connection
-from tallystick_ledger.cli.connect import Progress
-from tallystick_ledger.cli.connect import opened
 from tallystick_ledger.errors import LedgerError
 from tallystick_schemas import canonical
 
@@ -19,7 +18,7 @@ Submit = Callable[[list[bytes]], "Receipt"]
 
 
 @contextmanager
-def sender(url: str | None, progress: Progress | None = None) -> Iterator[Submit]:
+def sender(url: str | None, progress: TerminalProgress | None = None) -> Iterator[Submit]:
     target = connection.target_of(url)
     if target.kind != "kafka":
         with opened(url, progress) as ledger:

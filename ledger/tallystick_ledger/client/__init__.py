@@ -8,13 +8,10 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tallystick_ledger.store.ledger import Ledger
 from tallystick_ledger.client import connection
-from tallystick_ledger.errors import LedgerError, QueryError
 from tallystick_ledger.client.remote import Remote
-from tallystick_ledger.store.ledger import MOST
-from tallystick_ledger.store.ledger import Limits
-from tallystick_ledger.store.ledger import Result
+from tallystick_ledger.errors import LedgerError, QueryError
+from tallystick_ledger.store.ledger import MAX_LIMITS, Ledger, Limits, Result
 
 if TYPE_CHECKING:
     import pandas
@@ -72,12 +69,14 @@ class Client:
     def __repr__(self) -> str:
         return f"Client({str(self._target)!r})"
 
-    def sql(self, query: str, params: Sequence[Any] = (), *, max_rows: int = MOST.rows, timeout: float = 60) -> Rows:
+    def sql(
+        self, query: str, params: Sequence[Any] = (), *, max_rows: int = MAX_LIMITS.rows, timeout: float = 60
+    ) -> Rows:
         """Each `?` takes one of `params`. An answer of more than `max_rows` is an error, never a part in silence."""
         if isinstance(params, str | bytes | dict):
             raise QueryError("params is a list, with one value for each ? in the query.")
         values = [value.isoformat() if isinstance(value, date) else value for value in params]
-        limits = Limits(min(max_rows, MOST.rows), min(timeout, MOST.seconds))
+        limits = Limits(min(max_rows, MAX_LIMITS.rows), min(timeout, MAX_LIMITS.seconds))
         if self._target.kind == "http":
             return _ask(Remote(self._target.address, self._token), query, values, limits)
         if self._target.kind == "folder" and not Path(self._target.address).is_dir():
@@ -108,7 +107,7 @@ def _ask(ledger: Ledger, query: str, params: list[Any], limits: Limits) -> Rows:
             f"The answer has more than {limits.rows:,} rows. Narrow the query, or use `tallystick export` for Parquet."
         )
     try:
-        types = [row[1] for row in ledger.query(f"describe {query}", params, MOST).rows]
+        types = [row[1] for row in ledger.query(f"describe {query}", params, MAX_LIMITS).rows]
     except QueryError:  # Such as a PIVOT, whose columns depend on the data.
         types = [""] * len(result.columns)
     return Rows(result, types)

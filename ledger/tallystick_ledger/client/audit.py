@@ -2,30 +2,22 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import urlencode
 
 import msgspec
 
-from tallystick_ledger.client import connection
-from tallystick_ledger.audit import log
-from tallystick_ledger.audit import signing
-from tallystick_ledger.audit import signed_notes
-from tallystick_ledger.audit import pack
-from tallystick_ledger.audit import proofs
-from tallystick_ledger.audit import verify_ledger
 from tallystick_ledger.audit.log import Name
-from tallystick_ledger.audit.signing import Standing
 from tallystick_ledger.audit.scope import Subject
-from tallystick_ledger.audit.verify_ledger import Findings
-from tallystick_ledger.errors import LedgerError, QueryError
+from tallystick_ledger.audit.service import Audit
+from tallystick_ledger.audit.signing import SignedHeads
+from tallystick_ledger.audit.verify_ledger import Verification
+from tallystick_ledger.client import connection
 from tallystick_ledger.client.local import Local
-from tallystick_ledger.client.remote import Remote
-from tallystick_ledger.store.database import Store
-
-from tallystick_ledger.audit.service import Desk
 from tallystick_ledger.client.progress import Progress
+from tallystick_ledger.client.remote import Remote
+from tallystick_ledger.errors import LedgerError
+
 ROUTES = "/api/v1/audit"
 
 _LONGEST_SECONDS = 6 * 3600
@@ -33,18 +25,18 @@ _LONGEST_SECONDS = 6 * 3600
 T = TypeVar("T")
 
 
-class RemoteDesk:
+class RemoteAudit:
     def __init__(self, server: Remote) -> None:
         self._server = server
 
-    def head(self) -> Standing:
-        return self._read(self._get("head"), Standing)
+    def head(self) -> SignedHeads:
+        return self._read(self._get("head"), SignedHeads)
 
-    def rotate(self) -> Standing:
-        return self._read(self._post("rotate"), Standing)
+    def rotate(self) -> SignedHeads:
+        return self._read(self._post("rotate"), SignedHeads)
 
-    def verify(self) -> tuple[Standing, Findings]:
-        return self._read(self._get("verify"), tuple[Standing, Findings])
+    def verify(self) -> tuple[SignedHeads, Verification]:
+        return self._read(self._get("verify"), tuple[SignedHeads, Verification])
 
     def consistency(self, name: Name, old: int, size: int) -> list[str]:
         return self._read(self._get("consistency", log=name, old=old, size=size), list[str])
@@ -73,11 +65,11 @@ class RemoteDesk:
 
 
 @contextmanager
-def opened(url: str | None, progress: Progress) -> Iterator[Desk | RemoteDesk]:
+def opened(url: str | None, progress: Progress) -> Iterator[Audit | RemoteAudit]:
     connection.refuse_if_absent(url)
     with connection.connect(url, progress) as ledger:
         if isinstance(ledger, Local):
             ledger.catch_up()
-            yield Desk(ledger.folder.path, ledger.store)
+            yield Audit(ledger.folder.path, ledger.store)
         elif isinstance(ledger, Remote):
-            yield RemoteDesk(ledger)
+            yield RemoteAudit(ledger)

@@ -8,11 +8,11 @@ from contextlib import closing
 from pathlib import Path
 
 from tallystick_ledger.client import connection
-from tallystick_ledger.store import snapshot
-from tallystick_ledger.ingest.embedded.commit import Committer
 from tallystick_ledger.errors import LedgerError
-from tallystick_ledger.store.folder import Folder
+from tallystick_ledger.ingest.embedded.commit import Committer
+from tallystick_ledger.store import snapshot
 from tallystick_ledger.store.database import Store
+from tallystick_ledger.store.folder import Folder
 from tallystick_schemas import canonical
 from tallystick_stream.sqlite_state import Disk
 

@@ -1,20 +1,17 @@
 """From the one setting, a URL, to something that takes events and answers queries."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Protocol
 
 from tallystick.settings import Target, resolve_url
 from tallystick_ledger.client.progress import Progress
-from tallystick_ledger.store.ledger import Ledger
+from tallystick_ledger.client.remote import Remote
 from tallystick_ledger.errors import LedgerError
 from tallystick_ledger.store.folder import Folder
-from tallystick_ledger.client.remote import Remote
-from tallystick_ledger.store.ledger import Limits
-from tallystick_ledger.store.ledger import Result
-
+from tallystick_ledger.store.ledger import Ledger
 from tallystick_schemas.submission import Receipt
 
 _WAIT_SECONDS = 600

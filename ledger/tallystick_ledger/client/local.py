@@ -1,19 +1,17 @@
 """A ledger folder that this process holds, for the length of one command."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from tallystick_ledger.audit import log
+from tallystick_ledger.client.progress import Progress
 from tallystick_ledger.ingest.embedded.fold import Embedded
-from tallystick_ledger.errors import LedgerError
-from tallystick_ledger.store.folder import Folder
-from tallystick_ledger.store.ledger import Limits
-from tallystick_ledger.store.ledger import Result
+from tallystick_ledger.ingest.source import EMBEDDED, FED_BY, feed
 from tallystick_ledger.store.database import Store
+from tallystick_ledger.store.folder import Folder
+from tallystick_ledger.store.ledger import Limits, Result
 from tallystick_schemas.submission import Receipt
 
-from tallystick_ledger.client.progress import Progress
-from tallystick_ledger.ingest.source import EMBEDDED, FED_BY, feed
 
 class Local:
     def __init__(self, folder: Folder, progress: Progress) -> None:
@@ -58,7 +56,7 @@ class Local:
         if fed_by is None:
             feed(self.store, self.folder, EMBEDDED)
         if fed_by in (None, EMBEDDED):
-            self._fold.look(progress=self._progress.folded)
+            self._fold.tick(progress=self._progress.folded)
         else:
             self._progress.say(f"This ledger is fed by {fed_by} and its server is not running, so it may be behind.")
         self._is_current = True

@@ -9,16 +9,14 @@ import urllib.error
 import urllib.request
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import urlencode, urlsplit
 
 import msgspec
 
 from tallystick_ledger.errors import LedgerError, QueryError
-from tallystick_ledger.store.ledger import Limits
-from tallystick_ledger.store.ledger import Result
+from tallystick_ledger.store.ledger import Limits, Result
 from tallystick_schemas import canonical
-
 from tallystick_schemas.submission import Receipt
 
 DOOR_HEADER = "Tallystick-Door"

@@ -3,8 +3,7 @@
 from typing import Protocol
 
 from tallystick_ledger.errors import LedgerError
-from tallystick_schemas.submission import Door
-from tallystick_schemas.submission import Receipt
+from tallystick_schemas.submission import Channel, Receipt
 
 
 class Unavailable(LedgerError):
@@ -16,7 +15,7 @@ class Host(Protocol):
 
     def start(self) -> None: ...
 
-    def submit(self, messages: list[bytes], door: Door, sender: str | None = None) -> Receipt:
+    def submit(self, messages: list[bytes], door: Channel, sender: str | None = None) -> Receipt:
         """Return once the messages are durable, the rejected ones too, or raise Unavailable.
 
         `sender` is the name of the token that they came with.

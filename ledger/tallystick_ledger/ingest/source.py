@@ -1,8 +1,8 @@
 """Where a ledger's entries come from: the embedded host, or one set of Kafka topics."""
 
 from tallystick_ledger.errors import LedgerError
-from tallystick_ledger.store.folder import Folder
 from tallystick_ledger.store.database import Store
+from tallystick_ledger.store.folder import Folder
 
 FED_BY = "fed by"
 EMBEDDED = "the embedded host"
@@ -23,5 +23,3 @@ def feed(store: Store, folder: Folder, source: str) -> None:
         )
     if found != source:
         store.set_fact(FED_BY, source)
-
-

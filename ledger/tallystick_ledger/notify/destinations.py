@@ -6,12 +6,11 @@ from pathlib import Path
 
 from tallystick_ledger import settings as settings_file
 from tallystick_ledger.errors import LedgerError
+from tallystick_ledger.notify.outbox import Sender, http
+from tallystick_ledger.notify.receivers import webhook
 from tallystick_ledger.notify.receivers.alertmanager import Alertmanager
 from tallystick_ledger.notify.receivers.chat import Chat
 from tallystick_ledger.notify.settings import Receiver, Route, Settings
-from tallystick_ledger.notify.outbox import Sender
-from tallystick_ledger.notify.outbox import http
-from tallystick_ledger.notify.receivers import webhook
 
 log = logging.getLogger(__name__)
 

@@ -5,15 +5,14 @@ from typing import Any
 from kafka import KafkaAdminClient, TopicPartition, errors
 from kafka.structs import OffsetAndMetadata
 
-from tallystick_ledger.notify.watermarks import Mark
-from tallystick_ledger.notify.watermarks import identity
 from tallystick_ledger.notify.settings import Receiver
+from tallystick_ledger.notify.watermarks import Mark, identity
 from tallystick_ledger.queries.changes import Kind
 from tallystick_stream.kafka import client_patches
 from tallystick_stream.kafka.cluster import Cluster
 
 
-class KafkaMarks:
+class KafkaWatermarks:
     is_shared = True
 
     def __init__(self, bootstrap: str, prefix: str) -> None:

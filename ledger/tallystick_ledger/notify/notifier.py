@@ -8,30 +8,25 @@ from dataclasses import replace
 from hashlib import sha256
 
 from tallystick_ledger.errors import LedgerError
-from tallystick_ledger.notify.receivers import alertmanager
-from tallystick_ledger.notify import rules
-from tallystick_ledger.notify import wording
-from tallystick_ledger.notify.watermarks import Marks
-from tallystick_ledger.notify.notices import Group
-from tallystick_ledger.notify.notices import Memory
+from tallystick_ledger.notify import rules, wording
+from tallystick_ledger.notify.notices import Group, Memory
+from tallystick_ledger.notify.outbox import Batch, Outbox
 from tallystick_ledger.notify.progress import Progress, time_of
+from tallystick_ledger.notify.receivers import alertmanager
 from tallystick_ledger.notify.rules import Notice
 from tallystick_ledger.notify.settings import Settings, matches
-from tallystick_ledger.notify.outbox import Batch
-from tallystick_ledger.notify.outbox import Outbox
-from tallystick_ledger.queries import alerts as briefing
-from tallystick_ledger.queries import changes
-from tallystick_ledger.queries.alerts import Briefing
-from tallystick_ledger.queries.changes import Change
-from tallystick_ledger.queries.changes import Kind
+from tallystick_ledger.notify.watermarks import Watermarks
+from tallystick_ledger.queries import alerts, changes
+from tallystick_ledger.queries.alerts import AlertDetails
+from tallystick_ledger.queries.changes import Change, Kind
 from tallystick_ledger.queries.lookup import Row
 from tallystick_ledger.store.database import Store
 
 log = logging.getLogger(__name__)
 
 
-class Planner:
-    def __init__(self, store: Store, outbox: Outbox, settings: Settings, marks: Marks) -> None:
+class Notifier:
+    def __init__(self, store: Store, outbox: Outbox, settings: Settings, marks: Watermarks) -> None:
         self._store, self._outbox, self._settings = store, outbox, settings
         self.progress = Progress(store, outbox, settings, marks)
         self._places = {kind: self.progress.place(kind) for kind in self.progress.kinds}
@@ -66,7 +61,7 @@ class Planner:
             self._places[kind] = reached
 
     def _hear(self, page: list[Change]) -> None:
-        people = briefing.owners(self._store, [change.row for change in page])
+        people = alerts.owners(self._store, [change.row for change in page])
         with self._outbox.batch() as batch:
             memory, floors = Memory(batch.db), self.progress.floors(batch, "alert")
             for change, owners in zip(page, people, strict=True):
@@ -117,16 +112,18 @@ class Planner:
     def _shown(self, group: Group, notices: list[Notice]) -> list[Notice]:
         return notices if group.receiver in self._managers else notices[: wording.ALERTS_IN_A_PAYLOAD]
 
-    def _brief(self, notices: list[Notice]) -> dict[tuple[str, int], Briefing]:
+    def _brief(self, notices: list[Notice]) -> dict[tuple[str, int], AlertDetails]:
         rows = {_change(notice): notice.row for notice in notices}
         try:
-            found = briefing.brief_all(self._store, list(rows.values()), self._settings.link)
+            found = alerts.brief_all(self._store, list(rows.values()), self._settings.link)
         except LedgerError as error:
             log.warning("Alerts are sent without their details, which could not be looked up: %s", error)
-            found = [briefing.bare(row, self._settings.link) for row in rows.values()]
+            found = [alerts.bare(row, self._settings.link) for row in rows.values()]
         return dict(zip(rows, found, strict=True))
 
-    def _tell(self, batch: Batch, group: Group, notices: list[Notice], known: dict[tuple[str, int], Briefing]) -> None:
+    def _tell(
+        self, batch: Batch, group: Group, notices: list[Notice], known: dict[tuple[str, int], AlertDetails]
+    ) -> None:
         memory, now, timing = Memory(batch.db), self._outbox.clock(), self._settings.timing
         changed = [(*_change(notice), notice.row["changed"]) for notice in notices]
         key = f"{group.news} {sha256(json.dumps(changed).encode()).hexdigest()}"
@@ -141,7 +138,7 @@ class Planner:
         memory.set_pace(group, rules.paced(group.pace, now, timing), now - 2 * timing.interval)
 
     def _to_manager(
-        self, batch: Batch, key: str, notices: list[Notice], known: dict[tuple[str, int], Briefing]
+        self, batch: Batch, key: str, notices: list[Notice], known: dict[tuple[str, int], AlertDetails]
     ) -> list[Notice]:
         """Return the notices with the labels that they were sent under."""
         labelled, alerts = [], []

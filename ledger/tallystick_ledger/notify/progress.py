@@ -9,14 +9,11 @@ The outbox keeps these positions for each kind of change. Times are the fold's, 
 """
 
 from tallystick_ledger.notify import rules
-from tallystick_ledger.notify.watermarks import Mark
-from tallystick_ledger.notify.watermarks import Marks
 from tallystick_ledger.notify.notices import Memory
+from tallystick_ledger.notify.outbox import Batch, Outbox
 from tallystick_ledger.notify.settings import Settings
-from tallystick_ledger.notify.outbox import Batch
-from tallystick_ledger.notify.outbox import Outbox
-from tallystick_ledger.queries.changes import Change
-from tallystick_ledger.queries.changes import Kind
+from tallystick_ledger.notify.watermarks import Mark, Watermarks
+from tallystick_ledger.queries.changes import Change, Kind
 from tallystick_ledger.queries.lookup import Row
 from tallystick_ledger.store.database import Store
 from tallystick_schemas import times
@@ -37,7 +34,7 @@ def time_of(row: Row) -> int:
 
 
 class Progress:
-    def __init__(self, store: Store, outbox: Outbox, settings: Settings, marks: Marks) -> None:
+    def __init__(self, store: Store, outbox: Outbox, settings: Settings, marks: Watermarks) -> None:
         self._store, self._outbox, self._receivers, self._marks = store, outbox, settings.receivers, marks
         self._written: dict[str, tuple[Mark, float]] = {}
         has_subscribers = any(receiver.seals for receiver in settings.receivers.values())

@@ -4,14 +4,10 @@ import json
 import time
 import uuid
 
-from tallystick_ledger.notify.receivers import alertmanager
 from tallystick_ledger.notify import wording
+from tallystick_ledger.notify.outbox import Gone, Message, Refused, Retry, Sender
+from tallystick_ledger.notify.receivers import alertmanager
 from tallystick_ledger.notify.settings import Receiver
-from tallystick_ledger.notify.outbox import Gone
-from tallystick_ledger.notify.outbox import Message
-from tallystick_ledger.notify.outbox import Refused
-from tallystick_ledger.notify.outbox import Retry
-from tallystick_ledger.notify.outbox import Sender
 from tallystick_ledger.queries import alerts
 
 _SECONDS_IN_ALERTMANAGER = 120

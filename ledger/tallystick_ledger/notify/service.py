@@ -10,13 +10,11 @@ from pathlib import Path
 from prometheus_client import CollectorRegistry
 
 from tallystick_ledger.notify import destinations
-from tallystick_ledger.notify.watermarks import LedgerMarks
-from tallystick_ledger.notify.watermarks import Marks
-from tallystick_ledger.notify.notifier import Planner
-from tallystick_ledger.notify.settings import Settings
-from tallystick_ledger.notify.outbox import Courier
-from tallystick_ledger.notify.outbox import Outbox
+from tallystick_ledger.notify.notifier import Notifier
+from tallystick_ledger.notify.outbox import Dispatcher, Outbox
 from tallystick_ledger.notify.outbox.metrics import OutboxMetrics
+from tallystick_ledger.notify.settings import Settings
+from tallystick_ledger.notify.watermarks import LedgerWatermarks, Watermarks
 from tallystick_ledger.store.database import Store
 
 log = logging.getLogger(__name__)
@@ -31,13 +29,13 @@ _STOP_SECONDS = 8
 
 @contextmanager
 def running(
-    store: Store, folder: Path, settings: Settings, marks: Marks, registry: CollectorRegistry
+    store: Store, folder: Path, settings: Settings, marks: Watermarks, registry: CollectorRegistry
 ) -> Iterator[None]:
     senders = destinations.senders(settings, folder)
     with closing(Outbox(folder / FILE)) as outbox:
-        courier = Courier(outbox, senders)
-        registry.register(OutboxMetrics(outbox, courier))
-        watch = _Watch(Planner(store, outbox, settings, marks), courier, marks)
+        dispatcher = Dispatcher(outbox, senders)
+        registry.register(OutboxMetrics(outbox, dispatcher))
+        watch = _Watch(Notifier(store, outbox, settings, marks), dispatcher, marks)
         log.info("Notifications go to: %s", ", ".join(senders))
         watch.start()
         try:
@@ -49,7 +47,7 @@ def running(
 
 def plan_once(store: Store, outbox: Outbox, settings: Settings) -> None:
     """There is no later moment to wait for, so all news is enqueued."""
-    planner = Planner(store, outbox, settings, LedgerMarks(store))
+    planner = Notifier(store, outbox, settings, LedgerWatermarks(store))
     planner.progress.read_marks()
     planner.progress.write_marks()
     planner.step(at_once=True)
@@ -58,9 +56,9 @@ def plan_once(store: Store, outbox: Outbox, settings: Settings) -> None:
 class _Watch(threading.Thread):
     """A step with nothing new asks the ledger nothing, and a busy ledger is asked a few times a second at most."""
 
-    def __init__(self, planner: Planner, courier: Courier, marks: Marks) -> None:
+    def __init__(self, planner: Notifier, dispatcher: Dispatcher, marks: Watermarks) -> None:
         super().__init__(name="notifications", daemon=True)
-        self._planner, self._courier, self._marks = planner, courier, marks
+        self._planner, self._courier, self._marks = planner, dispatcher, marks
         self._marks_due = 0.0
         self.stopping = threading.Event()
 

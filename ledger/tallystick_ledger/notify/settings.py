@@ -8,12 +8,8 @@ from pydantic import AfterValidator, Field, model_validator
 from tallystick_ledger.notify.outbox import http
 from tallystick_ledger.notify.receivers import webhook
 from tallystick_ledger.queries.lookup import Row
-from tallystick_ledger.settings import FromEnvironment
-from tallystick_ledger.settings import Names
-from tallystick_ledger.settings import Seconds
-from tallystick_ledger.settings import Strict
-from tallystick_ledger.settings.values import problem_at
-from tallystick_ledger.settings.values import suggest
+from tallystick_ledger.settings import FromEnvironment, Names, Seconds, Strict
+from tallystick_ledger.settings.values import problem_at, suggest
 from tallystick_schemas.entries import AlertRule
 
 _RULES: list[str] = list(get_args(AlertRule))

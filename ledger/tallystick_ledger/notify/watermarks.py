@@ -15,7 +15,7 @@ Mark = dict[Kind, int]
 """The time, in microseconds, of the latest change of each kind that needs no more telling."""
 
 
-class Marks(Protocol):
+class Watermarks(Protocol):
     is_shared: bool
     """Whether other servers may have followed the same entries, so that no mark does not mean that nobody was told."""
 
@@ -31,7 +31,7 @@ def identity(receiver: Receiver) -> str:
     return sha256(receiver.address.encode()).hexdigest()[:16]
 
 
-class LedgerMarks:
+class LedgerWatermarks:
     is_shared = False
 
     def __init__(self, store: Store) -> None:

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from tallystick_ledger.formatting import printable
 from tallystick_ledger.notify.rules import News
-from tallystick_ledger.queries.alerts import Briefing
+from tallystick_ledger.queries.alerts import AlertDetails
 from tallystick_ledger.queries.lookup import Row
 
 PAYLOAD_FORMAT = 1
@@ -28,7 +28,7 @@ def instant(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
 
-def about_alerts(news: News, briefings: Sequence[Briefing], count: int) -> dict[str, Any]:
+def about_alerts(news: News, briefings: Sequence[AlertDetails], count: int) -> dict[str, Any]:
     """`count` may be more than there are briefings."""
     return {
         "title": title(news, briefings, count),
@@ -42,7 +42,7 @@ def about_seal(seal: Row, link: str | None) -> Row:
     return seal | {"link": link and f"{link.rstrip('/')}/runs/{quote(seal['run'], safe='')}"}
 
 
-def title(news: News, briefings: Sequence[Briefing], count: int) -> str:
+def title(news: News, briefings: Sequence[AlertDetails], count: int) -> str:
     rules = list(dict.fromkeys(briefing.rule for briefing in briefings))
     subjects = list(dict.fromkeys(briefing.job or briefing.dataset for briefing in briefings))
     what = rules[0] if count == 1 else f"{count:,} alerts ({', '.join(rules)})"
@@ -51,7 +51,7 @@ def title(news: News, briefings: Sequence[Briefing], count: int) -> str:
     return _line(f"{news.upper()}: {what} in {where}{partition}", _TITLE_CHARACTERS)
 
 
-def text(news: News, briefings: Sequence[Briefing], count: int) -> str:
+def text(news: News, briefings: Sequence[AlertDetails], count: int) -> str:
     """The first alert in full, and a line for each of the next few."""
     first, *others = briefings
     lines = [("Was: " if news == "resolved" else "") + first.message, ""]
@@ -64,14 +64,14 @@ def text(news: News, briefings: Sequence[Briefing], count: int) -> str:
     return "\n".join(_line(line, _LINE_CHARACTERS) for line in lines)
 
 
-def _listing(news: News, briefings: Sequence[Briefing], count: int) -> str:
+def _listing(news: News, briefings: Sequence[AlertDetails], count: int) -> str:
     job, *others = {briefing.job for briefing in briefings}
     words = ["tallystick", "alerts", *(["--all"] if news == "resolved" else [])]
     words += ["--job", job] if job and not others else []
     return shlex.join([*words, "--limit", str(count)])
 
 
-def _place(alert: Briefing, first: Briefing) -> str:
+def _place(alert: AlertDetails, first: AlertDetails) -> str:
     differing = [getattr(alert, key) for key in ("job", "rule") if getattr(alert, key) != getattr(first, key)]
     return ", ".join(filter(None, [*differing, alert.partition])) or alert.alert
 

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from tallystick_ledger.queries import lineage
 from tallystick_ledger.queries.lineage.loading import Source
 from tallystick_ledger.queries.lookup import Row
-from tallystick_ledger.store.ledger import MOST
+from tallystick_ledger.store.ledger import MAX_LIMITS
 
 _FIGURES_KEPT = 10
 _JOBS_KEPT = 50
@@ -69,7 +69,7 @@ class GoodRun(BaseModel):
     started: str
 
 
-class Briefing(BaseModel):
+class AlertDetails(BaseModel):
     """The alert's own columns come first. Made from those alone, it is still a message worth sending."""
 
     alert: str
@@ -128,12 +128,12 @@ class Briefing(BaseModel):
             yield "To close", f"no later run restores these rows: tallystick ack {self.alert} --reason WHY"
 
 
-def brief(source: Source, alert: Row, base_url: str | None = None) -> Briefing:
+def brief(source: Source, alert: Row, base_url: str | None = None) -> AlertDetails:
     """`alert` is a row of `alerts` or `alert_history`, and `base_url` is where a person finds the pages."""
     return brief_all(source, [alert], base_url)[0]
 
 
-def brief_all(source: Source, alerts: Sequence[Row], base_url: str | None = None) -> list[Briefing]:
+def brief_all(source: Source, alerts: Sequence[Row], base_url: str | None = None) -> list[AlertDetails]:
     """The number of queries does not grow with the number of alerts."""
     runs = {row["run"]: row for row in _about(source, _RUNS, (alert["run"] for alert in alerts))}
     checks: dict[str, list[Row]] = defaultdict(list)
@@ -160,12 +160,12 @@ def brief_all(source: Source, alerts: Sequence[Row], base_url: str | None = None
     return briefings
 
 
-def bare(alert: Row, base_url: str | None) -> Briefing:
+def bare(alert: Row, base_url: str | None) -> AlertDetails:
     """What can be said without asking the ledger."""
     run = alert["run"]
     name = run if run and run.isprintable() and not run.startswith("-") else alert["alert"]
     link = base_url and f"{base_url.rstrip('/')}/alerts/{quote(alert['alert'], safe='')}"
-    return Briefing.model_validate(alert | {"link": link, "command": f"tallystick show {shlex.quote(name)}"})
+    return AlertDetails.model_validate(alert | {"link": link, "command": f"tallystick show {shlex.quote(name)}"})
 
 
 def owners(source: Source, alerts: Sequence[Row]) -> list[Row]:
@@ -181,7 +181,7 @@ def owners(source: Source, alerts: Sequence[Row]) -> list[Row]:
 
 def _about(source: Source, sql: str, names: Iterable[str | None], *params: Any) -> list[Row]:
     asked = sorted({name for name in names if name is not None})
-    return source.query(sql, [json.dumps(asked), *params], MOST._replace(seconds=20)).records() if asked else []
+    return source.query(sql, [json.dumps(asked), *params], MAX_LIMITS._replace(seconds=20)).records() if asked else []
 
 
 def _figures(alert: Row, failed: list[Row]) -> list[Figure]:

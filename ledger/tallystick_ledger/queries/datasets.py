@@ -2,9 +2,9 @@
 
 import json
 
-from tallystick_ledger.store.ledger import Ledger
 from tallystick_ledger.queries import listing
 from tallystick_ledger.queries.lookup import Row
+from tallystick_ledger.store.ledger import Ledger
 
 VERSIONS = 200
 _PARTITIONS = 50

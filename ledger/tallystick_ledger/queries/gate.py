@@ -3,11 +3,9 @@
 from enum import Enum
 from typing import NamedTuple
 
-from tallystick_ledger.store.ledger import Ledger
-from tallystick_ledger.queries import lookup
-from tallystick_ledger.queries import runs
+from tallystick_ledger.queries import lookup, runs
 from tallystick_ledger.queries.lookup import Row
-from tallystick_ledger.store.ledger import MOST
+from tallystick_ledger.store.ledger import MAX_LIMITS, Ledger
 
 _NAMED = 5
 
@@ -61,13 +59,13 @@ def of_dataset(ledger: Ledger, dataset: str, partition: str | None) -> list[Obje
     """Judge the current version of the partition, or of every partition, and the runs that wrote them."""
     params = [dataset, partition]
     here = "dataset = $1 and ($2::varchar is null or partition = $2)"
-    current = ledger.query(f"from datasets where {here}", params, MOST).records()
+    current = ledger.query(f"from datasets where {here}", params, MAX_LIMITS).records()
     if not current:
         where = f"partition {partition} of {dataset}" if partition else dataset
         return [Objection(Kind.OPEN, f"the ledger has no version of {where}")]
     found = [objection for version in current for objection in _of_version(version)]
     writers = f"select run from datasets where {here} and state != 'observed'"
-    for run in ledger.query(f"from runs where run in ({writers})", params, MOST).records():
+    for run in ledger.query(f"from runs where run in ({writers})", params, MAX_LIMITS).records():
         # The version's state speaks for the outcome: a read may have shown that a failed run's write landed.
         found += _of_row(run | {"outcome": None})
     late = ledger.query(

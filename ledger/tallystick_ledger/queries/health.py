@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple, get_args
 
-from tallystick_ledger.store.ledger import Ledger
-from tallystick_ledger.store.ledger import MOST
+from tallystick_ledger.store.ledger import MAX_LIMITS, Ledger
 
 Health = Literal["failing", "acknowledged", "unchecked", "balanced"]
 WORST_FIRST: tuple[Health, ...] = get_args(Health)
@@ -25,7 +24,7 @@ _SUSPECT = """
 """
 
 
-class Standing(NamedTuple):
+class HealthIndex(NamedTuple):
     latest: dict[str, Health]
     """By job, from its latest sealed run."""
     alerts: dict[tuple[str, str], Health]
@@ -46,13 +45,13 @@ def worst(healths: Iterable[Health]) -> Health:
     return min(healths, key=WORST_FIRST.index)
 
 
-def standing(ledger: Ledger, jobs: Sequence[str] | None = None) -> Standing:
+def standing(ledger: Ledger, jobs: Sequence[str] | None = None) -> HealthIndex:
     """It speaks only for `jobs` and the datasets that they write, if they are given."""
     among = "true" if jobs is None else "job in (select unnest($1::varchar[]))"
-    latest = ledger.query(_LATEST_RUNS.format(among=among), [] if jobs is None else [list(jobs)], MOST).rows
+    latest = ledger.query(_LATEST_RUNS.format(among=among), [] if jobs is None else [list(jobs)], MAX_LIMITS).rows
     alerts: dict[tuple[str, str], Health] = {}
     listing = "select job, dataset, state from alerts where state != 'resolved' group by all order by state"
-    for job, dataset, state in ledger.query(listing, (), MOST).rows:  # Firing sorts last, and so wins.
+    for job, dataset, state in ledger.query(listing, (), MAX_LIMITS).rows:  # Firing sorts last, and so wins.
         alerts["job", job] = alerts["dataset", dataset] = "failing" if state == "firing" else "acknowledged"
-    suspect = {dataset for (dataset,) in ledger.query(_SUSPECT, (), MOST).rows}
-    return Standing(dict(map(tuple, latest)), alerts, suspect)
+    suspect = {dataset for (dataset,) in ledger.query(_SUSPECT, (), MAX_LIMITS).rows}
+    return HealthIndex(dict(map(tuple, latest)), alerts, suspect)

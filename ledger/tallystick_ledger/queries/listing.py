@@ -5,9 +5,9 @@ import json
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from tallystick_ledger.store.ledger import Ledger
 from tallystick_ledger.errors import QueryError
 from tallystick_ledger.queries.lookup import Row
+from tallystick_ledger.store.ledger import Ledger
 
 _CURSOR_FORMAT = 1
 

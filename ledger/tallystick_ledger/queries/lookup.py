@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from tallystick_ledger.store.ledger import Ledger
 from tallystick_ledger.errors import LedgerError
+from tallystick_ledger.store.ledger import Ledger
 
 Row = dict[str, Any]
 

@@ -4,9 +4,8 @@ import json
 from collections import defaultdict
 from typing import Any
 
-from tallystick_ledger.store.ledger import Ledger
 from tallystick_ledger.queries.lookup import Row
-from tallystick_ledger.store.ledger import MOST
+from tallystick_ledger.store.ledger import MAX_LIMITS, Ledger
 
 # Rows are stored in the order received, so a range of times lets DuckDB skip nearly all of a large ledger.
 OF_THE_RUN = "run = $1 and received between $2::timestamp and $3::timestamp"
@@ -31,19 +30,19 @@ def reads_waiting(ledger: Ledger, run: Row, seal: Row | None) -> int:
     return int(max(seal["reads"] - judged, 0))
 
 
-def statement(ledger: Ledger, run: Row) -> Row:
+def run_report(ledger: Ledger, run: Row) -> Row:
     """The run's row, with its `seal`, its `checkpoints` and their `checks`, its `alerts` and its `strays`."""
     seal = seal_of(ledger, run)
     params, waiting = scope(run, seal), reads_waiting(ledger, run, seal)
     checks: dict[str, list[Row]] = defaultdict(list)
     columns = "id, scope, against, plus, measure, expected, actual, difference, ok, reason, tolerance"
-    for check in ledger.query(f"select {columns} from checks where {OF_THE_RUN}", params, MOST).records():
+    for check in ledger.query(f"select {columns} from checks where {OF_THE_RUN}", params, MAX_LIMITS).records():
         checks[check.pop("id")].append(check)
     checkpoints = ledger.query(
         "select id, frame, checkpoint, shard, role, dataset, partition, measures, time from checkpoints "
         f"where {OF_THE_RUN} order by if(count(seq) over () = count(*) over (), seq, 0), time, received",
         params,
-        MOST,
+        MAX_LIMITS,
     ).records()
     for checkpoint in checkpoints:
         checkpoint["measures"] = json.loads(checkpoint["measures"])

@@ -13,11 +13,11 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from tallystick_ledger.errors import LedgerError, QueryError
-from tallystick_ledger.server.pages import rendering
 from tallystick_ledger.server import api
 from tallystick_ledger.server.access.guard import Guard
 from tallystick_ledger.server.access.policy import Policy
 from tallystick_ledger.server.bodies import ExactJson
+from tallystick_ledger.server.pages import rendering
 from tallystick_ledger.server.services import Services
 from tallystick_ledger.server.streams import Streams
 from tallystick_schemas import json_schema

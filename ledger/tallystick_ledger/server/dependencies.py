@@ -6,11 +6,9 @@ from typing import Annotated, Any
 from anyio import Semaphore
 from fastapi import Depends
 
-from tallystick_ledger.store.ledger import Ledger
-from tallystick_ledger.store.ledger import Limits
-from tallystick_ledger.store.ledger import Result
 from tallystick_ledger.server.bodies import Allowance
-from tallystick_ledger.server.services import Given, Services
+from tallystick_ledger.server.services import Services, ServicesDep
+from tallystick_ledger.store.ledger import Limits, Result
 from tallystick_schemas.submission import Receipt
 
 _waiting = Allowance(128, "The server has more readers waiting than it can take. Try again shortly.")
@@ -29,10 +27,10 @@ class Served:
         return self._services.host.submit(messages, "direct")
 
 
-async def _ledger(services: Given) -> AsyncIterator[Ledger]:
+async def _ledger(services: ServicesDep) -> AsyncIterator[Served]:
     with _waiting.one():
         async with _running:
             yield Served(services)
 
 
-Reading = Annotated[Ledger, Depends(_ledger, scope="function")]
+Reading = Annotated[Served, Depends(_ledger, scope="function")]

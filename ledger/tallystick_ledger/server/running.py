@@ -8,25 +8,22 @@ import sys
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import uvicorn
 from fastapi import FastAPI
 
-from tallystick_ledger.ingest.source import feed
-from tallystick_ledger.ingest.source import EMBEDDED
-from tallystick_ledger.ingest.source import topics_of
 from tallystick_ledger.client import connection
-from tallystick_ledger.client import local
-from tallystick_ledger.ingest.embedded.host import EmbeddedHost
 from tallystick_ledger.errors import LedgerError
-from tallystick_ledger.store.folder import Folder
+from tallystick_ledger.ingest.embedded.host import EmbeddedHost
 from tallystick_ledger.ingest.host import Host
-from tallystick_ledger.server import app, companions
+from tallystick_ledger.ingest.source import EMBEDDED, feed, topics_of
+from tallystick_ledger.server import app, background
 from tallystick_ledger.server.access.policy import Policy
 from tallystick_ledger.server.metrics import Metrics
 from tallystick_ledger.server.services import Services
 from tallystick_ledger.store.database import Store
+from tallystick_ledger.store.folder import Folder
 
 log = logging.getLogger(__name__)
 
@@ -39,8 +36,7 @@ class Settings:
     kafka: str | None
     prefix: str
     policy: Policy
-    options: dict[str, Any]
-    """The values of the companions' options."""
+    tasks: background.Tasks
 
 
 class _Server(uvicorn.Server):
@@ -66,10 +62,9 @@ def serve(settings: Settings) -> None:
         host.start()
         url = _url(listener)
         services = Services(folder, store, host, Metrics(store, host), url)
-        for companion in companions.modules():
-            stack.enter_context(companion.running(services, settings.options))
+        stack.enter_context(background.running(services, settings.tasks, settings.kafka, settings.prefix))
         application = app.create(services, settings.policy)
-        folder.announce(url=url, token=settings.policy.private_secret)
+        folder.write_server_address(url=url, token=settings.policy.private_secret)
         log.info("Serving %s at %s", folder.path, url)
         config = uvicorn.Config(application, log_config=None, access_log=False, timeout_graceful_shutdown=10)
         _Server(config).run([listener])

@@ -5,11 +5,11 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
-from tallystick_ledger.store.folder import Folder
 from tallystick_ledger.ingest.host import Host
 from tallystick_ledger.server.access.sending import CallersHost
 from tallystick_ledger.server.metrics import Metrics
 from tallystick_ledger.store.database import Store
+from tallystick_ledger.store.folder import Folder
 
 
 @dataclass(frozen=True)
@@ -27,4 +27,4 @@ async def _services(request: Request) -> Services:
     return replace(services, host=CallersHost(services.host, request.state.caller))
 
 
-Given = Annotated[Services, Depends(_services)]
+ServicesDep = Annotated[Services, Depends(_services)]

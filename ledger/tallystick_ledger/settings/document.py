@@ -9,11 +9,8 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from tallystick_ledger.errors import LedgerError
-from tallystick_ledger.settings import toml_syntax
-from tallystick_ledger.settings import yaml_syntax
-from tallystick_ledger.settings.parsed import BadSyntax
-from tallystick_ledger.settings.parsed import Parsed
-from tallystick_ledger.settings.parsed import Place
+from tallystick_ledger.settings import toml_syntax, yaml_syntax
+from tallystick_ledger.settings.parsed import BadSyntax, Parsed, Place
 
 Model = TypeVar("Model", bound=BaseModel)
 

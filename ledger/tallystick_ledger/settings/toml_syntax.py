@@ -6,10 +6,7 @@ from bisect import bisect_left
 from functools import partial
 from typing import Any
 
-from tallystick_ledger.settings.parsed import BadSyntax
-from tallystick_ledger.settings.parsed import Parsed
-from tallystick_ledger.settings.parsed import Place
-from tallystick_ledger.settings.parsed import fraction
+from tallystick_ledger.settings.parsed import BadSyntax, Parsed, Place, fraction
 
 
 def parse(text: str) -> Parsed:

@@ -5,10 +5,7 @@ from typing import Any
 
 import yaml
 
-from tallystick_ledger.settings.parsed import BadSyntax
-from tallystick_ledger.settings.parsed import Parsed
-from tallystick_ledger.settings.parsed import Place
-from tallystick_ledger.settings.parsed import fraction
+from tallystick_ledger.settings.parsed import BadSyntax, Parsed, Place, fraction
 
 _MOST_VALUES = 500_000
 _DEEPEST = 64

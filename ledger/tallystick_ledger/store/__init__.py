@@ -1,1 +1,1 @@
-"""The entries in DuckDB, the views on them, and the one door for queries."""
+"""The folder and its DuckDB file: tables, views, migrations and the guarded query."""

@@ -10,13 +10,8 @@ from typing import Any
 import duckdb
 
 from tallystick_ledger.errors import LedgerError
-from tallystick_ledger.store.ledger import Limits
-from tallystick_ledger.store.ledger import Result
-from tallystick_ledger.store import wide_rows
-from tallystick_ledger.store import derived
-from tallystick_ledger.store import guarded_query
-from tallystick_ledger.store import schema
-from tallystick_ledger.store import by_table
+from tallystick_ledger.store import by_table, derived, guarded_query, schema, wide_rows
+from tallystick_ledger.store.ledger import Limits, Result
 from tallystick_ledger.store.tables import tables
 
 _LAST_ENTRY = "entries"
@@ -37,7 +32,7 @@ class Store:
         """Store encoded entries, and the caller's positions in its input, in one transaction."""
         added = {kind: (len(rows), b"\n".join(rows)) for kind, rows in by_table.by_table(lines).items()}
         with self._writing:
-            self._mend()
+            self._reopen_if_broken()
             before = last = self.last_entry
             if (levels := wide_rows.levels(self._positions, added)) and wide_rows.is_bulky(levels):
                 with self._explaining("written"):
@@ -48,16 +43,18 @@ class Store:
                     last += count
                 derived.update(db, before, {kind: text for kind, (_, text) in added.items()})
                 if derived.is_untidy(before, last):
-                    derived.tidy(db)
+                    derived.compact(db)
                 positions = self._store_positions(db, positions | levels | {_LAST_ENTRY: last})
             self._positions = positions
         for listener in self._listeners if lines else ():
             listener()
 
     def positions(self) -> dict[str, int]:
-        self._mend()
+        self._reopen_if_broken()
         return {
-            name: at for name, at in self._positions.items() if name != _LAST_ENTRY and not name.startswith(wide_rows.PREFIX)
+            name: at
+            for name, at in self._positions.items()
+            if name != _LAST_ENTRY and not name.startswith(wide_rows.PREFIX)
         }
 
     @property
@@ -70,19 +67,19 @@ class Store:
         self._listeners.append(listener)
 
     def query(self, sql: str, params: Sequence[Any] = (), limits: Limits | None = None) -> Result:
-        self._mend()
+        self._reopen_if_broken()
         with self._explaining("read"), self._db.cursor() as cursor:
             return guarded_query.query(cursor, sql, params, limits or Limits())
 
     def fact(self, name: str) -> str | None:
-        self._mend()
+        self._reopen_if_broken()
         with self._writing, self._explaining("read"):
             return schema.facts(self._db).get(name)
 
     def set_fact(self, name: str, value: str, positions: dict[str, int] | None = None) -> None:
         """Any positions are stored in the same transaction."""
         with self._writing:
-            self._mend()
+            self._reopen_if_broken()
             with self._transaction() as db:
                 schema.set_fact(db, name, value)
                 stored = self._store_positions(db, positions) if positions else self._positions
@@ -90,7 +87,7 @@ class Store:
 
     def rebuild(self) -> None:
         """Make the views, and the tables derived for them, again from the entries."""
-        self._mend()
+        self._reopen_if_broken()
         with self._writing, self._explaining("written"):
             try:
                 schema.prepare(self._db, self._path, force=True)
@@ -124,7 +121,7 @@ class Store:
             raise
         return db, positions
 
-    def _mend(self) -> None:
+    def _reopen_if_broken(self) -> None:
         """After a checkpoint fails, as on a full disk, DuckDB refuses everything until it is opened again.
 
         The commit that set the checkpoint off has been stored, so the positions must be read again too.

@@ -72,7 +72,7 @@ def is_untidy(before: int, after: int) -> bool:
     return before // _ROWS_BETWEEN_TIDYINGS != after // _ROWS_BETWEEN_TIDYINGS
 
 
-def tidy(db: duckdb.DuckDBPyConnection) -> None:
+def compact(db: duckdb.DuckDBPyConnection) -> None:
     """Drop what later rows have replaced. The views give the same answers before and after."""
     db.execute(_DROP_OLD_PROGRESS)
     ((rows, distinct),) = db.execute(

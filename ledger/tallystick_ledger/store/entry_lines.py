@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tallystick_ledger.errors import LedgerError, QueryError
-from tallystick_ledger.store.ledger import MOST
 from tallystick_ledger.store.database import Store
+from tallystick_ledger.store.ledger import MAX_LIMITS
 
 PAGE = 50_000
 """How many entries are read at once."""
@@ -36,7 +36,7 @@ class Sealed(NamedTuple):
     """Those of its events, parted by spaces."""
 
 
-class Lines:
+class EntryLines:
     def __init__(self, source: Store) -> None:
         self._source = source
         fields = defaultdict(list)
@@ -56,9 +56,9 @@ class Lines:
         """For each table, the condition for the rows that the journal holds."""
 
     def rows(self, sql: str, params: Sequence[Any] = ()) -> list[list[Any]]:
-        result = self._source.query(sql, params, MOST)
+        result = self._source.query(sql, params, MAX_LIMITS)
         if result.truncated:
-            raise QueryError(f"The query gave more than {MOST.rows:,} rows.")
+            raise QueryError(f"The query gave more than {MAX_LIMITS.rows:,} rows.")
         return result.rows
 
     def between(self, sql: str, after: int, through: int, *params: Any) -> Iterator[list[Any]]:

@@ -43,7 +43,7 @@ class Folder:
             os.close(self._held)
             self._held = None
 
-    def announce(self, **facts: Any) -> None:
+    def write_server_address(self, **facts: Any) -> None:
         """Tell the commands that find the folder locked where its server is."""
         draft = self._address.with_suffix(".new")
         with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w", encoding="utf-8") as file:

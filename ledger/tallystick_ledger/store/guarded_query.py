@@ -13,8 +13,7 @@ from typing import Any
 import duckdb
 
 from tallystick_ledger.errors import QueryError
-from tallystick_ledger.store.ledger import Limits
-from tallystick_ledger.store.ledger import Result
+from tallystick_ledger.store.ledger import Limits, Result
 
 _QUERY_CHARACTERS = 1024 * 1024
 _RESULT_CHARACTERS = 64 * 1024 * 1024

@@ -9,7 +9,7 @@ class Limits(NamedTuple):
     seconds: float = 10
 
 
-MOST = Limits(rows=1_000_000, seconds=300)
+MAX_LIMITS = Limits(rows=1_000_000, seconds=300)
 
 
 class Result(NamedTuple):

@@ -14,8 +14,7 @@ import sys
 from contextlib import closing, suppress
 from pathlib import Path
 
-from tallystick.delivery.spool.lines import CLAIM
-from tallystick.delivery.spool.lines import EVENTS
+from tallystick.delivery.spool.lines import CLAIM, EVENTS
 from tallystick_ledger.errors import LedgerError
 
 # Locks, drafts, a job's or a server's signs of life, and what SQLite's snapshot already holds.

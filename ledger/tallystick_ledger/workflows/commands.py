@@ -3,10 +3,8 @@
 import re
 import shlex
 
-from tallystick_ledger.workflows.schedule.model import Job
-from tallystick_ledger.workflows.schedule.model import JobGraph
-from tallystick_ledger.workflows.schedule.model import Source
 from tallystick_ledger.workflows.overrides import Settings
+from tallystick_ledger.workflows.schedule.model import Job, JobGraph, Source
 
 Arguments = tuple[str, ...]
 

@@ -12,7 +12,7 @@ from tallystick_schemas.cron import _NICKNAMES, NEVER, checked_expression, check
 _WEEKDAYS = ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")
 
 
-class Clock(NamedTuple):
+class CronSchedule(NamedTuple):
     cron: str
     zone: str
 
@@ -21,7 +21,7 @@ class Clock(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def clock(cron: str, zone: str | None = None) -> Clock | None:
+def clock(cron: str, zone: str | None = None) -> CronSchedule | None:
     """None for `never`. Raises ValueError, with the cause."""
     text = " ".join(checked_expression(cron).split())
     if text == NEVER:
@@ -29,11 +29,11 @@ def clock(cron: str, zone: str | None = None) -> Clock | None:
     text = _NICKNAMES.get(text, text)
     if len(text.split()) != 5:
         raise ValueError(f"{cron!r} has seconds, and a schedule takes five fields, such as 0 2 * * *")
-    return Clock(text, checked_zone(zone or "UTC"))
+    return CronSchedule(text, checked_zone(zone or "UTC"))
 
 
 @lru_cache(maxsize=1024)
-def runs_a_year(clock: Clock) -> float:
+def runs_a_year(clock: CronSchedule) -> float:
     """Near enough to tell the faster of two clocks."""
     fields = _fields(clock.cron)
     by_date = min(len(fields.days) / 31, 1)
@@ -42,7 +42,7 @@ def runs_a_year(clock: Clock) -> float:
     return len(fields.minutes) * len(fields.hours) * len(fields.months) * 30.4 * share_of_days
 
 
-def quartz(clock: Clock) -> str:
+def quartz(clock: CronSchedule) -> str:
     """The same times for Quartz, which has seconds, counts weekdays from 1 and wants `?` in one day field."""
     fields = _fields(clock.cron)
     _, _, date, _, weekday = clock.cron.upper().split()

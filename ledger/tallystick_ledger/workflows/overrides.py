@@ -11,17 +11,11 @@ from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, Valida
 from tallystick.settings import resolve_url
 from tallystick_ledger import settings as settings_file
 from tallystick_ledger.errors import LedgerError
-from tallystick_ledger.workflows.cron import Clock
-from tallystick_ledger.workflows.cron import clock
-from tallystick_ledger.workflows.schedule.model import Gate
-from tallystick_ledger.settings import Document
-from tallystick_ledger.settings import FromEnvironment
-from tallystick_ledger.settings import Names
-from tallystick_ledger.settings import Seconds
-from tallystick_ledger.settings import Strict
+from tallystick_ledger.settings import Document, FromEnvironment, Names, Seconds, Strict
 from tallystick_ledger.settings.parsed import Place
-from tallystick_ledger.settings.values import problem_at
-from tallystick_ledger.settings.values import suggest
+from tallystick_ledger.settings.values import problem_at, suggest
+from tallystick_ledger.workflows.cron import CronSchedule, clock
+from tallystick_ledger.workflows.schedule.model import Gate
 
 OVERRIDES_FORMAT = 1
 
@@ -88,7 +82,7 @@ class When(Strict):
         self.clock()
         return self
 
-    def clock(self) -> Clock | None:
+    def clock(self) -> CronSchedule | None:
         return clock(self.cron, self.zone)
 
 

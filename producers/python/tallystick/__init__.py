@@ -9,17 +9,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from tallystick.recording.checkpoints import Checkpoint
-    from tallystick.tracking.chunks import Chunks
     from tallystick.engines import find, measure
     from tallystick.errors import ColumnNotFound, MeasureError, Mismatch
     from tallystick.measuring.keys import Key
+    from tallystick.recording.checkpoints import Checkpoint
     from tallystick.runs import Run, join, run
     from tallystick.staleness import Staleness
-    from tallystick.tracking.tracked import Tracked
-    from tallystick.tracking.tracked import apply
-    from tallystick.tracking.tracked import concat
-    from tallystick.tracking.tracked import untrack
+    from tallystick.tracking.chunks import Chunks
+    from tallystick.tracking.tracked import Tracked, apply, concat, untrack
 
 __all__ = [
     "Checkpoint",
@@ -41,18 +38,18 @@ __all__ = [
 ]
 
 _HOMES = {
-    "checkpoints": ["Checkpoint"],
-    "chunks": ["Chunks"],
+    "recording.checkpoints": ["Checkpoint"],
+    "tracking.chunks": ["Chunks"],
     "engines": ["find", "measure"],
     "errors": ["ColumnNotFound", "MeasureError", "Mismatch"],
     "measuring.keys": ["Key"],
     "runs": ["Run", "join", "run"],
     "staleness": ["Staleness"],
-    "tracked": ["Tracked", "apply", "concat", "untrack"],
+    "tracking.tracked": ["Tracked", "apply", "concat", "untrack"],
 }
 
 if not TYPE_CHECKING:
-    # The ledger's commands import `tallystick.spool`, and must not pay for the rest.
+    # The ledger's commands import `tallystick.delivery.spool`, and must not pay for the rest.
     def __getattr__(name):
         if name == "testing":
             return import_module("tallystick.testing")

@@ -10,34 +10,30 @@ from typing import Any, NoReturn, Self, TypeVar, Unpack, get_args
 import msgspec
 
 from tallystick import code as own_code
-from tallystick.recording import exits
-from tallystick import staleness
-from tallystick.recording import wire
-from tallystick.recording.checkpoints import Book
-from tallystick.recording.checkpoints import Checkpoint
-from tallystick.recording.checkpoints import OnMismatch
-from tallystick.recording.checkpoints import declared_renames
-from tallystick.recording.checkpoints import measure_what_it_names
-from tallystick.tracking.chunks import Chunks
-from tallystick.recording.counter import Counter
-from tallystick.recording.emitter import CLOSE_SECONDS
-from tallystick.recording.emitter import Emitter
-from tallystick.recording.emitter import Listener
+from tallystick import staleness, wire
 from tallystick.engines import engine_of, engine_of_frame, reading_of
 from tallystick.errors import MeasureError, warn
-from tallystick.recording.exits import Outcome
 from tallystick.measuring.catalog import known
 from tallystick.measuring.keys import Keyed, covering, key_of, settled
 from tallystick.measuring.reading import Reading, ask
+from tallystick.recording import exits
+from tallystick.recording.checkpoints import (
+    Checkpoint,
+    CheckpointLog,
+    OnMismatch,
+    declared_renames,
+    measure_what_it_names,
+)
+from tallystick.recording.counter import Counter
+from tallystick.recording.emitter import CLOSE_SECONDS, Emitter, Listener
+from tallystick.recording.exits import Outcome
+from tallystick.recording.steps import Step, listed
 from tallystick.settings import resolve_url
 from tallystick.staleness import Staleness
-from tallystick.recording.steps import Step
-from tallystick.recording.steps import listed
-from tallystick.tracking.tracked import Tracked
-from tallystick.tracking.tracked import untrack
-from tallystick.tracking.history import Trail
-from tallystick.recording.wire import Partition
-from tallystick.recording.wire import Seconds
+from tallystick.tracking.chunks import Chunks
+from tallystick.tracking.history import History
+from tallystick.tracking.tracked import Tracked, untrack
+from tallystick.wire import Partition, Seconds
 
 F = TypeVar("F")
 Url = str | os.PathLike[str] | None
@@ -57,7 +53,7 @@ class Run:
         self._work: dict[str, Any] | None = None
         self._is_skipped = False
         self._emitter = emitter
-        self._book = Book(emitter, on_mismatch, sees_whole_run=emitter.owns_run)
+        self._book = CheckpointLog(emitter, on_mismatch, sees_whole_run=emitter.owns_run)
 
     @property
     def checkpoints(self) -> tuple[Checkpoint, ...]:
@@ -76,7 +72,7 @@ class Run:
         wanted, scan = covering(known(measures), named), engine_of_frame(plain).scan(plain)
         # A mistyped column fails here, and is never taken for a dropped one.
         ask(scan, settled(scan, wanted, named, insists=True))
-        return Tracked(plain, Trail(self._book, wire.name("name", name), wanted, key=named))
+        return Tracked(plain, History(self._book, wire.name("name", name), wanted, key=named))
 
     def checkpoint(
         self,

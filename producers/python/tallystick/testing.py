@@ -17,14 +17,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 
-from tallystick.delivery.transports import inbox_of
 from tallystick.delivery.spool import Reader
+from tallystick.delivery.transports import inbox_of
 from tallystick.recording.steps import rule_of
-from tallystick.recording.wire import Event
-from tallystick_schemas.figures import balance
-from tallystick_schemas.figures import exact
-from tallystick_schemas.figures.measures import Figures
-from tallystick_schemas.figures.measures import combine
+from tallystick.wire import Event
+from tallystick_schemas.figures import balance, exact
+from tallystick_schemas.figures.measures import Figures, combine
 
 __all__ = ["Capture", "Check", "capture", "tallystick_capture"]
 

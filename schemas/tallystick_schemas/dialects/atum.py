@@ -5,8 +5,8 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from tallystick_schemas.figures import exact
-from tallystick_schemas.limits import Invalid, quoted
 from tallystick_schemas.figures.measures import kind_of
+from tallystick_schemas.limits import Invalid, quoted
 
 Document = dict[str, Any]
 

@@ -6,15 +6,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from tallystick_schemas.figures.exact import EXACT
-from tallystick_schemas.figures.exact import ZERO
-from tallystick_schemas.figures.exact import number
-from tallystick_schemas.figures.exact import plain
-from tallystick_schemas.figures.measures import NOT_FINITE
-from tallystick_schemas.figures.measures import Figures
-from tallystick_schemas.figures.measures import add
-from tallystick_schemas.figures.measures import kind_of
-from tallystick_schemas.figures.measures import rounding_of
+from tallystick_schemas.figures.exact import EXACT, ZERO, number, plain
+from tallystick_schemas.figures.measures import NOT_FINITE, Figures, add, kind_of, rounding_of
 
 Expect = Literal["same", "subset", "any"]
 

@@ -7,13 +7,8 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from tallystick_schemas.figures import record_keys
-from tallystick_schemas.figures import sketches
-from tallystick_schemas.figures.sketches import PARTS
-from tallystick_schemas.figures.sketches import PRIME
-from tallystick_schemas.figures.sketches import WORD
-from tallystick_schemas.figures.sketches import Cell
-from tallystick_schemas.figures.sketches import Sketch
+from tallystick_schemas.figures import record_keys, sketches
+from tallystick_schemas.figures.sketches import PARTS, PRIME, WORD, Cell, Sketch
 
 Change = Literal["missing", "extra", "duplicated", "changed", "late"]
 

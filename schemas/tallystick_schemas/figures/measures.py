@@ -8,9 +8,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from tallystick_schemas.figures import sketches
-from tallystick_schemas.figures.exact import EXACT
-from tallystick_schemas.figures.exact import ZERO
-from tallystick_schemas.figures.exact import plain
+from tallystick_schemas.figures.exact import EXACT, ZERO, plain
 from tallystick_schemas.figures.sketches import Sketch
 
 FINGERPRINT_PRIME = sketches.PRIME

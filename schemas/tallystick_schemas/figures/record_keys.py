@@ -5,14 +5,8 @@ import re
 import struct
 from typing import Any
 
-from tallystick_schemas.figures.row_hashes import NULL
-from tallystick_schemas.figures.row_hashes import field_text
-from tallystick_schemas.figures.row_hashes import hash_of
-from tallystick_schemas.figures.row_hashes import row_text
-from tallystick_schemas.figures.sketches import HASHED_TEXT
-from tallystick_schemas.figures.sketches import NO_INTEGER
-from tallystick_schemas.figures.sketches import PRIME
-from tallystick_schemas.figures.sketches import Mode
+from tallystick_schemas.figures.row_hashes import NULL, field_text, hash_of, row_text
+from tallystick_schemas.figures.sketches import HASHED_TEXT, NO_INTEGER, PRIME, Mode
 
 UNKNOWN = "?"
 """An `int` key that was null, or was not an integer of 64 bits."""

@@ -14,9 +14,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tallystick_schemas import limits
-from tallystick_schemas.figures.row_hashes import field_text
-from tallystick_schemas.figures.row_hashes import hash_of
-from tallystick_schemas.figures.row_hashes import row_text
+from tallystick_schemas.figures.row_hashes import field_text, hash_of, row_text
 
 SKETCH_FORMAT = 1
 PRIME = 2**64 - 59

@@ -2,11 +2,9 @@
 
 from msgspec import field
 
+from tallystick_schemas.submission import Channel
 from tallystick_schemas.times import SECOND
-from tallystick_schemas.submission import Door
-from tallystick_stream.fold.messages import Pulse
-from tallystick_stream.fold.messages import Record
-from tallystick_stream.fold.messages import Tick
+from tallystick_stream.fold.messages import Record, ServerAlive, Tick
 
 _LONGEST_GAP_BETWEEN_PULSES = 5 * SECOND
 _LEAST_ALLOWANCE = 600 * SECOND
@@ -66,14 +64,14 @@ class Clock(Record, tag="clock"):
         outages = (outage for outage in (self.intake, self.server) if outage.since < happened < outage.back)
         return max((o.back + min(o.back - o.since, _LONGEST_CATCHING_UP) for o in outages), default=0)
 
-    def pulse(self, pulse: Pulse) -> None:
+    def pulse(self, pulse: ServerAlive) -> None:
         if pulse.at - self.pulsed > _LONGEST_GAP_BETWEEN_PULSES:
             self.server.extend(self.pulsed or pulse.at, pulse.at)
         self.pulsed = max(self.pulsed, pulse.at)
 
-    def deadline(self, since: int, patience: int, door: Door) -> int:
+    def deadline(self, since: int, patience: int, door: Channel) -> int:
         outages = (self.intake, self.server) if door == "http" else (self.intake,)
         return max(since + patience, *(outage.back + min(patience, outage.allowance) for outage in outages))
 
-    def has_passed(self, deadline: int, door: Door) -> bool:
+    def has_passed(self, deadline: int, door: Channel) -> bool:
         return deadline <= (min(self.now, self.pulsed) if door == "http" else self.now)

@@ -4,13 +4,13 @@ from typing import Literal
 from zlib import crc32
 
 import msgspec
-from tallystick_schemas.submission import Door
 from msgspec import Struct
 
-from tallystick_schemas.figures.balance import Rule
 from tallystick_schemas.entries import AlertRule, Outcome
 from tallystick_schemas.events import Role, State
+from tallystick_schemas.figures.balance import Rule
 from tallystick_schemas.figures.measures import Figures
+from tallystick_schemas.submission import Channel
 
 MESSAGE_FORMAT = 1
 
@@ -42,7 +42,7 @@ class Tick(Record, tag="tick"):
     """The latest Pulse, which the run stage passes on."""
 
 
-class Pulse(Record, tag="pulse"):
+class ServerAlive(Record, tag="pulse"):
     """Our server was taking events at `at`. It goes to every partition of the run stage."""
 
     at: int
@@ -94,7 +94,7 @@ class Ended(Record, tag="ended"):
     skipped: bool = False
 
 
-class Touched(Record):
+class DatasetUse(Record):
     dataset: str
     partition: str
     version: str | None
@@ -117,8 +117,8 @@ class Reported(Record, tag="reported"):
     state: State | None
     step: str
     frame: str
-    inputs: list[Touched]
-    outputs: list[Touched]
+    inputs: list[DatasetUse]
+    outputs: list[DatasetUse]
     assertions: list[Asserted]
     aliases: dict[str, list[str]] | None
     error: str | None
@@ -130,7 +130,7 @@ class Reported(Record, tag="reported"):
 Detail = Started | Step | Edges | Noted | Ended | Reported
 
 
-class Arrival(Record, tag="arrival"):
+class RunEvent(Record, tag="arrival"):
     """An event of a run."""
 
     run: str
@@ -142,7 +142,7 @@ class Arrival(Record, tag="arrival"):
     seq: int | None
     time: int | None
     received: int
-    door: Door
+    door: Channel
     body: str
     message: str | None
     detail: Detail
@@ -162,7 +162,7 @@ class Beat(Record, tag="beat"):
     run: str
     job: str | None
     received: int
-    door: Door
+    door: Channel
 
     @property
     def shard(self) -> int:
@@ -180,7 +180,7 @@ class Died(Record, tag="died"):
         return shard_of(self.run)
 
 
-class Statement(Record, tag="statement"):
+class StandaloneEvent(Record, tag="statement"):
     """An event that belongs to no run. The run stage passes it on."""
 
     shard: int
@@ -313,7 +313,7 @@ class OfRun(Record):
 class Activity(OfRun, tag="activity"):
     """A run has begun, or has reached more checkpoints."""
 
-    door: Door
+    door: Channel
     points: list[Reached]
 
 
@@ -334,8 +334,8 @@ class Closed(OfRun, tag="closed"):
     skipped: bool = False
 
 
-ToRuns = Arrival | Beat | Died | Statement | Attachment | Tick | Pulse
-ToSubjects = Write | Read | Settled | Finding | Activity | Closed | Statement | Tick
+ToRuns = RunEvent | Beat | Died | StandaloneEvent | Attachment | Tick | ServerAlive
+ToSubjects = Write | Read | Settled | Finding | Activity | Closed | StandaloneEvent | Tick
 
 encode = msgspec.msgpack.Encoder().encode
 decode_for_runs = msgspec.msgpack.Decoder(list[ToRuns]).decode

@@ -5,13 +5,12 @@ from typing import Any
 
 import msgspec
 
+from tallystick_schemas.entries import RecordsEntry, unvalidated
 from tallystick_schemas.figures import differences
 from tallystick_schemas.figures.balance import Comparison
 from tallystick_schemas.figures.differences import Differences
-from tallystick_schemas.entries import RecordsEntry, unvalidated
 from tallystick_schemas.figures.measures import Figures
-from tallystick_schemas.figures.sketches import PRIME
-from tallystick_schemas.figures.sketches import Sketch
+from tallystick_schemas.figures.sketches import PRIME, Sketch
 
 _RecordsEntry = unvalidated(RecordsEntry)
 

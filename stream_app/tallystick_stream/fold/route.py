@@ -4,29 +4,28 @@ from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any
 
-from tallystick_schemas.submission import Receipt
-from msgspec import Struct, field
-
 from tallystick_schemas import canonical, events, framing, intake, limits, times
-from tallystick_schemas.figures.balance import Rule
 from tallystick_schemas.entries import Entry, StrayEntry
+from tallystick_schemas.figures.balance import Rule
 from tallystick_schemas.figures.measures import Figures
-from tallystick_stream.fold.messages import Arrival
-from tallystick_stream.fold.messages import Asserted
-from tallystick_stream.fold.messages import Attachment
-from tallystick_stream.fold.messages import Beat
-from tallystick_stream.fold.messages import Detail
-from tallystick_schemas.submission import Door
-from tallystick_stream.fold.messages import Edges
-from tallystick_stream.fold.messages import Ended
-from tallystick_stream.fold.messages import Noted
-from tallystick_stream.fold.messages import Reported
-from tallystick_stream.fold.messages import Started
-from tallystick_stream.fold.messages import Statement
-from tallystick_stream.fold.messages import Step
-from tallystick_stream.fold.messages import ToRuns
-from tallystick_stream.fold.messages import Touched
-from tallystick_stream.fold.messages import shard_of
+from tallystick_schemas.submission import Channel, Receipt
+from tallystick_stream.fold.messages import (
+    Asserted,
+    Attachment,
+    Beat,
+    DatasetUse,
+    Detail,
+    Edges,
+    Ended,
+    Noted,
+    Reported,
+    RunEvent,
+    StandaloneEvent,
+    Started,
+    Step,
+    ToRuns,
+    shard_of,
+)
 from tallystick_stream.fold.subjects.alerts import shard_of_alert
 
 _SAME = Rule()
@@ -44,12 +43,12 @@ class Router:
         self.entries: list[Entry] = []
         self._attached: set[str] = set()
 
-    def route_record(self, data: bytes, received: int, door: Door = "direct", sender: str | None = None) -> Receipt:
+    def route_record(self, data: bytes, received: int, door: Channel = "direct", sender: str | None = None) -> Receipt:
         """Route a Kafka record, a request or a file: one message, an array or JSON lines."""
         return self.route(framing.split(data), received, door, sender)
 
     def route(
-        self, messages: Iterable[bytes], received: int, door: Door = "direct", sender: str | None = None
+        self, messages: Iterable[bytes], received: int, door: Channel = "direct", sender: str | None = None
     ) -> Receipt:
         """Each message is received a microsecond after the one before, so that their order is kept."""
         receipt = Receipt()
@@ -94,7 +93,7 @@ class Router:
                     self.messages.append(Attachment(digest, piece, text[start : start + _PIECE_CHARACTERS]))
 
 
-def _message(parsed: intake.Parsed, received: int, door: Door, sender: str | None) -> ToRuns:
+def _message(parsed: intake.Parsed, received: int, door: Channel, sender: str | None) -> ToRuns:
     event = parsed.event
     detail: Detail
     match event:
@@ -116,7 +115,7 @@ def _message(parsed: intake.Parsed, received: int, door: Door, sender: str | Non
             return Beat(event.run, event.job, received, door)
         case _:
             return _statement(event, parsed, received, sender)
-    return Arrival(
+    return RunEvent(
         event.run,
         event.type,
         event.id or parsed.hash.hex(),
@@ -181,8 +180,8 @@ def _reported(event: events.Report) -> Reported:
         event.state,
         event.step or "",
         (event.step and (event.step_name or event.step)) or "main",
-        [Touched(use.dataset, use.partition or "", use.version, use.measures, use.whole) for use in inputs],
-        [Touched(use.dataset, use.partition or "", use.version, use.measures, use.whole) for use in outputs],
+        [DatasetUse(use.dataset, use.partition or "", use.version, use.measures, use.whole) for use in inputs],
+        [DatasetUse(use.dataset, use.partition or "", use.version, use.measures, use.whole) for use in outputs],
         [Asserted(a.name, a.ok, a.dataset, a.severity == "warn", a.expected, a.actual) for a in event.assertions or ()],
         {use.dataset: use.aliases for use in inputs + outputs if use.aliases} or None,
         _clipped(event.error),
@@ -197,14 +196,14 @@ def _statement(
     parsed: intake.Parsed,
     received: int,
     sender: str | None,
-) -> Statement:
+) -> StandaloneEvent:
     if isinstance(event, events.Acknowledge):
         shard = shard_of_alert(event.alert)
     else:
         shard = shard_of(event.job if isinstance(event, events.Job) else event.dataset)
     can_repeat = event.id is not None or event.time is not None
     identity = event.id or parsed.hash.hex()
-    return Statement(shard, identity, parsed.hash, can_repeat, received, parsed.body, parsed.message, sender)
+    return StandaloneEvent(shard, identity, parsed.hash, can_repeat, received, parsed.body, parsed.message, sender)
 
 
 def _json(value: Any) -> str | None:

@@ -203,5 +203,3 @@ class Uncommitted:
         changed = {key: value for key, value in self.changes.items() if start <= key < stop}
         merged = dict(self._committed.scan(start, stop)) | changed
         return sorted((key, value) for key, value in merged.items() if value is not None)
-
-

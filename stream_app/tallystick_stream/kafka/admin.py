@@ -8,8 +8,7 @@ from kafka import KafkaAdminClient, TopicPartition, errors
 from kafka.admin import ConfigResource, OffsetSpec
 
 from tallystick_stream.kafka import client_patches
-from tallystick_stream.kafka.topics import Partition
-from tallystick_stream.kafka.topics import Refusal
+from tallystick_stream.kafka.topics import Partition, Refusal
 
 _ALREADY_DONE = (errors.NoError, errors.TopicAlreadyExistsError)
 _REFUSED = (errors.TopicAuthorizationFailedError, errors.PolicyViolationError, errors.InvalidConfigurationError)

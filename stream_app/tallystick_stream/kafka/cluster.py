@@ -15,21 +15,11 @@ from kafka import errors
 
 from tallystick_schemas import kafka_settings
 from tallystick_stream.kafka import client_patches
-from tallystick_stream.kafka.admin import Admin
-from tallystick_stream.kafka.admin import Described
-from tallystick_stream.kafka.layout import DEFAULT_PARTITIONS
-from tallystick_stream.kafka.layout import LAYOUT_FORMAT
-from tallystick_stream.kafka.layout import Layout
-from tallystick_stream.kafka.layout import Plan
-from tallystick_stream.kafka.layout import check
-from tallystick_stream.kafka.layout import read_plan
-from tallystick_stream.kafka.reader import END
-from tallystick_stream.kafka.reader import open_reader
-from tallystick_stream.kafka.topics import Partition
-from tallystick_stream.kafka.topics import Refusal
-from tallystick_stream.kafka.topics import Topics
-from tallystick_stream.kafka.writer import BrokerClock
-from tallystick_stream.kafka.writer import open_writer
+from tallystick_stream.kafka.admin import Admin, Described
+from tallystick_stream.kafka.layout import DEFAULT_PARTITIONS, LAYOUT_FORMAT, Layout, Plan, check, read_plan
+from tallystick_stream.kafka.reader import END, open_reader
+from tallystick_stream.kafka.topics import Partition, Refusal, Topics
+from tallystick_stream.kafka.writer import BrokerClock, open_writer
 
 REQUEST_SECONDS = 10
 _ADMIN_SECONDS = 30

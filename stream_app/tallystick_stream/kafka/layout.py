@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 import msgspec
 from msgspec import Struct
 
-from tallystick_stream.kafka.topics import Refusal
-from tallystick_stream.kafka.topics import Topics
+from tallystick_stream.kafka.topics import Refusal, Topics
 
 LAYOUT_FORMAT = 1
 DEFAULT_PARTITIONS = 4

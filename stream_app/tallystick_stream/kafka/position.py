@@ -25,5 +25,3 @@ class Position(Struct, frozen=True):
     cursor: Cursor
     owners: list[tuple[str, int]]
     """Who has held the shard lately, oldest first, and how many commits each made."""
-
-

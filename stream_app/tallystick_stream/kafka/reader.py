@@ -17,11 +17,7 @@ from aiokafka.record.memory_records import MemoryRecords
 
 from tallystick_schemas.limits import MIB
 from tallystick_stream.kafka.client_patches import UNPACKED_BYTES
-from tallystick_stream.kafka.records import BROKER_TIME
-from tallystick_stream.kafka.records import DOOR
-from tallystick_stream.kafka.records import REJECTED
-from tallystick_stream.kafka.records import Record
-from tallystick_stream.kafka.records import Span
+from tallystick_stream.kafka.records import BROKER_TIME, DOOR, REJECTED, Record, Span
 from tallystick_stream.kafka.topics import Partition
 
 FIRST, END = -2, -1

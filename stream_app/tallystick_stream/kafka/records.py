@@ -7,9 +7,8 @@ from typing import NamedTuple
 from tallystick_schemas import entries
 from tallystick_schemas.limits import MIB
 from tallystick_stream.fold import messages
-from tallystick_stream.fold.messages import MESSAGE_FORMAT, Pulse, Tick, ToRuns, ToSubjects, shard_of
-from tallystick_stream.kafka.topics import Partition
-from tallystick_stream.kafka.topics import Topics
+from tallystick_stream.fold.messages import MESSAGE_FORMAT, ServerAlive, Tick, ToRuns, ToSubjects, shard_of
+from tallystick_stream.kafka.topics import Partition, Topics
 
 Headers = Sequence[tuple[str, bytes | None]]
 
@@ -84,7 +83,7 @@ class Output:
     def _by_partition(self, onward: Iterable[ToRuns | ToSubjects]) -> list[list[ToRuns | ToSubjects]]:
         batches: list[list[ToRuns | ToSubjects]] = [[] for _ in range(self._partitions)]
         for message in onward:
-            if isinstance(message, Tick | Pulse):
+            if isinstance(message, Tick | ServerAlive):
                 for batch in batches:
                     batch.append(message)
             else:

@@ -12,11 +12,8 @@ from aiokafka.producer.message_accumulator import BatchBuilder
 
 from tallystick_schemas.limits import MIB
 from tallystick_stream.kafka import client_patches
-from tallystick_stream.kafka.records import BROKER_TIME
-from tallystick_stream.kafka.records import Outgoing
-from tallystick_stream.kafka.records import Sends
-from tallystick_stream.kafka.topics import INTERNAL
-from tallystick_stream.kafka.topics import Partition
+from tallystick_stream.kafka.records import BROKER_TIME, Outgoing, Sends
+from tallystick_stream.kafka.topics import INTERNAL, Partition
 
 _PLAIN, _GZIP, _ZSTD = 0, 1, 4
 _WORTH_PACKING = 4096

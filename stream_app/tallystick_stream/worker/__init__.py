@@ -1,1 +1,1 @@
-"""The Kafka host: a Faust app around the fold. `shard`, `work` and `records` hold its logic, and do no I/O."""
+"""The Faust process around the fold. `shard` and `work` hold its logic, and do no I/O."""

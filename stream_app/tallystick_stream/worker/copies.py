@@ -7,9 +7,8 @@ from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
-from tallystick_stream.sqlite_state import Disk
-from tallystick_stream.sqlite_state import NewerState
 from tallystick_stream.fold.state import Changes
+from tallystick_stream.sqlite_state import Disk, NewerState
 
 
 @contextmanager

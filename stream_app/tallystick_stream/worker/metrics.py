@@ -3,9 +3,7 @@
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 from tallystick_stream.kafka.records import Sends
-from tallystick_stream.kafka.topics import STAGES
-from tallystick_stream.kafka.topics import StageName
-from tallystick_stream.kafka.topics import Topics
+from tallystick_stream.kafka.topics import STAGES, StageName, Topics
 
 
 class Metrics:

@@ -14,21 +14,15 @@ from aiokafka.errors import KafkaError
 from tallystick_schemas import times
 from tallystick_schemas.entries import StrayEntry
 from tallystick_stream.kafka.cluster import Cluster
-from tallystick_stream.worker.copies import open_copy
 from tallystick_stream.kafka.layout import Layout
+from tallystick_stream.kafka.reader import END, FIRST, Fetched, Reader, open_reader
+from tallystick_stream.kafka.topics import Partition, Refusal, StageName
+from tallystick_stream.kafka.writer import open_writer
+from tallystick_stream.worker.copies import open_copy
 from tallystick_stream.worker.metrics import Metrics
-from tallystick_stream.kafka.reader import END
-from tallystick_stream.kafka.reader import FIRST
-from tallystick_stream.kafka.reader import Fetched
-from tallystick_stream.kafka.reader import Reader
-from tallystick_stream.kafka.reader import open_reader
 from tallystick_stream.worker.shard import Shard
-from tallystick_stream.kafka.topics import Partition
-from tallystick_stream.kafka.topics import Refusal
-from tallystick_stream.kafka.topics import StageName
 from tallystick_stream.worker.transactions import KafkaLog
 from tallystick_stream.worker.work import TICK
-from tallystick_stream.kafka.writer import open_writer
 
 # An abandoned transaction holds up readers for this long, unless a new owner aborts it first.
 _TRANSACTION_SECONDS = 10

@@ -7,26 +7,18 @@ from collections.abc import AsyncIterator, Iterator
 from typing import Protocol
 
 import msgspec
-from tallystick_stream.kafka.position import POSITION, Position
 from msgspec import Struct, structs
 
 from tallystick_schemas.times import SECOND
 from tallystick_stream.fold.messages import decode_for_runs, decode_for_subjects
 from tallystick_stream.fold.runs import RunStage
-from tallystick_stream.fold.state import STATE_FORMAT, Backing, Changes
+from tallystick_stream.fold.state import STATE_FORMAT, Backing, Changes, Uncommitted
 from tallystick_stream.fold.subjects import SubjectStage
 from tallystick_stream.kafka.layout import Layout
-from tallystick_stream.kafka.records import Output
-from tallystick_stream.kafka.records import Sends
-from tallystick_stream.kafka.records import Span
-from tallystick_stream.kafka.topics import Refusal
-from tallystick_stream.kafka.topics import StageName
-from tallystick_stream.kafka.position import Cursor
-from tallystick_stream.worker.work import FoldWork
-from tallystick_stream.worker.work import RouteWork
-from tallystick_stream.fold.state import Uncommitted
-from tallystick_stream.worker.work import Work
-
+from tallystick_stream.kafka.position import POSITION, Cursor, Position
+from tallystick_stream.kafka.records import Output, Sends, Span
+from tallystick_stream.kafka.topics import Refusal, StageName
+from tallystick_stream.worker.work import FoldWork, RouteWork, Work
 
 MARKER = b"\0opened"
 BOOKMARK = b"\0bookmark"

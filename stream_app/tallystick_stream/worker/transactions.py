@@ -6,12 +6,9 @@ from collections.abc import AsyncIterator
 from tallystick_stream.fold.state import Changes
 from tallystick_stream.kafka.reader import Reader
 from tallystick_stream.kafka.records import Sends
-from tallystick_stream.worker.shard import BOOKMARK
-from tallystick_stream.worker.shard import MARKER
-from tallystick_stream.kafka.topics import Partition
-from tallystick_stream.kafka.topics import Refusal
-from tallystick_stream.kafka.writer import BrokerClock
-from tallystick_stream.kafka.writer import Writer
+from tallystick_stream.kafka.topics import Partition, Refusal
+from tallystick_stream.kafka.writer import BrokerClock, Writer
+from tallystick_stream.worker.shard import BOOKMARK, MARKER
 
 
 class KafkaLog:

@@ -7,31 +7,28 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import msgspec
-from tallystick_stream.kafka.position import Cursor
 
 from tallystick_schemas import framing, times
 from tallystick_schemas.entries import StrayEntry
 from tallystick_schemas.limits import EVENT_BYTES, MIB
-from tallystick_stream.fold.messages import MESSAGE_FORMAT
-from tallystick_stream.fold.messages import Arrival
-from tallystick_stream.fold.messages import Died
-from tallystick_schemas.submission import Door
-from tallystick_stream.fold.messages import Pulse
-from tallystick_stream.fold.messages import Statement
-from tallystick_stream.fold.messages import Tick
+from tallystick_schemas.submission import Channel
+from tallystick_stream.fold.messages import MESSAGE_FORMAT, Died, RunEvent, ServerAlive, StandaloneEvent, Tick
 from tallystick_stream.fold.route import Router
 from tallystick_stream.fold.stage import Stage
-from tallystick_stream.fold.state import Backing, Changes, Uncommitted
-from tallystick_stream.kafka.records import BROKER_TIME
-from tallystick_stream.kafka.records import DIED
-from tallystick_stream.kafka.records import DOOR
-from tallystick_stream.kafka.records import QUEUE_KEY
-from tallystick_stream.kafka.records import RECEIVED
-from tallystick_stream.kafka.records import REJECTED
-from tallystick_stream.kafka.records import SENDER
-from tallystick_stream.kafka.records import Output
-from tallystick_stream.kafka.records import Record
-from tallystick_stream.kafka.records import Span
+from tallystick_stream.fold.state import Backing, Uncommitted
+from tallystick_stream.kafka.position import Cursor
+from tallystick_stream.kafka.records import (
+    BROKER_TIME,
+    DIED,
+    DOOR,
+    QUEUE_KEY,
+    RECEIVED,
+    REJECTED,
+    SENDER,
+    Output,
+    Record,
+    Span,
+)
 from tallystick_stream.kafka.topics import Refusal
 
 TICK = times.SECOND // 2
@@ -59,7 +56,7 @@ class Work(Protocol):
 class _Piece(NamedTuple):
     data: bytes
     received: int
-    door: Door
+    door: Channel
     rejected: str | None = None
     died: str | None = None
     sender: str | None = None
@@ -140,7 +137,7 @@ def _from_our_server(record: Record, arrived: int, previous: int) -> _Piece | No
     # Anyone can set a header, so it counts only while the broker's clock bears it out.
     if arrived - _SERVER_EARLY <= claimed <= arrived + _SERVER_LATE:
         arrived = claimed
-    door: Door = "http" if headers[DOOR] == "http" else "direct"
+    door: Channel = "http" if headers[DOOR] == "http" else "direct"
     received = max(previous + 1, arrived)
     return _Piece(record.value or b"", received, door, headers.get(REJECTED), headers.get(DIED), headers.get(SENDER))
 
@@ -192,11 +189,11 @@ class FoldWork:
             if len(batch) > 1:
                 self._fold(batch[: len(batch) // 2], now)
                 self._fold(batch[len(batch) // 2 :], now)
-            elif isinstance(batch[0], Tick | Pulse):
+            elif isinstance(batch[0], Tick | ServerAlive):
                 raise  # Setting time aside would stop every deadline while all looked well.
             else:
                 (message,) = batch
-                body = message.body if isinstance(message, Arrival | Statement) else repr(message)[:EVENT_BYTES]
+                body = message.body if isinstance(message, RunEvent | StandaloneEvent) else repr(message)[:EVENT_BYTES]
                 self._output.add([_set_aside(error, getattr(message, "run", None), body, now)])
         else:
             self._state.changes |= effects.changes

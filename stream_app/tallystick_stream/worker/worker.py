@@ -10,15 +10,10 @@ from typing import Any
 from faust.types import TP, StreamT
 
 from tallystick_stream.kafka.cluster import Cluster
+from tallystick_stream.kafka.topics import Partition, Refusal
+from tallystick_stream.worker.faust_app import AsItIs, Offers, SpanApp, Step
 from tallystick_stream.worker.metrics import Metrics
-from tallystick_stream.worker.runner import Runner
-from tallystick_stream.worker.runner import Shared
-from tallystick_stream.kafka.topics import Partition
-from tallystick_stream.kafka.topics import Refusal
-from tallystick_stream.worker.faust_app import AsItIs
-from tallystick_stream.worker.faust_app import Offers
-from tallystick_stream.worker.faust_app import SpanApp
-from tallystick_stream.worker.faust_app import Step
+from tallystick_stream.worker.runner import Runner, Shared
 
 _UPKEEP_SECONDS = 5
 _TRIM_SECONDS = 30

@@ -7,8 +7,8 @@ import pytest
 from confluent_kafka.admin import AdminClient, NewTopic
 from kafka import KafkaConsumer, TopicPartition
 
-from tests.kafka import test_security
-from tests.kafka.test_security import PASSWORD, signing_in
+from tests.stream.kafka import test_security
+from tests.stream.kafka.test_security import PASSWORD, signing_in
 from tests.support.kafka import java_cluster, wait_for
 from tests.support.kafka_stack import done
 

@@ -11,8 +11,7 @@ import pyarrow as pa
 import pytest
 
 from tallystick import measure
-from tallystick_schemas.figures.balance import Rule
-from tallystick_schemas.figures.balance import judge_read
+from tallystick_schemas.figures.balance import Rule, judge_read
 from tallystick_schemas.figures.measures import Figures
 from tests.support.frames import ENGINES
 from tests.support.sdk import checkpoint, verdicts

@@ -2,10 +2,7 @@ import random
 
 import pytest
 
-from tallystick.delivery.spool import HeldClaim
-from tallystick.delivery.spool import NewerFormat
-from tallystick.delivery.spool import Reader
-from tallystick.delivery.spool import Writer
+from tallystick.delivery.spool import HeldClaim, NewerFormat, Reader, Writer
 from tests.support.sdk import job
 
 

@@ -2,9 +2,9 @@
 
 import click
 
-from tallystick_ledger.client import connection
 from tallystick_ledger.cli import options, sending
 from tallystick_ledger.cli.connect import opened
+from tallystick_ledger.client import connection
 from tallystick_ledger.errors import LedgerError
 from tallystick_ledger.queries import lookup
 

@@ -5,17 +5,13 @@ from collections.abc import Iterator
 
 import click
 
-from tallystick_ledger.formatting import printable
-from tallystick_ledger.formatting import as_csv
-from tallystick_ledger.formatting import cell
 from tallystick_ledger.cli import options, output
 from tallystick_ledger.cli.connect import opened
-from tallystick_ledger.store.ledger import Ledger
-from tallystick_ledger.client.remote import Remote
-from tallystick_ledger.client.remote import Unreachable
+from tallystick_ledger.client.remote import Remote, Unreachable
+from tallystick_ledger.formatting import as_csv, cell, printable
 from tallystick_ledger.queries import changes
 from tallystick_ledger.queries.lookup import Row
-from tallystick_ledger.store.ledger import MOST
+from tallystick_ledger.store.ledger import MAX_LIMITS, Ledger
 from tallystick_schemas import canonical
 
 _FOR_PEOPLE = "alert, rule, state, job, partition, raised, message"
@@ -45,7 +41,7 @@ def command(
             f"select {columns} from alerts where {where} and ({everything} or state != 'resolved') "
             f"order by state = 'resolved', state = 'acknowledged', raised desc limit {limit + 1}",
             list(given.values()),
-            MOST,
+            MAX_LIMITS,
         )
     if follow and output_format == "json":
         _print_changes(result.columns, result.rows[:limit], output_format)

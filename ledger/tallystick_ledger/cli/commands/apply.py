@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tallystick_ledger.formatting import printable
-from tallystick_ledger.client import connection
 from tallystick_ledger.cli import options, output, sending
 from tallystick_ledger.cli.connect import opened
+from tallystick_ledger.client import connection
 from tallystick_ledger.errors import LedgerError
+from tallystick_ledger.formatting import printable
 
 if TYPE_CHECKING:
     from tallystick_ledger.workflows.declarations.changes import Change
@@ -30,8 +30,7 @@ def command(
 
     Only what differs is sent, and nothing is sent if a file has an error.
     """
-    from tallystick_ledger.workflows.declarations import changes
-    from tallystick_ledger.workflows.declarations import files
+    from tallystick_ledger.workflows.declarations import changes, files
 
     declared = files.read(paths)
     if check:

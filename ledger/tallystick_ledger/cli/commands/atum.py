@@ -7,13 +7,13 @@ from typing import Any
 
 import click
 
-from tallystick_ledger.queries.atum.info_file import document
 from tallystick_ledger.cli import options
-from tallystick_ledger.cli.file_options import note
 from tallystick_ledger.cli.connect import opened
+from tallystick_ledger.cli.file_options import note
 from tallystick_ledger.errors import LedgerError
 from tallystick_ledger.queries import lookup
-from tallystick_ledger.store.ledger import MOST
+from tallystick_ledger.queries.atum.info_file import document
+from tallystick_ledger.store.ledger import MAX_LIMITS
 
 _EVENTS = "select id, time, body from events where run = ? and type = 'checkpoint' order by time, seq"
 
@@ -38,7 +38,6 @@ def command(
 
     The start of an id is enough, and a job's name means its latest run.
     """
-    from tallystick.sources.files import info_file
     from tallystick_ledger.queries.atum import chain
     from tallystick_schemas import canonical
 
@@ -48,14 +47,14 @@ def command(
         run = lookup.run_named(ledger, name) or lookup.run_meant(ledger, name)
         if run is None:
             raise LedgerError(f"The ledger has no run or job {name!r}. `tallystick runs` lists them.")
-        rows = ledger.query(_EVENTS, [run["run"]], MOST).rows
+        rows = ledger.query(_EVENTS, [run["run"]], MAX_LIMITS).rows
     if run["outcome"] not in (None, "succeeded") or run["verdict"] == "unbalanced":
         note(f"the run is {run['outcome'] or run['status']} and {run['verdict']}, which an _INFO file cannot say.")
     events = [canonical.loads(body.encode())[0] | {"id": id, "time": time} for id, time, body in rows]
     facts: dict[str, Any] = canonical.loads((run["info"] or "{}").encode())[0]
     overrides = dict(setting.split("=", 1) for setting in settings)
-    document = document(run, facts, overrides, chain.leading_to(events, frame, checkpoint), note)
-    text = json.dumps(document, indent=2, ensure_ascii=False, default=str)
+    content = document(run, facts, overrides, chain.leading_to(events, frame, checkpoint), note)
+    text = json.dumps(content, indent=2, ensure_ascii=False, default=str)
     if out is None:
         click.echo(text)
         return

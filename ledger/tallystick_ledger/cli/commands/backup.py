@@ -4,11 +4,11 @@ from pathlib import Path
 
 import click
 
-from tallystick_ledger.client import connection
 from tallystick_ledger.cli import options
-from tallystick_ledger.formatting import printable
-from tallystick_ledger.cli.connect import Progress
+from tallystick_ledger.cli.connect import TerminalProgress
+from tallystick_ledger.client import connection
 from tallystick_ledger.errors import LedgerError
+from tallystick_ledger.formatting import printable
 from tallystick_ledger.store.folder import Folder
 
 
@@ -26,5 +26,5 @@ def command(target: Path, url: str | None) -> None:
     source = connection.target_of(url)
     if source.kind in ("http", "kafka"):
         raise LedgerError(f"{source} is not a folder. Run this on the server's machine, with its folder as --url.")
-    entries = backup.make(Folder(Path(source.address)), target, Progress().say)
+    entries = backup.make(Folder(Path(source.address)), target, TerminalProgress().say)
     click.echo(printable(f"Copied {entries:,} entries and the inbox to {target}."))

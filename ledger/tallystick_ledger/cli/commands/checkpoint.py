@@ -49,9 +49,8 @@ def command(name: str, run: str | None, job: str | None, frame: str, url: str | 
     Like the SDK, it succeeds with the ledger down, and its event waits for `tallystick flush`.
     """
     import tallystick
-    from tallystick import runs
+    from tallystick import runs, wire
     from tallystick.recording import steps
-    from tallystick.recording import wire
 
     try:
         step = _step(given)

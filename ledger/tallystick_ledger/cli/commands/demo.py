@@ -11,14 +11,12 @@ from pathlib import Path
 
 import click
 
-from tallystick_ledger.client import connection
-from tallystick_ledger.cli import output
-from tallystick_ledger.cli import run_view
+from tallystick_ledger.cli import output, run_view
 from tallystick_ledger.cli.connect import opened
+from tallystick_ledger.client import connection
 from tallystick_ledger.errors import LedgerError
+from tallystick_ledger.queries import lookup, runs
 from tallystick_ledger.workflows.plan import planner
-from tallystick_ledger.queries import lookup
-from tallystick_ledger.queries import runs
 
 _STORIES = {
     "load_orders": "A run that balances: every order is a refund or is loaded.",
@@ -49,7 +47,7 @@ def command(url: str | None) -> None:
                 run = lookup.run_meant(ledger, job)
                 if run is None:
                     raise LedgerError(f"The example {job} left no run in {folder}. Is the disk full?")
-                lines = list(run_view.run_lines(runs.statement(ledger, run), everything=False))
+                lines = list(run_view.run_lines(runs.run_report(ledger, run), everything=False))
             click.echo("\n".join(lines))
         _heading(f"{len(_STORIES) + 1}. Late rows, a duplicate, an identical file and new code: what must run again?")
         run_example("month.story", data, folder)

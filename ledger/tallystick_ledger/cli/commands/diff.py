@@ -2,18 +2,16 @@
 
 import click
 
-from tallystick_ledger.queries.differences.versions import between_versions
-from tallystick_ledger.queries.differences.checkpoints import between_checkpoints
-from tallystick_ledger import records
 from tallystick_ledger.cli import options, output
-from tallystick_ledger.cli.file_options import note
 from tallystick_ledger.cli.connect import opened
-from tallystick_ledger.store.ledger import Ledger
+from tallystick_ledger.cli.file_options import note
 from tallystick_ledger.errors import LedgerError
+from tallystick_ledger.queries import lookup, runs
 from tallystick_ledger.queries.differences import named
-from tallystick_ledger.queries import lookup
-from tallystick_ledger.queries import runs
+from tallystick_ledger.queries.differences.checkpoints import between_checkpoints
+from tallystick_ledger.queries.differences.versions import between_versions
 from tallystick_ledger.queries.lookup import Row
+from tallystick_ledger.store.ledger import Ledger
 from tallystick_schemas.figures.differences import Differences
 
 _COLUMNS = ["key", "change", "rows"]
@@ -77,7 +75,7 @@ def _of_versions(ledger: Ledger, dataset: str, partition: str | None, older: str
 
 
 def _named(ledger: Ledger, name: str, checkpoint: str | None = None) -> list[Row]:
-    report = runs.statement(ledger, _run(ledger, name))
+    report = runs.run_report(ledger, _run(ledger, name))
 
     def is_meant(row: Row) -> bool:
         return checkpoint in (None, row["id"], row["checkpoint"], f"{row['frame']}/{row['checkpoint']}")

@@ -5,11 +5,11 @@ from pathlib import Path
 import click
 
 from tallystick_ledger.cli import options
+from tallystick_ledger.cli.doctor import Finding
 from tallystick_ledger.cli.output import print_rows
 from tallystick_ledger.client.connection import target_of
-from tallystick_ledger.cli.doctor import Finding
-from tallystick_ledger.errors import LedgerError
 from tallystick_ledger.client.remote import Remote
+from tallystick_ledger.errors import LedgerError
 
 
 @click.command()

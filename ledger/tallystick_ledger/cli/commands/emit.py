@@ -7,8 +7,8 @@ from itertools import chain, takewhile
 import click
 
 from tallystick_ledger.cli import event_files, options, sending
+from tallystick_ledger.cli.connect import TerminalProgress
 from tallystick_ledger.cli.event_files import Batch
-from tallystick_ledger.cli.connect import Progress
 
 _REJECTIONS_SHOWN = 50
 _WARNINGS_SHOWN = 20
@@ -25,7 +25,7 @@ def command(files: tuple[str, ...], url: str | None) -> int:
     A file holds one JSON object, an array or JSON lines, in any dialect, and may be gzipped. Sending it twice is
     safe. Exit 1 if any event was rejected: it is kept as a stray, and the rest are accepted.
     """
-    progress, totals, warnings = Progress(), Counter[str](), set[str]()
+    progress, totals, warnings = TerminalProgress(), Counter[str](), set[str]()
     batches = _batches(files)
     for first in filter(None, batches):
         # The ledger is let go whenever a pipe goes quiet.

@@ -7,11 +7,9 @@ from pathlib import Path
 import click
 
 from tallystick_ledger.cli import options
-from tallystick_ledger.formatting import printable
-from tallystick_ledger.cli.connect import Progress
-from tallystick_ledger.cli.connect import collect_less_often
+from tallystick_ledger.cli.connect import TerminalProgress, collect_less_often
 from tallystick_ledger.errors import LedgerError
-from tallystick_ledger.formatting import counted
+from tallystick_ledger.formatting import counted, printable
 
 
 @click.command()
@@ -28,13 +26,13 @@ def command(
 
     Open report.html in the zip to read it. `tallystick verify ZIP` checks it without a ledger.
     """
-    from tallystick_ledger.client import audit
     from tallystick_ledger.audit import verify_pack
     from tallystick_ledger.audit.scope import Subject
+    from tallystick_ledger.client import audit
 
     collect_less_often()
     first, last = (moment.isoformat() if moment else None for moment in (start, stop))
-    with audit.opened(url, Progress()) as ledger:
+    with audit.opened(url, TerminalProgress()) as ledger:
         data = ledger.evidence(Subject(dataset, partition or None, first, last))
     found, _, _, unsealed = verify_pack.verify(io.BytesIO(data), [], [])
     if found.problems:

@@ -12,10 +12,10 @@ from typing import Literal
 import click
 
 from tallystick_ledger.cli import options
-from tallystick_ledger.formatting import printable
 from tallystick_ledger.cli.connect import opened
 from tallystick_ledger.client.connection import target_of
 from tallystick_ledger.errors import LedgerError
+from tallystick_ledger.formatting import printable
 
 _STOPS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
 _FROM_THE_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
@@ -57,7 +57,7 @@ def command(
     a child run.
     """
     import tallystick
-    from tallystick.recording import wire
+    from tallystick import wire
     from tallystick.code import of_command
     from tallystick.runs import end_as_skipped, environment_for
 
@@ -93,8 +93,7 @@ def command(
 def _is_current(url: str, job: str, partition: str | None, code: str, params: dict[str, str]) -> bool:
     """With no answer from the ledger, the program runs."""
     from tallystick_ledger.workflows.plan import planner
-    from tallystick_ledger.workflows.plan.model import WHOLE
-    from tallystick_ledger.workflows.plan.model import Unit
+    from tallystick_ledger.workflows.plan.model import WHOLE, Unit
 
     unit = Unit(job, partition or WHOLE)
     try:

@@ -5,8 +5,8 @@ from pathlib import Path
 import click
 
 from tallystick_ledger.cli import options
-from tallystick_ledger.formatting import printable
 from tallystick_ledger.cli.connect import opened
+from tallystick_ledger.formatting import printable
 
 
 @click.command()
@@ -18,8 +18,7 @@ def command(folder: Path, url: str | None) -> None:
     Run it again on the same folder, and only the files whose rows have changed are written.
     """
     from tallystick_ledger.client import connection
-    from tallystick_ledger.queries.export import reading
-    from tallystick_ledger.queries.export import writing
+    from tallystick_ledger.queries.export import reading, writing
 
     connection.refuse_if_absent(url)
     with opened(url) as ledger:

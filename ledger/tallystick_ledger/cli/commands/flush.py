@@ -6,9 +6,9 @@ from contextlib import closing
 import click
 
 from tallystick_ledger.cli import options
-from tallystick_ledger.formatting import printable
 from tallystick_ledger.client.connection import target_of
 from tallystick_ledger.errors import LedgerError
+from tallystick_ledger.formatting import printable
 
 _PATIENCE_SECONDS = 60
 

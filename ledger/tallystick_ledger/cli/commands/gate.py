@@ -5,8 +5,8 @@ import time
 import click
 
 from tallystick_ledger.cli import options
-from tallystick_ledger.formatting import printable
 from tallystick_ledger.cli.connect import opened
+from tallystick_ledger.formatting import printable
 from tallystick_ledger.queries import gate
 
 _POLL_SECONDS = 0.5

@@ -3,7 +3,7 @@
 import click
 
 from tallystick_ledger.cli import options
-from tallystick_ledger.cli.connect import Progress
+from tallystick_ledger.cli.connect import TerminalProgress
 
 
 @click.command()
@@ -16,7 +16,7 @@ def command(url: str | None, only: str | None) -> None:
     """
     from tallystick_ledger.client import audit
 
-    with audit.opened(url, Progress()) as ledger:
+    with audit.opened(url, TerminalProgress()) as ledger:
         heads = ledger.head().heads
     # As bytes, since the signature's dash must be UTF-8 in any locale.
     click.echo("\n".join(heads[name] for name in ("seals", "journal") if only in (None, name)).encode(), nl=False)

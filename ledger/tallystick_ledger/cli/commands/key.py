@@ -3,7 +3,7 @@
 import click
 
 from tallystick_ledger.cli import options
-from tallystick_ledger.cli.connect import Progress
+from tallystick_ledger.cli.connect import TerminalProgress
 
 
 @click.command()
@@ -13,6 +13,6 @@ def command(url: str | None, rotate: bool) -> None:
     """Print the public keys that have signed the ledger's heads, oldest first, to give to an auditor."""
     from tallystick_ledger.client import audit
 
-    with audit.opened(url, Progress()) as ledger:
+    with audit.opened(url, TerminalProgress()) as ledger:
         standing = ledger.rotate() if rotate else ledger.head()
     click.echo("\n".join(standing.keys))

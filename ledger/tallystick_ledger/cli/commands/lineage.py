@@ -37,10 +37,7 @@ def _instant(context: click.Context, option: click.Parameter, text: str | None) 
 )
 def command(name: str, url: str | None, upstream: bool, downstream: bool, output_format: Any, **scope: Any) -> None:
     """Show what a dataset or job is made from, and what is made from it."""
-    from tallystick_ledger.queries.lineage import Question
-    from tallystick_ledger.queries.lineage import formats
-    from tallystick_ledger.queries.lineage import load
-    from tallystick_ledger.queries.lineage import trace
+    from tallystick_ledger.queries.lineage import Question, formats, load, trace
 
     question = Question(name, "both" if upstream == downstream else "upstream" if upstream else "downstream", **scope)
     with opened(url) as ledger:

@@ -28,8 +28,7 @@ def command(
     With --against, exit 1 if a control differs, and 3 if one could not be checked.
     """
     from tallystick.measuring.catalog import FUNCTIONS, known
-    from tallystick.sources.files import info_file
-    from tallystick.sources.files import measuring
+    from tallystick.sources.files import info_file, measuring
 
     # In `-m count 'sum(x)'`, the second measure arrives among the files.
     trailing = [

@@ -4,11 +4,11 @@ import shlex
 
 import click
 
-from tallystick_ledger.client import connection
 from tallystick_ledger.cli import options
-from tallystick_ledger.formatting import printable
 from tallystick_ledger.cli.connect import opened
+from tallystick_ledger.client import connection
 from tallystick_ledger.errors import LedgerError
+from tallystick_ledger.formatting import printable
 
 
 @click.command()

@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tallystick_ledger.client import connection
 from tallystick_ledger.cli import options
-from tallystick_ledger.formatting import printable
 from tallystick_ledger.cli.connect import opened
+from tallystick_ledger.client import connection
 from tallystick_ledger.errors import LedgerError
-from tallystick_ledger.cli import options as shared
+from tallystick_ledger.formatting import printable
 
 if TYPE_CHECKING:
     from tallystick_ledger.notify.settings import Settings
@@ -20,9 +19,9 @@ if TYPE_CHECKING:
 
 @click.command()
 @options.url
-@shared.webhook
-@shared.notifications
-@shared.link
+@options.webhook
+@options.notifications
+@options.link
 @click.option("--test/--once", default=True, help="Send a test message (the default), or the ledger's real news.")
 @click.option("--to", multiple=True, metavar="RECEIVER", help="Test only this receiver. Repeat it for more.")
 def command(
@@ -49,8 +48,7 @@ def command(
 
 
 def _test(settings: "Settings", folder: Path | None, names: tuple[str, ...]) -> int:
-    from tallystick_ledger.notify import destinations as receivers
-    from tallystick_ledger.notify import sample_message
+    from tallystick_ledger.notify import destinations, sample_message
 
     for name in set(names) - settings.receivers.keys():
         raise click.UsageError(f"No receiver is named {name!r}. Choose from: {', '.join(settings.receivers)}.")
@@ -65,10 +63,8 @@ def _test(settings: "Settings", folder: Path | None, names: tuple[str, ...]) -> 
 
 def _once(settings: "Settings", folder: Path) -> int:
     from tallystick_ledger.client import local
-    from tallystick_ledger.notify import destinations as receivers
-    from tallystick_ledger.notify import service
-    from tallystick_ledger.notify.outbox import Courier
-    from tallystick_ledger.notify.outbox import Outbox
+    from tallystick_ledger.notify import destinations, service
+    from tallystick_ledger.notify.outbox import Dispatcher, Outbox
 
     with ExitStack() as stack:
         with opened(str(folder)) as ledger:
@@ -79,10 +75,10 @@ def _once(settings: "Settings", folder: Path) -> int:
             outbox = stack.enter_context(closing(Outbox(folder / service.FILE)))
             service.plan_once(ledger.store, outbox, settings)
         # The folder is free again, so a slow receiver holds up no other command.
-        courier = Courier(outbox, senders)
-        courier.drain()
+        dispatcher = Dispatcher(outbox, senders)
+        dispatcher.drain()
         waiting = {name: standing.waiting for name, standing in outbox.standing().items() if name in senders}
-    for name, count in courier.sent.items():
+    for name, count in dispatcher.sent.items():
         kept = f", {waiting[name]:,} kept for the next time" if waiting.get(name) else ""
         click.echo(printable(f"{name}: {count:,} sent{kept}"))
-    return int(any(waiting.values()) or any(courier.failed.values()))
+    return int(any(waiting.values()) or any(dispatcher.failed.values()))

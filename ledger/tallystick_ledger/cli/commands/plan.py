@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 import click
 
 from tallystick_ledger.cli import options
-from tallystick_ledger.cli.output import print_rows
-from tallystick_ledger.formatting import printable
 from tallystick_ledger.cli.connect import opened
+from tallystick_ledger.cli.output import print_rows
 from tallystick_ledger.client.connection import target_of
+from tallystick_ledger.formatting import printable
 
 if TYPE_CHECKING:
     from tallystick_ledger.workflows.plan.running import Runner
@@ -54,8 +54,8 @@ def command(
         raise click.UsageError("--partition says which partition of --if-changed is meant. Give both.")
     question = planner.Question(changed, partition, targets, new)
     if overrides_file is not None:
-        from tallystick_ledger.workflows.plan.running import Runner
         from tallystick_ledger.workflows.overrides import Overrides
+        from tallystick_ledger.workflows.plan.running import Runner
 
         overrides = Overrides.load(overrides_file)
         question = question._replace(is_skipped=lambda job: overrides.of(job).skip)

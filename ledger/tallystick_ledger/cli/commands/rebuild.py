@@ -3,7 +3,7 @@
 import click
 
 from tallystick_ledger.cli import options
-from tallystick_ledger.cli.connect import Progress
+from tallystick_ledger.cli.connect import TerminalProgress
 
 
 @click.command()
@@ -15,6 +15,6 @@ def command(url: str | None) -> None:
     """
     from tallystick_ledger.client import audit
 
-    with audit.opened(url, Progress()) as ledger:
+    with audit.opened(url, TerminalProgress()) as ledger:
         entries = ledger.rebuild()
     click.echo(f"Rebuilt the views from {entries:,} entries.")

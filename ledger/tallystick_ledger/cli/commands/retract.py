@@ -2,11 +2,11 @@
 
 import click
 
-from tallystick_ledger.client import connection
 from tallystick_ledger.cli import options, sending
-from tallystick_ledger.formatting import printable
 from tallystick_ledger.cli.connect import opened
+from tallystick_ledger.client import connection
 from tallystick_ledger.errors import LedgerError
+from tallystick_ledger.formatting import printable
 
 _VERSIONS = "select version, partition from versions where dataset = ? order by version = ? desc, time desc limit 1000"
 

@@ -32,8 +32,7 @@ def command(
     Exit 1 if a file cannot be parsed: it is reported with its line, and the other jobs are declared.
     """
     from tallystick_ledger.workflows.overrides import Overrides
-    from tallystick_ledger.workflows.schedule.sources.scripts import ADVICE
-    from tallystick_ledger.workflows.schedule.sources.scripts import scan
+    from tallystick_ledger.workflows.schedule.sources.scripts import ADVICE, scan
     from tallystick_ledger.workflows.schedule.sources.sql import dialect_named
 
     try:

@@ -6,20 +6,18 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tallystick_ledger.cli import options
+from tallystick_ledger.cli.connect import collect_less_often, opened
 from tallystick_ledger.cli.output import print_rows
-from tallystick_ledger.formatting import printable
-from tallystick_ledger.cli.connect import collect_less_often
-from tallystick_ledger.cli.connect import opened
 from tallystick_ledger.errors import LedgerError
+from tallystick_ledger.formatting import printable
 from tallystick_ledger.workflows.schedule import engines
 
 if TYPE_CHECKING:
     from types import ModuleType
 
-    from tallystick_ledger.workflows.schedule.model import JobGraph
-    from tallystick_ledger.workflows.schedule.model import Note
-    from tallystick_ledger.workflows.schedule.output import Output
     from tallystick_ledger.workflows.overrides import Overrides
+    from tallystick_ledger.workflows.schedule.model import JobGraph, Note
+    from tallystick_ledger.workflows.schedule.output import Output
     from tallystick_ledger.workflows.schedule.workflow import Workflow
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -68,8 +66,8 @@ def command(
 
     With --edges or --sql, the ledger is read only if --url or TALLYSTICK_URL names one.
     """
-    from tallystick_ledger.workflows.schedule import output
     from tallystick_ledger.workflows.overrides import Overrides
+    from tallystick_ledger.workflows.schedule import output
     from tallystick_ledger.workflows.schedule.workflow import arrange
 
     if check + explain + deploy > 1 or (out is None and not explain):
@@ -100,8 +98,7 @@ def command(
 
 def _graph(url: str | None, edges: tuple[Path, ...], folders: tuple[Path, ...], overrides: "Overrides") -> "JobGraph":
     from tallystick_ledger.workflows.schedule.graph import build
-    from tallystick_ledger.workflows.schedule.sources import edges_file
-    from tallystick_ledger.workflows.schedule.sources import ledger
+    from tallystick_ledger.workflows.schedule.sources import edges_file, ledger
     from tallystick_ledger.workflows.schedule.sources.facts import Facts
 
     collect_less_often()

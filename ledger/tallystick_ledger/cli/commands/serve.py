@@ -3,14 +3,11 @@
 import logging
 import os
 from pathlib import Path
-from typing import Any
 
 import click
 
+from tallystick_ledger.cli import connect, options
 from tallystick_ledger.client import connection
-from tallystick_ledger.cli import options
-from tallystick_ledger.cli import connect
-from tallystick_ledger.server import companions
 
 
 @click.command()
@@ -38,6 +35,15 @@ from tallystick_ledger.server import companions
 @click.option(
     "--trust-network", is_flag=True, help="Listen beyond loopback with no tokens: something else guards the port."
 )
+@options.webhook
+@options.notifications
+@options.link
+@click.option(
+    "--triggers",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="An overrides file. Start each job that has a `trigger` there, when its inputs are ready and balanced.",
+)
 def command(
     url: str | None,
     address: str,
@@ -47,14 +53,17 @@ def command(
     tokens_file: Path | None,
     hosts: tuple[str, ...],
     trust_network: bool,
-    **others: Any,
+    webhook: str | None,
+    notifications: Path | None,
+    link: str | None,
+    triggers: Path | None,
 ) -> None:
     """Serve the ledger in the --url folder over HTTP. Other commands on that folder then ask this server."""
     target = connection.target_of(url)
     if target.kind != "folder":
         raise click.UsageError(f"serve keeps the ledger in a folder, and the URL is {target}. Give --url a folder.")
 
-    from tallystick_ledger.server import running
+    from tallystick_ledger.server import background, running
     from tallystick_ledger.server.access import tokens
     from tallystick_ledger.server.access.policy import Policy
     from tallystick_stream import logs
@@ -64,9 +73,5 @@ def command(
     logs.configure()
     logging.getLogger("tallystick_ledger").setLevel(logging.INFO)
     connect.collect_less_often()
-    running.serve(running.Settings(Path(target.address), address, port, kafka, prefix, policy, others))
-
-
-for companion in companions.modules():
-    for option in companion.OPTIONS:
-        option(command)
+    tasks = background.Tasks(webhook, notifications, link, triggers)
+    running.serve(running.Settings(Path(target.address), address, port, kafka, prefix, policy, tasks))

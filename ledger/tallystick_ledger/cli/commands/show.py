@@ -2,15 +2,12 @@
 
 import click
 
-from tallystick_ledger.cli import options
-from tallystick_ledger.cli import output
-from tallystick_ledger.cli import run_view
+from tallystick_ledger.cli import options, output, run_view
 from tallystick_ledger.cli.connect import opened
-from tallystick_ledger.store.ledger import Ledger
 from tallystick_ledger.errors import LedgerError
-from tallystick_ledger.queries import lookup
-from tallystick_ledger.queries import runs
+from tallystick_ledger.queries import lookup, runs
 from tallystick_ledger.queries.lookup import Row
+from tallystick_ledger.store.ledger import Ledger
 
 _HISTORY = """
     select changed, state, run, message from (from alert_history where alert = ? order by change desc limit 10)
@@ -49,4 +46,4 @@ def _find(ledger: Ledger, name: str) -> Row:
         raise LedgerError(
             f"The ledger has no run, job or alert {name!r}. `tallystick runs` and `tallystick alerts` list them."
         )
-    return runs.statement(ledger, run)
+    return runs.run_report(ledger, run)

@@ -6,18 +6,17 @@ import click
 
 from tallystick_ledger.cli import options, output
 from tallystick_ledger.cli.connect import opened
-from tallystick_ledger.store.ledger import MOST
-from tallystick_ledger.store.ledger import Limits
+from tallystick_ledger.store.ledger import MAX_LIMITS, Limits
 
 
 @click.command()
 @click.argument("query")
 @options.url
 @options.output_format
-@click.option("--max-rows", type=click.IntRange(1, MOST.rows), default=Limits().rows, show_default=True)
+@click.option("--max-rows", type=click.IntRange(1, MAX_LIMITS.rows), default=Limits().rows, show_default=True)
 @click.option(
     "--timeout",
-    type=click.FloatRange(0, MOST.seconds, min_open=True),
+    type=click.FloatRange(0, MAX_LIMITS.seconds, min_open=True),
     default=Limits().seconds,
     show_default=True,
     metavar="SECONDS",

@@ -4,9 +4,9 @@ import click
 import msgspec
 
 from tallystick_ledger.cli import options
+from tallystick_ledger.cli.connect import opened
 from tallystick_ledger.cli.output import print_rows
 from tallystick_ledger.formatting import printable
-from tallystick_ledger.cli.connect import opened
 
 
 @click.command()
@@ -18,8 +18,7 @@ from tallystick_ledger.cli.connect import opened
 def command(job: str, partition: str | None, keys: bool, output_format: str, url: str | None) -> int:
     """Say why JOB must run again. Exit 0 if it must, and 1 if it is current."""
     from tallystick_ledger.workflows.plan import planner
-    from tallystick_ledger.workflows.plan.model import WHOLE
-    from tallystick_ledger.workflows.plan.model import Unit
+    from tallystick_ledger.workflows.plan.model import WHOLE, Unit
 
     unit = Unit(job, partition or WHOLE)
     with opened(url) as ledger:

@@ -6,15 +6,13 @@ from typing import TYPE_CHECKING
 import click
 
 from tallystick_ledger.cli import options
-from tallystick_ledger.formatting import printable
-from tallystick_ledger.cli.connect import Progress
-from tallystick_ledger.cli.connect import collect_less_often
+from tallystick_ledger.cli.connect import TerminalProgress, collect_less_often
 from tallystick_ledger.errors import LedgerError
-from tallystick_ledger.formatting import counted
+from tallystick_ledger.formatting import counted, printable
 
 if TYPE_CHECKING:
     from tallystick_ledger.audit.signed_notes import Key
-    from tallystick_ledger.audit.verify_ledger import Findings
+    from tallystick_ledger.audit.verify_ledger import Verification
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _NO_HEAD = "No earlier head was given with --since, so a history that was rewritten and signed again would pass."
@@ -46,12 +44,11 @@ def command(pack: Path | None, url: str | None, since: Path | None, keys: tuple[
     return 0
 
 
-def _of_ledger(url: str | None, trusted: "list[Key]", earlier: list[str]) -> "tuple[Findings, list[str]]":
+def _of_ledger(url: str | None, trusted: "list[Key]", earlier: list[str]) -> "tuple[Verification, list[str]]":
+    from tallystick_ledger.audit import signed_notes, verify_heads
     from tallystick_ledger.client import audit
-    from tallystick_ledger.audit import signed_notes
-    from tallystick_ledger.audit import verify_heads
 
-    with audit.opened(url, Progress()) as ledger:
+    with audit.opened(url, TerminalProgress()) as ledger:
         standing, found = ledger.verify()
         try:
             keys = trusted or [signed_notes.Key.parse(text) for text in standing.keys]
@@ -63,7 +60,7 @@ def _of_ledger(url: str | None, trusted: "list[Key]", earlier: list[str]) -> "tu
     return found, [] if standing.heads else ["No head has been signed yet. `tallystick head` prints one to keep."]
 
 
-def _of_pack(path: Path, trusted: "list[Key]", earlier: list[str]) -> "tuple[Findings, list[str]]":
+def _of_pack(path: Path, trusted: "list[Key]", earlier: list[str]) -> "tuple[Verification, list[str]]":
     from tallystick_ledger.audit import verify_pack
 
     with path.open("rb") as file:
@@ -80,7 +77,7 @@ def _of_pack(path: Path, trusted: "list[Key]", earlier: list[str]) -> "tuple[Fin
 
 
 def _keys(given: str) -> "list[Key]":
-    from tallystick_ledger.audit import signed_notes as notes
+    from tallystick_ledger.audit import signed_notes
 
     try:
         texts = _text(Path(given)).split() if Path(given).is_file() else [given]
@@ -90,7 +87,7 @@ def _keys(given: str) -> "list[Key]":
 
 
 def _heads(path: Path) -> list[str]:
-    from tallystick_ledger.audit import signed_notes as notes
+    from tallystick_ledger.audit import signed_notes
 
     try:
         return signed_notes.heads_in(_text(path))

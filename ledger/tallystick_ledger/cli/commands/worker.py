@@ -43,9 +43,9 @@ def command(
     It waits for its broker and creates the topics that are missing. SASL and TLS come from the TALLYSTICK_KAFKA_*
     variables in docs/kafka.md. To query what it puts out, run `tallystick serve --kafka`.
     """
-    from tallystick_stream.worker import process
     from tallystick_stream.kafka.cluster import Cluster
     from tallystick_stream.kafka.topics import Refusal
+    from tallystick_stream.worker import process
 
     status = 0
     try:

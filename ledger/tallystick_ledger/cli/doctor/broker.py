@@ -8,9 +8,7 @@ from tallystick_ledger.cli.doctor import Finding
 from tallystick_ledger.cli.doctor.ledger import of_lag
 from tallystick_stream.kafka.admin import Admin
 from tallystick_stream.kafka.cluster import Cluster
-from tallystick_stream.kafka.topics import Partition
-from tallystick_stream.kafka.topics import Refusal
-from tallystick_stream.kafka.topics import Topics
+from tallystick_stream.kafka.topics import Partition, Refusal, Topics
 
 
 def of_kafka(address: str, prefix: str) -> list[Finding]:

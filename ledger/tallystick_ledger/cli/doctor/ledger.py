@@ -6,14 +6,14 @@ from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from tallystick_ledger.store.ledger import Ledger
 from tallystick.delivery import Outbox
 from tallystick.settings import Target
-from tallystick_ledger.client import connection
 from tallystick_ledger.cli.doctor import Finding
+from tallystick_ledger.client import connection
+from tallystick_ledger.client.remote import Remote
 from tallystick_ledger.errors import LedgerError
 from tallystick_ledger.store.folder import Folder
-from tallystick_ledger.client.remote import Remote
+from tallystick_ledger.store.ledger import Ledger
 
 _SECONDS = 15
 _LEAST_FREE_BYTES = 1 << 30

@@ -16,9 +16,8 @@ from typing import Protocol
 
 import cramjam
 
-from tallystick_ledger.ingest.embedded.guarding import GuardedFold
-from tallystick_ledger.ingest.embedded.guarding import GuardedRouter
 from tallystick_ledger.errors import LedgerError
+from tallystick_ledger.ingest.embedded.guarding import GuardedFold, GuardedRouter
 from tallystick_schemas import entries
 from tallystick_schemas.limits import MIB
 from tallystick_stream.fold.messages import ToRuns

@@ -6,21 +6,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from tallystick.delivery import spool
-from tallystick_ledger.ingest.embedded.commit import Committer
-from tallystick_ledger.ingest.embedded.commit import cuts
 from tallystick_ledger.errors import LedgerError
-from tallystick_ledger.store.folder import Folder
+from tallystick_ledger.ingest.embedded.commit import Committer, cuts
 from tallystick_ledger.store.database import Store
+from tallystick_ledger.store.folder import Folder
 from tallystick_schemas.limits import MIB
-from tallystick_stream.sqlite_state import Disk
-from tallystick_stream.sqlite_state import NewerState
+from tallystick_schemas.submission import Channel, Receipt
 from tallystick_stream.fold.clock import SET_BACK
-from tallystick_stream.fold.messages import Died
-from tallystick_schemas.submission import Door
-from tallystick_stream.fold.messages import Pulse
-from tallystick_stream.fold.messages import Tick
-from tallystick_stream.fold.messages import ToRuns
-from tallystick_schemas.submission import Receipt
+from tallystick_stream.fold.messages import Died, ServerAlive, Tick, ToRuns
+from tallystick_stream.sqlite_state import Disk, NewerState
 
 # A commit is held in memory, and its entries can be twenty times the size of its events.
 _COMMIT_BYTES = 4 * MIB
@@ -36,7 +30,7 @@ class Embedded:
         self._committer: Committer | None = None
         self._last = 0
 
-    def submit(self, requests: list[tuple[list[bytes], Door, str | None]]) -> list[Receipt]:
+    def submit(self, requests: list[tuple[list[bytes], Channel, str | None]]) -> list[Receipt]:
         """Fold the messages of several requests, in one commit if they are small. Time waits for the next `look`."""
         receipts, size = [Receipt() for _ in requests], 0
         with self._committing() as committer:
@@ -66,7 +60,7 @@ class Embedded:
                     progress(len(batch.lines))
         return count
 
-    def look(
+    def tick(
         self, *, serving: bool = False, longest_gap: int | None = None, progress: Callable[[int], None] | None = None
     ) -> None:
         """Fold the inbox, then move the time to when that began, so that no deadline overtakes what had been sent."""
@@ -75,7 +69,7 @@ class Embedded:
             dead = self._inbox.dead_runs()
         self.read_inbox(progress)
         then: list[ToRuns] = [Died(claim.run, now) for claim in dead]
-        then += [Pulse(now)] if serving else []
+        then += [ServerAlive(now)] if serving else []
         with self._committing() as committer:
             committer.commit([*then, Tick(now, longest_gap=longest_gap)])
         for claim in dead:

@@ -8,16 +8,11 @@ from msgspec import structs
 
 from tallystick_schemas import entries, times
 from tallystick_schemas.limits import EVENT_BYTES
-from tallystick_stream.fold.messages import Arrival
-from tallystick_schemas.submission import Door
-from tallystick_stream.fold.messages import Statement
-from tallystick_stream.fold.messages import Tick
-from tallystick_stream.fold.messages import ToRuns
+from tallystick_schemas.submission import Channel, Receipt
+from tallystick_stream.fold.messages import RunEvent, StandaloneEvent, Tick, ToRuns
 from tallystick_stream.fold.pipeline import Pipeline
-from tallystick_schemas.submission import Receipt
 from tallystick_stream.fold.route import Router
-from tallystick_stream.fold.state import Backing, Changes, Timers
-from tallystick_stream.fold.state import Uncommitted
+from tallystick_stream.fold.state import Backing, Changes, Timers, Uncommitted
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +23,7 @@ _TIMERS = (b"rt", b"st")
 
 class GuardedRouter(Router):
     def route(
-        self, messages: Iterable[bytes], received: int, door: Door = "direct", sender: str | None = None
+        self, messages: Iterable[bytes], received: int, door: Channel = "direct", sender: str | None = None
     ) -> Receipt:
         messages, routed, rejected = list(messages), len(self.messages), len(self.entries)
         try:
@@ -81,7 +76,7 @@ class _Search:
         elif isinstance(message := messages[0], Tick):
             self._tick(message)
         else:
-            body = message.body if isinstance(message, Arrival | Statement) else repr(message)[:EVENT_BYTES]
+            body = message.body if isinstance(message, RunEvent | StandaloneEvent) else repr(message)[:EVENT_BYTES]
             at = getattr(message, "received", None) or getattr(message, "at", 0)
             self._set_aside(_reason(error, "this message"), getattr(message, "run", None), body, at)
 

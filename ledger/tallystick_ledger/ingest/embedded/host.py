@@ -7,13 +7,12 @@ from concurrent.futures import Future
 from typing import NamedTuple
 
 from tallystick_ledger.ingest.embedded.fold import Embedded
-from tallystick_ledger.store.folder import Folder
 from tallystick_ledger.ingest.host import Unavailable
 from tallystick_ledger.store.database import Store
+from tallystick_ledger.store.folder import Folder
 from tallystick_schemas.limits import REQUEST_BYTES
+from tallystick_schemas.submission import Channel, Receipt
 from tallystick_schemas.times import SECOND
-from tallystick_schemas.submission import Door
-from tallystick_schemas.submission import Receipt
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +27,7 @@ _LONGEST_GAP = 10 * SECOND
 
 class _Request(NamedTuple):
     messages: list[bytes]
-    door: Door
+    door: Channel
     sender: str | None
     size: int
     answer: Future[Receipt]
@@ -51,7 +50,7 @@ class EmbeddedHost:
         self._look()
         self._thread.start()
 
-    def submit(self, messages: list[bytes], door: Door, sender: str | None = None) -> Receipt:
+    def submit(self, messages: list[bytes], door: Channel, sender: str | None = None) -> Receipt:
         total, is_long = Receipt(), len(messages) > _MESSAGES_IN_A_COMMIT
         with self._changed:
             self._part_way += is_long
@@ -86,7 +85,7 @@ class EmbeddedHost:
             self._thread.join(_WAIT_SECONDS)
         self._ledger.close()
 
-    def _submit(self, messages: list[bytes], door: Door, sender: str | None) -> Receipt:
+    def _submit(self, messages: list[bytes], door: Channel, sender: str | None) -> Receipt:
         request = _Request(messages, door, sender, sum(map(len, messages)), Future())
         with self._changed:
             count = sum(len(other.messages) for other in self._waiting)
@@ -140,7 +139,7 @@ class EmbeddedHost:
         if not self._part_way:
             # A server that turns jobs away is down as far as they can tell, so it must not count their silence.
             is_serving, self._has_refused = not self._has_refused, False
-            self._ledger.look(serving=is_serving, longest_gap=None if self._looked is None else _LONGEST_GAP)
+            self._ledger.tick(serving=is_serving, longest_gap=None if self._looked is None else _LONGEST_GAP)
         else:
             self._ledger.read_inbox()
         self._looked = time.monotonic()

@@ -4,15 +4,11 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from tallystick_schemas import intake, limits
-from tallystick_schemas.submission import Door
-from tallystick_schemas.submission import Receipt
-from tallystick_stream.kafka.records import DIED
-from tallystick_stream.kafka.records import DOOR
-from tallystick_stream.kafka.records import REJECTED
-from tallystick_stream.kafka.records import SENDER
+from tallystick_schemas.submission import Channel, Receipt
+from tallystick_stream.kafka.records import DIED, DOOR, REJECTED, SENDER
 
 
-class Parcel(NamedTuple):
+class EventRecord(NamedTuple):
     """One record of the events topic. Those of one run share a partition, so they keep their order."""
 
     run: str | None
@@ -20,7 +16,7 @@ class Parcel(NamedTuple):
     headers: list[tuple[str, bytes | None]]
 
 
-def wrap(messages: Iterable[bytes], door: Door, sender: str | None = None) -> tuple[list[Parcel], Receipt]:
+def wrap(messages: Iterable[bytes], door: Channel, sender: str | None = None) -> tuple[list[EventRecord], Receipt]:
     """Rejected messages are sent too. A worker reads them again, and makes the strays."""
     parcels, receipt = [], Receipt()
     headers = _headers(door, sender)
@@ -29,25 +25,25 @@ def wrap(messages: Iterable[bytes], door: Door, sender: str | None = None) -> tu
         if isinstance(result, intake.Rejected):
             receipt.rejected.append((index, result.reason))
             too_big = len(message) > limits.MESSAGE_BYTES
-            parcels.append(stray(message, result.reason, sender) if too_big else Parcel(None, message, headers))
+            parcels.append(stray(message, result.reason, sender) if too_big else EventRecord(None, message, headers))
         else:
             receipt.accepted += 1
             receipt.warnings.extend((index, warning) for warning in result.warnings)
             runs = (getattr(parsed.event, "run", None) for parsed in result.events)
-            parcels.append(Parcel(next(filter(None, runs), None), message, headers))
+            parcels.append(EventRecord(next(filter(None, runs), None), message, headers))
     return parcels, receipt
 
 
-def stray(data: bytes, reason: str, sender: str | None = None) -> Parcel:
+def stray(data: bytes, reason: str, sender: str | None = None) -> EventRecord:
     if len(data) > limits.EVENT_BYTES:
         reason += f" (the first {limits.EVENT_BYTES:,} of its {len(data):,} bytes are kept)"
     headers = [*_headers("http", sender), (REJECTED, reason.encode(errors="backslashreplace"))]
-    return Parcel(None, data[: limits.EVENT_BYTES], headers)
+    return EventRecord(None, data[: limits.EVENT_BYTES], headers)
 
 
-def death(run: str) -> Parcel:
-    return Parcel(run, b"", [*_headers("http", None), (DIED, run.encode())])
+def death(run: str) -> EventRecord:
+    return EventRecord(run, b"", [*_headers("http", None), (DIED, run.encode())])
 
 
-def _headers(door: Door, sender: str | None) -> list[tuple[str, bytes | None]]:
+def _headers(door: Channel, sender: str | None) -> list[tuple[str, bytes | None]]:
     return [(DOOR, door.encode()), (SENDER, sender.encode())] if sender else [(DOOR, door.encode())]

@@ -13,13 +13,8 @@ from tallystick_ledger.errors import LedgerError
 from tallystick_schemas import entries, limits
 from tallystick_stream.kafka.cluster import Cluster
 from tallystick_stream.kafka.layout import Layout
-from tallystick_stream.kafka.reader import END
-from tallystick_stream.kafka.reader import FIRST
-from tallystick_stream.kafka.reader import Fetched
-from tallystick_stream.kafka.reader import Reader
-from tallystick_stream.kafka.reader import open_reader
-from tallystick_stream.kafka.topics import Partition
-from tallystick_stream.kafka.topics import Refusal
+from tallystick_stream.kafka.reader import END, FIRST, Fetched, Reader, open_reader
+from tallystick_stream.kafka.topics import Partition, Refusal
 
 _ORIGIN = "kafka-origin "
 _WAIT_MS = 1_000

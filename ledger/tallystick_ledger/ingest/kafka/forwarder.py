@@ -6,9 +6,9 @@ from itertools import groupby
 from pathlib import Path
 
 from tallystick.delivery import spool
-from tallystick_ledger.store.folder import Folder
 from tallystick_ledger.ingest.kafka import event_records
-from tallystick_ledger.ingest.kafka.event_records import Parcel
+from tallystick_ledger.ingest.kafka.event_records import EventRecord
+from tallystick_ledger.store.folder import Folder
 from tallystick_schemas import framing
 from tallystick_stream.sqlite_state import Disk
 
@@ -16,7 +16,7 @@ _FILE = "forwarded.sqlite"
 
 
 class Forwarder:
-    def __init__(self, folder: Path, send: Callable[[list[Parcel]], None]) -> None:
+    def __init__(self, folder: Path, send: Callable[[list[EventRecord]], None]) -> None:
         self._reader, self._send = spool.Reader(Folder(folder).inbox), send
         self._disk = Disk(folder / _FILE, durable=True)
 
@@ -44,7 +44,7 @@ def start_from(folder: Path, positions: dict[str, int]) -> None:
         disk.apply({name.encode(): b"%d" % at for name, at in positions.items()})
 
 
-def _parcels(lines: list[spool.Line]) -> list[Parcel]:
+def _parcels(lines: list[spool.Line]) -> list[EventRecord]:
     found = []
     for problem, alike in groupby(lines, lambda line: line.problem):
         if problem is None:

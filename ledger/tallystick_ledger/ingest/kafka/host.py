@@ -12,12 +12,10 @@ import uvloop
 from tallystick_ledger.errors import LedgerError
 from tallystick_ledger.ingest.host import Unavailable
 from tallystick_ledger.ingest.kafka import event_records
-from tallystick_ledger.ingest.kafka.follower import Follower
-from tallystick_ledger.ingest.kafka.follower import Store
+from tallystick_ledger.ingest.kafka.follower import Follower, Store
 from tallystick_ledger.ingest.kafka.forwarder import Forwarder
 from tallystick_ledger.ingest.kafka.sender import Sender
-from tallystick_schemas.submission import Door
-from tallystick_schemas.submission import Receipt
+from tallystick_schemas.submission import Channel, Receipt
 from tallystick_stream import logs
 from tallystick_stream.kafka.cluster import Cluster
 from tallystick_stream.kafka.layout import Layout
@@ -62,7 +60,7 @@ class KafkaHost:
             raise LedgerError(self._refusal)
         self._inbox.start()
 
-    def submit(self, messages: list[bytes], door: Door, sender: str | None = None) -> Receipt:
+    def submit(self, messages: list[bytes], door: Channel, sender: str | None = None) -> Receipt:
         wrapped, receipt = event_records.wrap(messages, door, sender)
         if wrapped:
             self._send(wrapped)
@@ -105,7 +103,7 @@ class KafkaHost:
             self._trouble["inbox"],
         ]
 
-    def _send(self, wrapped: list[event_records.Parcel]) -> None:
+    def _send(self, wrapped: list[event_records.EventRecord]) -> None:
         if self._refusal or self._stopping.is_set():
             raise Unavailable(self._refusal or "The server is stopping. Send the events again.")
         asyncio.run_coroutine_threadsafe(self._sender.send(wrapped), self._loop).result(_LONGEST_SEND_SECONDS)

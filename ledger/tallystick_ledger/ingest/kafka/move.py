@@ -8,29 +8,20 @@ from collections.abc import Iterable
 from contextlib import closing
 from itertools import chain
 
-from tallystick_ledger.ingest.source import feed
-from tallystick_ledger.ingest.source import FED_BY
-from tallystick_ledger.ingest.source import EMBEDDED
-from tallystick_ledger.ingest.source import topics_of
-from tallystick_ledger.client import local
-from tallystick_ledger.ingest.embedded.commit import Committer
 from tallystick_ledger.errors import LedgerError
-from tallystick_ledger.store.folder import Folder
-from tallystick_ledger.ingest.kafka import follower
-from tallystick_ledger.ingest.kafka import forwarder
-from tallystick_ledger.ingest.kafka import move_records
+from tallystick_ledger.ingest.embedded.commit import Committer
+from tallystick_ledger.ingest.kafka import follower, forwarder, move_records
+from tallystick_ledger.ingest.source import EMBEDDED, FED_BY, feed, topics_of
 from tallystick_ledger.store.database import Store
-from tallystick_stream.sqlite_state import Disk
+from tallystick_ledger.store.folder import Folder
 from tallystick_stream import logs
 from tallystick_stream.kafka.cluster import Cluster
 from tallystick_stream.kafka.layout import Layout
-from tallystick_stream.kafka.reader import END
-from tallystick_stream.kafka.reader import open_reader
+from tallystick_stream.kafka.reader import END, open_reader
 from tallystick_stream.kafka.records import Sends
-from tallystick_stream.kafka.topics import Partition
-from tallystick_stream.kafka.topics import Refusal
-from tallystick_stream.kafka.writer import Writer
-from tallystick_stream.kafka.writer import open_writer
+from tallystick_stream.kafka.topics import Partition, Refusal
+from tallystick_stream.kafka.writer import Writer, open_writer
+from tallystick_stream.sqlite_state import Disk
 
 _TRANSACTION_MS = 15 * 60 * 1000
 """The most that a broker allows by default."""

@@ -6,27 +6,23 @@ from collections.abc import Iterator
 
 import msgspec
 
-from tallystick_ledger.store.entry_lines import Lines
-from tallystick_ledger.store.entry_lines import pages
 from tallystick_ledger.store.database import Store
+from tallystick_ledger.store.entry_lines import EntryLines, pages
 from tallystick_schemas import entries
 from tallystick_schemas.limits import MIB
 from tallystick_stream.fold.splitting import place_of
 from tallystick_stream.fold.state import STATE_FORMAT
 from tallystick_stream.kafka.layout import Layout
-from tallystick_stream.kafka.records import Output
-from tallystick_stream.kafka.records import Sends
-from tallystick_stream.kafka.position import POSITION
-from tallystick_stream.kafka.position import Position
+from tallystick_stream.kafka.position import POSITION, Cursor, Position
+from tallystick_stream.kafka.records import Output, Sends
 from tallystick_stream.kafka.topics import Partition
-from tallystick_stream.kafka.position import Cursor
 
 _BYTES_AT_ONCE = 8 * MIB
 
 
 def history(store: Store, layout: Layout) -> Iterator[Sends]:
     """Every entry. Seals come last, since one commit may have numbered a seal before its run's last events."""
-    source, output, size = Lines(store), Output(layout.topics, layout.partitions, None), 0
+    source, output, size = EntryLines(store), Output(layout.topics, layout.partitions, None), 0
     for table in sorted(source.line, key=lambda table: table == "seal"):
         model = entries.MODELS["event" if table == "statement" else table]
         make, nulls = entries.unvalidated(model), {n: None for n, f in model.model_fields.items() if f.is_required()}
@@ -46,7 +42,7 @@ def events(store: Store, layout: Layout) -> Iterator[Sends]:
         select n, run, body from entry.event where n > $1 and n <= $2
         union all select n, run, body from entry.statement where n > $1 and n <= $2 order by n
     """
-    source = Lines(store)
+    source = EntryLines(store)
     for start, end in pages(0, store.last_entry):
         records = [(run and run.encode(), body.encode(), ()) for _, run, body in source.between(sql, start, end)]
         yield {Partition(layout.topics.events, 0): list(records)} if records else {}

@@ -6,18 +6,15 @@ from collections import defaultdict
 from contextlib import suppress
 
 from tallystick_ledger.ingest.host import Unavailable
-from tallystick_ledger.ingest.kafka.event_records import Parcel
+from tallystick_ledger.ingest.kafka.event_records import EventRecord
 from tallystick_schemas.limits import MIB
 from tallystick_stream.fold import messages
-from tallystick_stream.fold.messages import Pulse, shard_of
+from tallystick_stream.fold.messages import ServerAlive, shard_of
 from tallystick_stream.kafka.cluster import Cluster
 from tallystick_stream.kafka.layout import Layout
-from tallystick_stream.kafka.records import QUEUE_KEY
-from tallystick_stream.kafka.records import RECEIVED
-from tallystick_stream.kafka.records import Sends
+from tallystick_stream.kafka.records import QUEUE_KEY, RECEIVED, Sends
 from tallystick_stream.kafka.topics import Partition
-from tallystick_stream.kafka.writer import Writer
-from tallystick_stream.kafka.writer import open_writer
+from tallystick_stream.kafka.writer import Writer, open_writer
 
 _PULSE_SECONDS = 1
 _SEND_SECONDS = 5
@@ -30,14 +27,14 @@ _SAFE = "Sending the same events again is safe."
 class Sender:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._waiting: list[tuple[list[Parcel], asyncio.Future[None]]] = []
+        self._waiting: list[tuple[list[EventRecord], asyncio.Future[None]]] = []
         self._wake = asyncio.Event()
         self._received = 0
         self.waiting_bytes = 0
         self.connected = False
         self._refusing: str | None = None
 
-    async def send(self, parcels: list[Parcel]) -> None:
+    async def send(self, parcels: list[EventRecord]) -> None:
         """Return once every replica that is in step has them."""
         if self._refusing:
             raise Unavailable(f"{self._refusing} {_SAFE}")
@@ -74,7 +71,7 @@ class Sender:
                     sends: Sends = {}
                     if time.monotonic() >= pulse_due:
                         pulse_due = time.monotonic() + _PULSE_SECONDS
-                        sends = self._to_every_run_shard(layout, [Pulse(self._cluster.clock.now())])
+                        sends = self._to_every_run_shard(layout, [ServerAlive(self._cluster.clock.now())])
                     await self._send_waiting(writer, layout, sends)
                     self.connected, self._refusing = True, None
                     with suppress(TimeoutError):
@@ -99,7 +96,7 @@ class Sender:
     def _patience(self) -> float:
         return _SEND_SECONDS + self.waiting_bytes / _SLOWEST_BYTES_A_SECOND
 
-    def _address(self, parcels: list[Parcel], layout: Layout) -> Sends:
+    def _address(self, parcels: list[EventRecord], layout: Layout) -> Sends:
         partitions = [Partition(layout.topics.events, number) for number in range(layout.event_partitions)]
         sends: Sends = defaultdict(list)
         received = max(self._received, self._cluster.clock.now())
@@ -111,6 +108,6 @@ class Sender:
         return sends
 
     @staticmethod
-    def _to_every_run_shard(layout: Layout, pulses: list[Pulse]) -> Sends:
+    def _to_every_run_shard(layout: Layout, pulses: list[ServerAlive]) -> Sends:
         record = QUEUE_KEY, messages.encode(pulses), ()
         return {Partition(layout.topics.inputs["runs"], number): [record] for number in range(layout.partitions)}

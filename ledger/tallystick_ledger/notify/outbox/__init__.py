@@ -1,12 +1,6 @@
 """Messages that must reach another system: stored first, then sent until they are taken, across restarts."""
 
-from tallystick_ledger.notify.outbox.dispatcher import Courier
-from tallystick_ledger.notify.outbox.dispatcher import Gone
-from tallystick_ledger.notify.outbox.dispatcher import Refused
-from tallystick_ledger.notify.outbox.dispatcher import Retry
-from tallystick_ledger.notify.outbox.dispatcher import Sender
-from tallystick_ledger.notify.outbox.storage import Batch
-from tallystick_ledger.notify.outbox.storage import Message
-from tallystick_ledger.notify.outbox.storage import Outbox
+from tallystick_ledger.notify.outbox.dispatcher import Dispatcher, Gone, Refused, Retry, Sender
+from tallystick_ledger.notify.outbox.storage import Batch, Message, Outbox
 
-__all__ = ["Batch", "Courier", "Gone", "Message", "Outbox", "Refused", "Retry", "Sender"]
+__all__ = ["Batch", "Dispatcher", "Gone", "Message", "Outbox", "Refused", "Retry", "Sender"]

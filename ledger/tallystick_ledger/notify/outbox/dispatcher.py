@@ -8,8 +8,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Self
 
-from tallystick_ledger.notify.outbox.storage import Message
-from tallystick_ledger.notify.outbox.storage import Outbox
+from tallystick_ledger.notify.outbox.storage import Message, Outbox
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +42,7 @@ def back_off(failures: int, longest: float) -> float:
     return min(2.0 ** min(failures - 1, 30), longest) * random.uniform(0.8, 1)
 
 
-class Courier:
+class Dispatcher:
     """Sends in the background for the length of a `with` block, or else once, by `drain`."""
 
     def __init__(self, outbox: Outbox, senders: Mapping[str, Sender]) -> None:

@@ -10,8 +10,7 @@ from email.utils import parsedate_to_datetime
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from tallystick_ledger.notify.outbox.dispatcher import Gone
-from tallystick_ledger.notify.outbox.dispatcher import Retry
+from tallystick_ledger.notify.outbox.dispatcher import Gone, Retry
 
 TIMEOUT_SECONDS = 15
 _ANSWER_BYTES = 1024 * 1024

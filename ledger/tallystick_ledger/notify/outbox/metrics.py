@@ -5,19 +5,18 @@ from collections.abc import Iterator
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from tallystick_ledger.notify.outbox.dispatcher import Courier
-from tallystick_ledger.notify.outbox.storage import Outbox
-from tallystick_ledger.notify.outbox.storage import Standing
+from tallystick_ledger.notify.outbox.dispatcher import Dispatcher
+from tallystick_ledger.notify.outbox.storage import Backlog, Outbox
 
 
 class OutboxMetrics(Collector):
     """The names start with `tallystick_NAME_outbox_`, where NAME is that of the outbox's file."""
 
-    def __init__(self, outbox: Outbox, courier: Courier) -> None:
-        self._outbox, self._courier = outbox, courier
+    def __init__(self, outbox: Outbox, dispatcher: Dispatcher) -> None:
+        self._outbox, self._courier = outbox, dispatcher
 
     def collect(self) -> Iterator[Metric]:
-        standing = dict.fromkeys(self._courier.sent, Standing()) | self._outbox.standing()
+        standing = dict.fromkeys(self._courier.sent, Backlog()) | self._outbox.standing()
         now = self._outbox.clock()
         depths = {name: one.waiting for name, one in standing.items()}
         ages = {name: now - (one.oldest or now) for name, one in standing.items()}

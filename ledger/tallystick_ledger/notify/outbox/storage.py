@@ -55,7 +55,7 @@ class Message(NamedTuple):
         return "msg_" + sha256(f"{self.destination}\0{self.key}".encode()).hexdigest()[:32]
 
 
-class Standing(NamedTuple):
+class Backlog(NamedTuple):
     waiting: int = 0
     dropped: int = 0
     oldest: float | None = None
@@ -172,9 +172,9 @@ class Outbox:
             until = self.clock() + pause(failures)
             batch.db.execute("replace into pauses values (?, ?, ?)", (message.destination, failures, until))
 
-    def standing(self) -> dict[str, Standing]:
+    def standing(self) -> dict[str, Backlog]:
         with self.batch() as batch:
-            return {name: Standing(*figures) for name, *figures in batch.db.execute(_STANDING)}
+            return {name: Backlog(*figures) for name, *figures in batch.db.execute(_STANDING)}
 
     def close(self) -> None:
         with self._lock:

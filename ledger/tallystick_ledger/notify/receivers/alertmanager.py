@@ -7,10 +7,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from tallystick_ledger.notify import wording
-from tallystick_ledger.notify.outbox import Message
-from tallystick_ledger.notify.outbox import Refused
-from tallystick_ledger.notify.outbox import http
-from tallystick_ledger.queries.alerts import Briefing
+from tallystick_ledger.notify.outbox import Message, Refused, http
+from tallystick_ledger.queries.alerts import AlertDetails
 
 REFRESH_SECONDS = 60
 
@@ -20,11 +18,11 @@ _PATH = "/api/v2/alerts"
 _LABELS = ("alert", "rule", "job", "dataset", "partition", "frame", "checkpoint", "owner")
 
 
-def labels(briefing: Briefing) -> dict[str, str]:
+def labels(briefing: AlertDetails) -> dict[str, str]:
     return _given({"alertname": briefing.rule, "source": "tallystick"} | {k: getattr(briefing, k) for k in _LABELS})
 
 
-def alert(briefing: Briefing, identity: dict[str, str], now: float, *, is_over: bool) -> dict[str, Any]:
+def alert(briefing: AlertDetails, identity: dict[str, str], now: float, *, is_over: bool) -> dict[str, Any]:
     figure = briefing.figures[0].model_dump() if briefing.figures else {}
     annotations = figure | {
         "summary": briefing.message,

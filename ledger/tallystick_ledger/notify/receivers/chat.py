@@ -4,8 +4,7 @@ import json
 import re
 from typing import Any
 
-from tallystick_ledger.notify.outbox import Message
-from tallystick_ledger.notify.outbox import Retry
+from tallystick_ledger.notify.outbox import Message, Retry
 
 # Chat services turn these into mentions, links under a false name, or markup.
 _MENTION = re.compile(r"(?<![\w.])@(?=\w)")

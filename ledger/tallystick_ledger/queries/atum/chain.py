@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tallystick_ledger.errors import LedgerError
-from tallystick_schemas.figures.measures import Figures
-from tallystick_schemas.figures.measures import combine
+from tallystick_schemas.figures.measures import Figures, combine
 
 Event = dict[str, Any]
 

@@ -2,22 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from datetime import date, datetime
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from tallystick.errors import ColumnNotFound
-from tallystick.measuring.catalog import FUNCTIONS, known
-from tallystick.measuring.names import Measure, parse
-from tallystick.measuring.reading import rounding
+from tallystick.measuring.names import parse
 from tallystick_ledger.errors import LedgerError
-from tallystick_schemas.figures import balance
-from tallystick_schemas import canonical
-from tallystick_schemas import framing
-from tallystick_schemas import times
-from tallystick_schemas.figures.balance import Comparison
+from tallystick_schemas import canonical, times
 from tallystick_schemas.dialects import atum
-from tallystick_schemas.limits import Invalid
-from tallystick_schemas.figures.measures import Figures
 
 Row = dict[str, Any]
 

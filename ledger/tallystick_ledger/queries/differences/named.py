@@ -1,9 +1,8 @@
 """The records that the fold has named for a run."""
 
-from tallystick_ledger.store.ledger import Ledger
 from tallystick_ledger.queries.lookup import Row
 from tallystick_ledger.queries.runs import OF_THE_RUN
-from tallystick_ledger.store.ledger import MOST
+from tallystick_ledger.store.ledger import MAX_LIMITS, Ledger
 
 # A version does not carry the name of its checkpoint through the fold.
 _OF_A_RUN = f"""
@@ -16,7 +15,7 @@ _OF_A_RUN = f"""
 
 
 def of_run(ledger: Ledger, scope: list[str]) -> list[Row]:
-    """Those behind failed checks come first. `scope` is what `statement.scope` gives."""
+    """Those behind failed checks come first. `scope` is what `runs.scope` gives."""
     if not ledger.query(f"select 1 from entry.records where {OF_THE_RUN} limit 1", scope).rows:
         return []
-    return ledger.query(_OF_A_RUN, scope, MOST).records()
+    return ledger.query(_OF_A_RUN, scope, MAX_LIMITS).records()

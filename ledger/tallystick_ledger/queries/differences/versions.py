@@ -2,10 +2,9 @@
 
 import json
 
-from tallystick_ledger.store.ledger import Ledger
 from tallystick_ledger.queries.lookup import Row
-from tallystick_schemas.figures import differences
-from tallystick_schemas.figures import sketches
+from tallystick_ledger.store.ledger import Ledger
+from tallystick_schemas.figures import differences, sketches
 from tallystick_schemas.figures.differences import Differences
 
 _LATEST = """

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from datetime import date
 from typing import Any, NamedTuple
 
-from tallystick_ledger.store.ledger import Ledger
 from tallystick_ledger.errors import LedgerError, QueryError
-from tallystick_ledger.store.ledger import MOST
+from tallystick_ledger.store.ledger import MAX_LIMITS, Ledger
 
 WHOLE = "all"
 
@@ -116,7 +115,7 @@ class Reader:
         yield from self._between(view, key, where, (low + high) // 2 + 1, high)
 
     def _rows(self, sql: str, *params: Any) -> list[list[Any]]:
-        result = self._ledger.query(sql, params, MOST)
+        result = self._ledger.query(sql, params, MAX_LIMITS)
         if result.truncated:
-            raise QueryError(f"The query gave more than {MOST.rows:,} rows.")
+            raise QueryError(f"The query gave more than {MAX_LIMITS.rows:,} rows.")
         return result.rows

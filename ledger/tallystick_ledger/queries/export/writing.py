@@ -12,9 +12,7 @@ import msgspec
 from msgspec import Struct, field
 
 from tallystick_ledger.errors import LedgerError
-from tallystick_ledger.queries.export.reading import WHOLE
-from tallystick_ledger.queries.export.reading import Reader
-from tallystick_ledger.queries.export.reading import View
+from tallystick_ledger.queries.export.reading import WHOLE, Reader, View
 from tallystick_schemas.limits import MIB
 
 EXPORT_FORMAT = 1

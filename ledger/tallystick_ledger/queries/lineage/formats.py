@@ -4,13 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from tallystick_ledger.formatting import as_csv
-from tallystick_ledger.formatting import printable
-from tallystick_ledger.formatting import table
-from tallystick_ledger.queries.lineage.graph import Direction
-from tallystick_ledger.queries.lineage.graph import Node
-from tallystick_ledger.queries.lineage.tracing import Found
-from tallystick_ledger.queries.lineage.tracing import Trace
+from tallystick_ledger.formatting import as_csv, printable, table
+from tallystick_ledger.queries.lineage.graph import Direction, Node
+from tallystick_ledger.queries.lineage.tracing import Found, Trace
 from tallystick_schemas import canonical
 
 Format = Literal["tree", "json", "mermaid", "dot", "table", "csv"]

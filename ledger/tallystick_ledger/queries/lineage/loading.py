@@ -5,14 +5,9 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 from tallystick_ledger.errors import LedgerError
-from tallystick_ledger.queries.lineage.graph import Graph
-from tallystick_ledger.queries.lineage.graph import Layer
-from tallystick_ledger.queries.lineage.tracing import Question
-from tallystick_ledger.queries.lineage.tracing import Trace
-from tallystick_ledger.queries.lineage.tracing import trace
-from tallystick_ledger.store.ledger import MOST
-from tallystick_ledger.store.ledger import Limits
-from tallystick_ledger.store.ledger import Result
+from tallystick_ledger.queries.lineage.graph import Graph, Layer
+from tallystick_ledger.queries.lineage.tracing import Question, Trace, trace
+from tallystick_ledger.store.ledger import MAX_LIMITS, Limits, Result
 
 _OBSERVED = """
     select job, step, dataset, direction, epoch_us(min(first_seen)), epoch_us(max(last_seen)), null
@@ -77,7 +72,7 @@ class LiveGraph:
 
 
 def _rows(source: Source, sql: str, *params: Any) -> list[Any]:
-    result = source.query(sql, params, MOST)
+    result = source.query(sql, params, MAX_LIMITS)
     if result.truncated:
-        raise LedgerError(f"The graph has more than {MOST.rows:,} edges. Use upstream() and downstream() in SQL.")
+        raise LedgerError(f"The graph has more than {MAX_LIMITS.rows:,} edges. Use upstream() and downstream() in SQL.")
     return result.rows

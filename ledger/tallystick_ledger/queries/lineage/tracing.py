@@ -7,9 +7,7 @@ from typing import Literal, NamedTuple
 
 from tallystick_ledger.errors import QueryError
 from tallystick_ledger.queries.lineage.cycles import cycles
-from tallystick_ledger.queries.lineage.graph import Direction
-from tallystick_ledger.queries.lineage.graph import Graph
-from tallystick_ledger.queries.lineage.graph import Node
+from tallystick_ledger.queries.lineage.graph import Direction, Graph, Node
 from tallystick_schemas import times
 
 _NAMES_COMPARED = 2_000

@@ -8,8 +8,7 @@ from tallystick_ledger.ingest.host import Host
 from tallystick_ledger.server.access.policy import lacking
 from tallystick_ledger.server.access.tokens import Caller
 from tallystick_schemas import events, intake
-from tallystick_schemas.submission import Door
-from tallystick_schemas.submission import Receipt
+from tallystick_schemas.submission import Channel, Receipt
 
 # Only a message with one of the two words, or with a means of spelling it otherwise, has to be read twice.
 _COULD_OVERRULE = re.compile(rb"acknowledge|retract|\\u00[0-7]|base64|\x00")
@@ -19,7 +18,7 @@ class CallersHost(Host):
     def __init__(self, host: Host, caller: Caller) -> None:
         self._host, self._caller = host, caller
 
-    def submit(self, messages: list[bytes], door: Door, sender: str | None = None) -> Receipt:
+    def submit(self, messages: list[bytes], door: Channel, sender: str | None = None) -> Receipt:
         if not self._caller.may("emit"):
             raise HTTPException(403, lacking(self._caller, "emit"))
         if not self._caller.may("admin"):

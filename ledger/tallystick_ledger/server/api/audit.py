@@ -8,12 +8,12 @@ import msgspec
 from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, Query, Response
 
-from tallystick_ledger.client.audit import ROUTES
-from tallystick_ledger.audit.service import Desk
 from tallystick_ledger.audit.log import Name
 from tallystick_ledger.audit.scope import Subject
+from tallystick_ledger.audit.service import Audit
+from tallystick_ledger.client.audit import ROUTES
 from tallystick_ledger.server.bodies import Allowance
-from tallystick_ledger.server.services import Given, Services
+from tallystick_ledger.server.services import Services, ServicesDep
 
 router = APIRouter(prefix=ROUTES, tags=["audit"])
 
@@ -25,26 +25,26 @@ Size = Annotated[int, Query(ge=0)]
 
 
 @router.get("/head", summary="Sign the logs as they stand")
-async def get_head(services: Given) -> Response:
+async def get_head(services: ServicesDep) -> Response:
     """`heads` holds a signed note for each log, and `keys` the verifier keys, oldest first."""
-    return _json(await _ask(services, Desk.head, _short))
+    return _json(await _ask(services, Audit.head, _short))
 
 
 @router.get("/consistency", summary="Prove that a log only grew")
-async def get_consistency(log: Name, old: Size, size: Size, services: Given) -> Response:
+async def get_consistency(log: Name, old: Size, size: Size, services: ServicesDep) -> Response:
     """The hashes of the RFC 9162 proof, in base64."""
     return _json(await _ask(services, lambda desk: desk.consistency(log, old, size), _short))
 
 
 @router.get("/verify", summary="Hold the entries against their seals and the logs")
-async def get_verify(services: Given) -> Response:
+async def get_verify(services: ServicesDep) -> Response:
     """How the logs stand, then what was found."""
-    return _json(await _ask(services, Desk.verify, _long))
+    return _json(await _ask(services, Audit.verify, _long))
 
 
 @router.get("/evidence", summary="Make an evidence pack", response_class=Response)
 async def get_evidence(
-    services: Given,
+    services: ServicesDep,
     dataset: str,
     partition: str | None = None,
     start: datetime | None = None,
@@ -55,19 +55,19 @@ async def get_evidence(
 
 
 @router.post("/rotate", summary="Replace the signing key")
-async def post_rotate(services: Given) -> Response:
-    return _json(await _ask(services, Desk.rotate, _short))
+async def post_rotate(services: ServicesDep) -> Response:
+    return _json(await _ask(services, Audit.rotate, _short))
 
 
 @router.post("/rebuild", summary="Make the views again from the entries")
-async def post_rebuild(services: Given) -> Response:
-    return _json({"entries": await _ask(services, Desk.rebuild, _long)})
+async def post_rebuild(services: ServicesDep) -> Response:
+    return _json({"entries": await _ask(services, Audit.rebuild, _long)})
 
 
-async def _ask(services: Services, question: Callable[[Desk], Any], limiter: CapacityLimiter) -> Any:
+async def _ask(services: Services, question: Callable[[Audit], Any], limiter: CapacityLimiter) -> Any:
     def answer() -> Any:
         services.host.catch_up()
-        return question(Desk(services.folder.path, services.store))
+        return question(Audit(services.folder.path, services.store))
 
     with _waiting.one():
         return await to_thread.run_sync(answer, limiter=limiter)

@@ -8,9 +8,9 @@ from pathlib import Path
 from fastapi import APIRouter, HTTPException, Request
 from pydantic import BaseModel
 
-from tallystick_ledger.store import snapshot
 from tallystick_ledger.client import backup
-from tallystick_ledger.server.services import Given
+from tallystick_ledger.server.services import ServicesDep
+from tallystick_ledger.store import snapshot
 
 router = APIRouter(include_in_schema=False)
 
@@ -20,7 +20,7 @@ class Order(BaseModel):
 
 
 @router.post(backup.ROUTE)
-def post_backup(order: Order, request: Request, services: Given) -> dict[str, str]:
+def post_backup(order: Order, request: Request, services: ServicesDep) -> dict[str, str]:
     """It writes files, so it takes only the secret that lies in the folder: whoever has that can read them anyway."""
     secret = f"Bearer {request.app.state.policy.private_secret}"
     if not hmac.compare_digest(request.headers.get("authorization", "").encode(), secret.encode()):

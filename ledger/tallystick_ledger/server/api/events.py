@@ -8,10 +8,9 @@ from pydantic import BaseModel, Field
 
 from tallystick_ledger.client.remote import DOOR_HEADER
 from tallystick_ledger.server.bodies import Allowance, ExactJson, Problem, body_of
-from tallystick_ledger.server.services import Given, Services
+from tallystick_ledger.server.services import Services, ServicesDep
 from tallystick_schemas import framing, limits
-from tallystick_schemas.submission import Door
-from tallystick_schemas.submission import Receipt
+from tallystick_schemas.submission import Channel, Receipt
 
 router = APIRouter(tags=["events"])
 
@@ -48,7 +47,7 @@ _BODY = {
     openapi_extra={"requestBody": _BODY},
     responses={202: {"model": Answer}, 400: {"model": Answer}, 413: {"model": Problem}, 503: {"model": Problem}},
 )
-async def post_events(request: Request, services: Given) -> ExactJson:
+async def post_events(request: Request, services: ServicesDep) -> ExactJson:
     """An object, an array or JSON lines, in any dialect, plain or gzipped. Answers once they are durable.
 
     What is rejected is kept as a stray, and the events beside it are accepted.
@@ -67,7 +66,7 @@ async def post_events(request: Request, services: Given) -> ExactJson:
 
 async def take(request: Request, services: Services) -> tuple[Receipt, list[int]]:
     """Store the request's messages. Return what became of them, and their sizes."""
-    door: Door = "direct" if request.headers.get(DOOR_HEADER) == "direct" else "http"
+    door: Channel = "direct" if request.headers.get(DOOR_HEADER) == "direct" else "http"
     with _requests.one():
         async with body_of(request) as body:
             receipt, sizes = await to_thread.run_sync(_submit, body, door, services)
@@ -75,7 +74,7 @@ async def take(request: Request, services: Services) -> tuple[Receipt, list[int]
     return receipt, sizes
 
 
-def _submit(body: bytes, door: Door, services: Services) -> tuple[Receipt, list[int]]:
+def _submit(body: bytes, door: Channel, services: Services) -> tuple[Receipt, list[int]]:
     try:
         messages = framing.split(body, _MESSAGES_IN_A_REQUEST)
     except limits.Invalid as error:

@@ -5,12 +5,9 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 
-from tallystick_ledger.queries.lineage import LiveGraph
-from tallystick_ledger.queries.lineage import Question
-from tallystick_ledger.queries.lineage import UnknownName
-from tallystick_ledger.queries.lineage import formats
+from tallystick_ledger.queries.lineage import LiveGraph, Question, UnknownName, formats
 from tallystick_ledger.server.bodies import Problem
-from tallystick_ledger.server.services import Given
+from tallystick_ledger.server.services import ServicesDep
 
 router = APIRouter(tags=["lineage"])
 
@@ -33,7 +30,7 @@ def live_graph(request: Request) -> LiveGraph:
 )
 def get_lineage(
     request: Request,
-    services: Given,
+    services: ServicesDep,
     name: Annotated[str, Query(description="A dataset, a job or a step.")],
     direction: Literal["upstream", "downstream", "both"] = "both",
     depth: Annotated[int | None, Query(ge=0, description="Go through at most this many jobs in a row.")] = None,

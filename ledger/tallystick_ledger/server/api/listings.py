@@ -6,16 +6,11 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, ConfigDict, Field
 
-from tallystick_ledger.store.ledger import Ledger
-from tallystick_ledger.queries import datasets
-from tallystick_ledger.queries import listing
-from tallystick_ledger.queries import lookup
-from tallystick_ledger.queries import runs
+from tallystick_ledger.queries import datasets, listing, lookup, runs
 from tallystick_ledger.server.bodies import ExactJson, Problem
-from tallystick_ledger.server.paths import NAME
-from tallystick_ledger.server.paths import Named
-from tallystick_ledger.server.paths import found
 from tallystick_ledger.server.dependencies import Reading
+from tallystick_ledger.server.paths import NAME, Named, found
+from tallystick_ledger.store.ledger import Ledger
 from tallystick_schemas.entries import AlertRule, AlertState, Outcome, Verdict
 
 router = APIRouter(prefix="/api/v1", tags=["ledger"], responses={400: {"model": Problem}})
@@ -80,7 +75,7 @@ def list_datasets(ledger: Reading, asked: Annotated[Datasets, Query()]) -> Exact
 
 @router.get(f"/runs/{NAME}", summary="A run, with its checkpoints, checks and seal", responses=_ONE)
 def get_run(ledger: Reading, name: Named) -> ExactJson:
-    return ExactJson(runs.statement(ledger, found(lookup.run_named(ledger, name), "run", name)))
+    return ExactJson(runs.run_report(ledger, found(lookup.run_named(ledger, name), "run", name)))
 
 
 @router.get(f"/alerts/{NAME}", summary="An alert, with its latest changes", responses=_ONE)

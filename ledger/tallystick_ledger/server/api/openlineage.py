@@ -5,9 +5,9 @@ from typing import Any, Literal
 from fastapi import APIRouter, HTTPException, Request
 from pydantic import BaseModel
 
-from tallystick_ledger.server.bodies import ExactJson, Problem
 from tallystick_ledger.server.api.events import take
-from tallystick_ledger.server.services import Given
+from tallystick_ledger.server.bodies import ExactJson, Problem
+from tallystick_ledger.server.services import ServicesDep
 from tallystick_schemas import limits
 from tallystick_schemas.submission import Receipt
 
@@ -53,7 +53,7 @@ def _takes(schema: dict[str, Any]) -> dict[str, Any]:
     openapi_extra=_takes(_EVENT),
     responses={201: {"model": Stored}} | _REFUSALS,
 )
-async def post_lineage(request: Request, services: Given) -> ExactJson:
+async def post_lineage(request: Request, services: ServicesDep) -> ExactJson:
     """Answers once the event is durable, with 201 as Marquez does. One that is refused is kept as a stray."""
     receipt, sizes = await take(request, services)
     if receipt.rejected:
@@ -70,7 +70,7 @@ async def post_lineage(request: Request, services: Given) -> ExactJson:
     openapi_extra=_takes({"type": "array", "items": _EVENT}),
     responses={200: {"model": Batch}} | _REFUSALS,
 )
-async def post_batch(request: Request, services: Given) -> ExactJson:
+async def post_batch(request: Request, services: ServicesDep) -> ExactJson:
     """The valid events are kept, whatever is wrong with those beside them."""
     receipt, _ = await take(request, services)
     return ExactJson(_batch(receipt).model_dump())

@@ -2,17 +2,11 @@
 
 from fastapi import APIRouter, Depends, Request
 
-from tallystick_ledger.server.pages.views import alerts
-from tallystick_ledger.server.pages.views import console
-from tallystick_ledger.server.pages.views import datasets
-from tallystick_ledger.server.pages.views import lineage
-from tallystick_ledger.server.pages.views import runs
-from tallystick_ledger.server.pages.views import search
-from tallystick_ledger.server.pages.views import site
-from tallystick_ledger.server.services import Given
+from tallystick_ledger.server.pages.views import alerts, console, datasets, lineage, runs, search, site
+from tallystick_ledger.server.services import ServicesDep
 
 
-async def _note_place(request: Request, services: Given) -> None:
+async def _note_place(request: Request, services: ServicesDep) -> None:
     """Taken before any query, so that a page which follows the stream from here misses nothing."""
     request.state.place = services.store.last_entry
 

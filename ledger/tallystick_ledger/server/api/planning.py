@@ -7,12 +7,11 @@ from fastapi import APIRouter, HTTPException, Query, Response
 from pydantic import BaseModel
 
 from tallystick_ledger.queries.lineage import UnknownName
-from tallystick_ledger.workflows.plan import planner
-from tallystick_ledger.workflows.plan.model import WHOLE
-from tallystick_ledger.workflows.plan.model import Unit
 from tallystick_ledger.server.bodies import Problem
 from tallystick_ledger.server.dependencies import Reading
-from tallystick_ledger.server.services import Given
+from tallystick_ledger.server.services import ServicesDep
+from tallystick_ledger.workflows.plan import planner
+from tallystick_ledger.workflows.plan.model import WHOLE, Unit
 
 router = APIRouter(tags=["planning"], responses={400: {"model": Problem}, 503: {"model": Problem}})
 
@@ -27,7 +26,7 @@ class Work(BaseModel):
 @router.get("/api/v1/plan", summary="List what must run again")
 def get_plan(
     ledger: Reading,
-    services: Given,
+    services: ServicesDep,
     if_changed: Annotated[list[str] | None, Query(description="Jobs and datasets to take as changed.")] = None,
     partition: Annotated[str | None, Query(description="Only this partition of `if_changed`.")] = None,
     job: Annotated[list[str] | None, Query(description="Only these jobs, and what they wait for.")] = None,
@@ -43,7 +42,7 @@ def get_plan(
 
 
 @router.post("/api/v1/stale", summary="Ask whether one job must run")
-def post_stale(work: Work, ledger: Reading, services: Given) -> Response:
+def post_stale(work: Work, ledger: Reading, services: ServicesDep) -> Response:
     """`reasons` is empty if it is current. `records` lists those that differ, if they are the whole of the reasons."""
     services.host.catch_up()
     found = planner.staleness(ledger, Unit(work.job, work.partition or WHOLE), work.code, work.params)

@@ -6,11 +6,9 @@ from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, HTTPException, Request
 from pydantic import BaseModel, Field, ValidationError
 
-from tallystick_ledger.store.ledger import MOST
-from tallystick_ledger.store.ledger import Limits
-from tallystick_ledger.store.ledger import Result
 from tallystick_ledger.server.bodies import Allowance, ExactJson, Problem, body_of
-from tallystick_ledger.server.services import Given, Services
+from tallystick_ledger.server.services import Services, ServicesDep
+from tallystick_ledger.store.ledger import MAX_LIMITS, Limits, Result
 from tallystick_schemas.limits import MIB
 
 router = APIRouter(tags=["sql"])
@@ -23,8 +21,8 @@ _running = CapacityLimiter(4)
 class Question(BaseModel):
     sql: str
     params: list[Any] = Field(default=[], description="Values for each ? or $1 in the query.")
-    max_rows: int = Field(Limits().rows, ge=1, le=MOST.rows)
-    timeout: float = Field(Limits().seconds, gt=0, le=MOST.seconds, description="In seconds.")
+    max_rows: int = Field(Limits().rows, ge=1, le=MAX_LIMITS.rows)
+    timeout: float = Field(Limits().seconds, gt=0, le=MAX_LIMITS.seconds, description="In seconds.")
 
 
 class Answer(BaseModel):
@@ -41,7 +39,7 @@ class Answer(BaseModel):
     },
     responses={200: {"model": Answer}, 400: {"model": Problem}, 503: {"model": Problem}},
 )
-async def post_sql(request: Request, services: Given) -> ExactJson:
+async def post_sql(request: Request, services: ServicesDep) -> ExactJson:
     """One query that reads the views, with limits on time, memory and rows."""
     async with body_of(request, 2 * MIB) as body:
         try:

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from tallystick_ledger.queries import changes
 from tallystick_ledger.server.bodies import Problem
 from tallystick_ledger.server.dependencies import Served
-from tallystick_ledger.server.services import Given, Services
+from tallystick_ledger.server.services import Services, ServicesDep
 from tallystick_ledger.server.streams import MOST_STREAMS, Streams
 from tallystick_schemas import canonical
 from tallystick_schemas.entries import AlertRule
@@ -48,7 +48,7 @@ class _EventStream(StreamingResponse):
 )
 async def stream(
     request: Request,
-    services: Given,
+    services: ServicesDep,
     interest: Annotated[Interest, Query()],
     last_event_id: Annotated[int | None, Header(ge=0)] = None,
 ) -> _EventStream:
@@ -59,7 +59,7 @@ async def stream(
     if after > last:
         raise HTTPException(400, f"This ledger ends at id {last}, so {after} is from another. Start again without it.")
     if streams.open >= MOST_STREAMS:
-        raise HTTPException(503, f"{MOST_STREAMS} streams are open, which is the limit.", {"Retry-After": "5"})
+        raise HTTPException(503, f"{MAX_LIMITS_STREAMS} streams are open, which is the limit.", {"Retry-After": "5"})
     return _EventStream(_events(services, streams, interest, after), headers={"X-Accel-Buffering": "no"})
 
 

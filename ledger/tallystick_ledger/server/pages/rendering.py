@@ -10,17 +10,10 @@ import jinja2
 from fastapi import Request
 from fastapi.responses import HTMLResponse
 
-from tallystick_ledger.formatting import figure
-from tallystick_ledger.formatting import signed
-from tallystick_ledger.formatting import counted
-from tallystick_ledger.formatting import shortened
-from tallystick_ledger.formatting import cell
-from tallystick_ledger.formatting import printable
-from tallystick_ledger.server.pages import wording
-from tallystick_ledger.server.pages.drawing import chart
-from tallystick_ledger.server.pages.drawing import flow
+from tallystick_ledger.formatting import RULES, cell, counted, figure, printable, shortened, signed, tone
 from tallystick_ledger.server import paths
 from tallystick_ledger.server.access.tokens import NOBODY
+from tallystick_ledger.server.pages.drawing import chart, flow
 
 
 @cache
@@ -44,10 +37,10 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    for function in (figure, signed, counted, shortened, wording.tone, cell, printable):
+    for function in (figure, signed, counted, shortened, tone, cell, printable):
         environment.filters[function.__name__] = function
     environment.filters["tone_of_checks"] = flow.tone
-    environment.globals.update(asset=_asset, path=paths.path, with_query=paths.with_query, RULES=wording.RULES)
+    environment.globals.update(asset=_asset, path=paths.path, with_query=paths.with_query, RULES=RULES)
     environment.globals["plot"] = chart
     return environment
 

@@ -3,12 +3,8 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from tallystick_ledger.store.ledger import Ledger
-from tallystick_ledger.workflows.declarations.files import Declaration
-from tallystick_ledger.workflows.declarations.files import Declared
-from tallystick_ledger.workflows.declarations.files import Kind
-from tallystick_ledger.workflows.declarations.files import fields_of
-from tallystick_ledger.store.ledger import MOST
+from tallystick_ledger.store.ledger import MAX_LIMITS, Ledger
+from tallystick_ledger.workflows.declarations.files import Declaration, Declared, Kind, fields_of
 from tallystick_schemas import canonical, cron, events
 
 _APPLIED = "x_applied"
@@ -60,7 +56,7 @@ class Change(NamedTuple):
 
 def holdings(ledger: Ledger) -> Holdings:
     found: Holdings = {}
-    for kind, name, body, keys in ledger.query(_LATEST, limits=MOST).rows:
+    for kind, name, body, keys in ledger.query(_LATEST, limits=MAX_LIMITS).rows:
         event, _ = canonical.loads(body.encode())
         found.setdefault((kind, name), {}).update({key: Held(event[key], event.get(_APPLIED)) for key in keys})
     return found

@@ -7,9 +7,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import Field, TypeAdapter, ValidationError
 
 from tallystick_ledger import settings
-from tallystick_ledger.settings import Document
-from tallystick_ledger.settings import Seconds
-from tallystick_ledger.settings import Strict
+from tallystick_ledger.settings import Document, Seconds, Strict
 from tallystick_ledger.settings.parsed import Place
 from tallystick_ledger.settings.values import suggest
 from tallystick_schemas import canonical, events

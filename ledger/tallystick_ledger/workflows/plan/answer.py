@@ -8,8 +8,7 @@ import msgspec
 from tallystick_ledger.client import connection
 from tallystick_ledger.errors import LedgerError
 from tallystick_ledger.workflows.plan import planner
-from tallystick_ledger.workflows.plan.model import WHOLE
-from tallystick_ledger.workflows.plan.model import Unit
+from tallystick_ledger.workflows.plan.model import WHOLE, Unit
 
 
 def main(folder: str) -> None:

@@ -8,11 +8,7 @@ from functools import cached_property
 
 import msgspec
 
-from tallystick_ledger.workflows.plan.model import WHOLE
-from tallystick_ledger.workflows.plan.model import Item
-from tallystick_ledger.workflows.plan.model import Reason
-from tallystick_ledger.workflows.plan.model import Slice
-from tallystick_ledger.workflows.plan.model import Unit
+from tallystick_ledger.workflows.plan.model import WHOLE, Item, Reason, Slice, Unit
 
 
 class _Own(Mapping[str, list[str]]):

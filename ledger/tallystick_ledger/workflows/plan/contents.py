@@ -8,12 +8,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from tallystick_ledger.workflows.plan.model import WHOLE
-from tallystick_ledger.workflows.plan.model import Change
-from tallystick_ledger.workflows.plan.model import Slice
+from tallystick_ledger.workflows.plan.model import WHOLE, Change, Slice
 from tallystick_schemas.figures import exact
-from tallystick_schemas.figures.measures import Figures
-from tallystick_schemas.figures.measures import combine
+from tallystick_schemas.figures.measures import Figures, combine
 
 
 class Version(Struct, frozen=True, gc=False):

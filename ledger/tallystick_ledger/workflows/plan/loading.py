@@ -13,12 +13,10 @@ from msgspec import Struct
 from tallystick_ledger.errors import LedgerError
 from tallystick_ledger.queries.lineage.graph import alias_groups
 from tallystick_ledger.queries.lineage.loading import Source
-from tallystick_ledger.workflows.plan.cascade import Edges
-from tallystick_ledger.workflows.plan.cascade import Uses
-from tallystick_ledger.workflows.plan.contents import Reading
-from tallystick_ledger.workflows.plan.contents import Version
+from tallystick_ledger.store.ledger import MAX_LIMITS
+from tallystick_ledger.workflows.plan.cascade import Edges, Uses
+from tallystick_ledger.workflows.plan.contents import Reading, Version
 from tallystick_ledger.workflows.plan.model import Unit
-from tallystick_ledger.store.ledger import MOST
 
 _LINKS = """
     select job, direction = 'input', dataset from lineage
@@ -62,7 +60,7 @@ class Part(Struct):
 
 
 @dataclass
-class Doubts:
+class Candidates:
     troubles: list[Trouble] = field(default_factory=list)
     old_code: list[OldCode] = field(default_factory=list)
     readers: list[Readers] = field(default_factory=list)
@@ -104,9 +102,11 @@ class Loader:
     def child_jobs(self, job: str) -> set[str]:
         return {name for (name,) in self._rows(_CHILD_JOBS, job)}
 
-    def doubts(self, jobs: Collection[str] | None = None, job: str | None = None, code: str | None = None) -> Doubts:
+    def doubts(
+        self, jobs: Collection[str] | None = None, job: str | None = None, code: str | None = None
+    ) -> Candidates:
         """`job` is about to run, with `code`."""
-        found = Doubts()
+        found = Candidates()
         for kind, text in self._after_uses("doubts", jobs, job, code):
             match kind:
                 case "trouble":
@@ -149,9 +149,9 @@ class Loader:
         return self._rows(_sql("uses") + _sql(name), scope, [*self._names], [*self._names.values()], *params)
 
     def _rows(self, sql: str, *params: Any) -> list[list[Any]]:
-        result = self._ledger.query(sql, params, MOST)
+        result = self._ledger.query(sql, params, MAX_LIMITS)
         if result.truncated:
-            raise LedgerError(f"More than {MOST.rows:,} things are out of date, which is too many to plan.")
+            raise LedgerError(f"More than {MAX_LIMITS.rows:,} things are out of date, which is too many to plan.")
         return result.rows
 
 

@@ -7,22 +7,14 @@ from functools import cache
 from itertools import count
 from typing import Any, NamedTuple
 
-from tallystick_ledger.queries.differences.versions import between_versions
 from tallystick.code import ARGUMENTS
 from tallystick.staleness import Record, Staleness
-from tallystick_ledger import records
-from tallystick_ledger.store.ledger import Ledger
+from tallystick_ledger.queries.differences.versions import between_versions
 from tallystick_ledger.queries.lineage import UnknownName
-from tallystick_ledger.workflows.plan import cascade
-from tallystick_ledger.workflows.plan import reasons
-from tallystick_ledger.workflows.plan.loading import Loader
-from tallystick_ledger.workflows.plan.loading import Part
-from tallystick_ledger.workflows.plan.model import WHOLE
-from tallystick_ledger.workflows.plan.model import Change
-from tallystick_ledger.workflows.plan.model import Item
-from tallystick_ledger.workflows.plan.model import Reason
-from tallystick_ledger.workflows.plan.model import Slice
-from tallystick_ledger.workflows.plan.model import Unit
+from tallystick_ledger.store.ledger import Ledger
+from tallystick_ledger.workflows.plan import cascade, reasons
+from tallystick_ledger.workflows.plan.loading import Loader, Part
+from tallystick_ledger.workflows.plan.model import WHOLE, Change, Item, Reason, Slice, Unit
 from tallystick_schemas.figures.differences import Differences
 
 COLUMNS = ("job", "partition", "reason", "cause", "step")

@@ -5,13 +5,9 @@ from collections.abc import Callable
 
 from tallystick.code import ARGUMENTS
 from tallystick_ledger.workflows.plan import contents
-from tallystick_ledger.workflows.plan.loading import Doubts
-from tallystick_ledger.workflows.plan.model import Cause
-from tallystick_ledger.workflows.plan.model import Change
-from tallystick_ledger.workflows.plan.model import Reason
-from tallystick_ledger.workflows.plan.model import Unit
-from tallystick_schemas.figures.differences import Differences
-from tallystick_schemas.figures.differences import describe
+from tallystick_ledger.workflows.plan.loading import Candidates
+from tallystick_ledger.workflows.plan.model import Cause, Change, Reason, Unit
+from tallystick_schemas.figures.differences import Differences, describe
 
 Differ = Callable[[Change], Differences | None]
 
@@ -28,7 +24,7 @@ _TROUBLES: dict[str, tuple[Cause, str]] = {
 }
 
 
-def of_doubts(doubts: Doubts, differ: Differ) -> dict[Unit, list[Reason]]:
+def of_doubts(doubts: Candidates, differ: Differ) -> dict[Unit, list[Reason]]:
     found: dict[Unit, list[Reason]] = defaultdict(list)
     for trouble in sorted(doubts.troubles, key=lambda trouble: (list(_TROUBLES).index(trouble.kind), trouble.detail)):
         cause, text = _TROUBLES[trouble.kind]

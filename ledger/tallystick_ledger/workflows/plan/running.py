@@ -12,13 +12,10 @@ from dataclasses import dataclass, field
 
 from tallystick_ledger.client import connection
 from tallystick_ledger.errors import LedgerError
-from tallystick_ledger.workflows.plan import planner
-from tallystick_ledger.workflows.plan.model import WHOLE
-from tallystick_ledger.workflows.plan.model import Item
-from tallystick_ledger.workflows.plan.model import Reason
-from tallystick_ledger.workflows.plan.model import Unit
 from tallystick_ledger.workflows import commands
 from tallystick_ledger.workflows.overrides import Overrides
+from tallystick_ledger.workflows.plan import planner
+from tallystick_ledger.workflows.plan.model import WHOLE, Item, Reason, Unit
 
 _MOST_TURNS = 3
 """A job runs again in one plan only for a new reason, and in a cycle there can always be one."""

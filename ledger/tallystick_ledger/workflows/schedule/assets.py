@@ -2,8 +2,7 @@
 
 from typing import NamedTuple
 
-from tallystick_ledger.workflows.schedule.model import JobGraph
-from tallystick_ledger.workflows.schedule.model import Link
+from tallystick_ledger.workflows.schedule.model import JobGraph, Link
 
 
 class Asset(NamedTuple):

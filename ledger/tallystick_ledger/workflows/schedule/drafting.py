@@ -7,17 +7,9 @@ from dataclasses import dataclass, field
 
 from tallystick_ledger.errors import LedgerError
 from tallystick_ledger.queries.lineage.graph import Graph
-from tallystick_ledger.workflows.schedule.model import Note
-from tallystick_ledger.workflows.schedule.model import Source
-from tallystick_ledger.workflows.schedule.model import Uses
-from tallystick_ledger.workflows.overrides import JobOverrides
-from tallystick_ledger.workflows.overrides import Overrides
-from tallystick_ledger.workflows.overrides import is_pattern
-from tallystick_ledger.workflows.overrides import pattern
-from tallystick_ledger.workflows.schedule.sources.facts import DIRECTIONS
-from tallystick_ledger.workflows.schedule.sources.facts import Direction
-from tallystick_ledger.workflows.schedule.sources.facts import Facts
-from tallystick_ledger.workflows.schedule.sources.facts import JobFacts
+from tallystick_ledger.workflows.overrides import JobOverrides, Overrides, is_pattern, pattern
+from tallystick_ledger.workflows.schedule.model import Note, Source, Uses
+from tallystick_ledger.workflows.schedule.sources.facts import DIRECTIONS, Direction, Facts, JobFacts
 
 
 @dataclass(slots=True)

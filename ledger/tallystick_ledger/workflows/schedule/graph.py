@@ -9,17 +9,10 @@ from itertools import pairwise
 from math import ceil
 
 from tallystick_ledger.errors import LedgerError
-from tallystick_ledger.workflows import commands
-from tallystick_ledger.workflows import cron
-from tallystick_ledger.workflows.schedule.drafting import Draft
-from tallystick_ledger.workflows.schedule.drafting import Drafting
-from tallystick_ledger.workflows.schedule.model import Job
-from tallystick_ledger.workflows.schedule.model import JobGraph
-from tallystick_ledger.workflows.schedule.model import Link
-from tallystick_ledger.workflows.schedule.model import Note
-from tallystick_ledger.workflows.overrides import Overrides
-from tallystick_ledger.workflows.overrides import is_pattern
-from tallystick_ledger.workflows.overrides import pattern
+from tallystick_ledger.workflows import commands, cron
+from tallystick_ledger.workflows.overrides import Overrides, is_pattern, pattern
+from tallystick_ledger.workflows.schedule.drafting import Draft, Drafting
+from tallystick_ledger.workflows.schedule.model import Job, JobGraph, Link, Note
 from tallystick_ledger.workflows.schedule.sources.facts import Facts
 
 _CYCLES_SHOWN = 10

@@ -5,7 +5,7 @@ from enum import Enum
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from tallystick_ledger.workflows.cron import Clock
+from tallystick_ledger.workflows.cron import CronSchedule
 
 Gate = Literal["off", "balanced", "allow-unchecked"]
 
@@ -37,7 +37,7 @@ class Job:
     """Arguments to run as they are, with no shell. Never from an event, unless the operator has opted in."""
     has_unused_command: bool = False
     """An event gave one, and the operator has not opted in."""
-    clock: Clock | None = None
+    clock: CronSchedule | None = None
     retries: int = 0
     retry_delay_seconds: int = 300
     timeout_seconds: int | None = None

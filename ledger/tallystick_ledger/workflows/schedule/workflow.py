@@ -6,14 +6,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tallystick_ledger.workflows import commands
-from tallystick_ledger.workflows.cron import Clock
-from tallystick_ledger.workflows.cron import runs_a_year
-from tallystick_ledger.workflows.schedule.model import Job
-from tallystick_ledger.workflows.schedule.model import JobGraph
-from tallystick_ledger.workflows.schedule.model import Link
-from tallystick_ledger.workflows.schedule.model import Note
-from tallystick_ledger.workflows.schedule.names import digest
+from tallystick_ledger.workflows.cron import CronSchedule, runs_a_year
 from tallystick_ledger.workflows.overrides import Settings
+from tallystick_ledger.workflows.schedule.model import Job, JobGraph, Link, Note
+from tallystick_ledger.workflows.schedule.names import digest
 
 _NAMED = 50
 
@@ -23,7 +19,7 @@ class Task(NamedTuple):
     steps: list[commands.Arguments]
     waits: list[Link]
     """The links from jobs on the same clock. No engine can order the others."""
-    clock: Clock | None
+    clock: CronSchedule | None
     """Set if this task waits for none."""
 
 
@@ -31,7 +27,7 @@ class Flow(NamedTuple):
     """The jobs of one clock, writers first."""
 
     name: str
-    clock: Clock | None
+    clock: CronSchedule | None
     tasks: list[Task]
 
 
@@ -50,7 +46,7 @@ class Workflow:
 def arrange(graph: JobGraph, settings: Settings) -> Workflow:
     default = settings.schedule.clock() if settings.schedule else None
     clocks = _clocks(graph, default)
-    grouped: dict[Clock | None, list[Task]] = defaultdict(list)
+    grouped: dict[CronSchedule | None, list[Task]] = defaultdict(list)
     for name, job in graph.jobs.items():
         waits = [link for link in graph.links[name] if clocks[link.writer] == clocks[name]]
         task = Task(job, commands.steps(graph, job, settings), waits, None if waits else clocks[name])
@@ -64,7 +60,7 @@ def arrange(graph: JobGraph, settings: Settings) -> Workflow:
     return Workflow(graph, settings, sorted(flows, key=lambda flow: flow.name), notes)
 
 
-def _clocks(graph: JobGraph, default: Clock | None) -> dict[str, Clock | None]:
+def _clocks(graph: JobGraph, default: CronSchedule | None) -> dict[str, CronSchedule | None]:
     """A job with no clock takes the fastest among its writers, else among its readers, else the default."""
     clocks = {name: job.clock for name, job in graph.jobs.items()}
     upstream = {name: graph.upstream(name) for name in graph.jobs}
@@ -80,11 +76,11 @@ def _clocks(graph: JobGraph, default: Clock | None) -> dict[str, Clock | None]:
     return {name: clock or default for name, clock in clocks.items()}
 
 
-def _flow_name(settings: Settings, clock: Clock | None) -> str:
+def _flow_name(settings: Settings, clock: CronSchedule | None) -> str:
     return f"{settings.name}_{digest(str(clock)) if clock else 'unscheduled'}"
 
 
-def _crossings(graph: JobGraph, clocks: dict[str, Clock | None]) -> Iterator[Note]:
+def _crossings(graph: JobGraph, clocks: dict[str, CronSchedule | None]) -> Iterator[Note]:
     for name in graph.jobs:
         for writer in graph.upstream(name):
             if clocks[writer] != clocks[name]:

@@ -5,11 +5,10 @@ from collections.abc import Iterator
 from hashlib import sha256
 from typing import Any, NamedTuple
 
+from tallystick_ledger.queries import gate
+from tallystick_ledger.queries.gate import Kind, Objection
 from tallystick_ledger.store.ledger import Ledger
 from tallystick_ledger.workflows.plan import planner
-from tallystick_ledger.queries import gate
-from tallystick_ledger.queries.gate import Kind
-from tallystick_ledger.queries.gate import Objection
 from tallystick_ledger.workflows.schedule.model import JobGraph
 from tallystick_ledger.workflows.schedule.sources.ledger import rows
 

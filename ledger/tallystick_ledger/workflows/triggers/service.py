@@ -8,19 +8,17 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import cast
 
+from prometheus_client import CollectorRegistry
+
 from tallystick_ledger.errors import LedgerError
-from tallystick_ledger.notify.outbox import Courier
-from tallystick_ledger.notify.outbox import Outbox
-from tallystick_ledger.notify.outbox import Sender
-from tallystick_ledger.notify.outbox import http
+from tallystick_ledger.notify.outbox import Dispatcher, Outbox, Sender, http
 from tallystick_ledger.notify.outbox.metrics import OutboxMetrics
 from tallystick_ledger.notify.receivers.webhook import Webhook
-from tallystick_ledger.workflows.schedule import engines
-from tallystick_ledger.workflows.overrides import Overrides
-from tallystick_ledger.workflows.triggers.watching import Followed
-from tallystick_ledger.workflows.triggers.watching import Watcher
-from tallystick_ledger.server.services import Services
 from tallystick_ledger.settings.values import suggest
+from tallystick_ledger.store.database import Store
+from tallystick_ledger.workflows.overrides import Overrides
+from tallystick_ledger.workflows.schedule import engines
+from tallystick_ledger.workflows.triggers.watching import Followed, Watcher
 
 log = logging.getLogger(__name__)
 
@@ -56,14 +54,14 @@ def _sender(overrides: Overrides, name: str) -> Sender:
 
 
 @contextmanager
-def running(services: Services, path: Path) -> Iterator[None]:
+def running(store: Store, folder: Path, path: Path, registry: CollectorRegistry) -> Iterator[None]:
     overrides = Overrides.load(path)
     destinations = senders(overrides)
     woken, stopping = threading.Event(), threading.Event()
-    with closing(Outbox(services.folder.path / "triggers.sqlite")) as outbox, Courier(outbox, destinations) as courier:
-        services.metrics.registry.register(OutboxMetrics(outbox, courier))
-        watcher = Watcher(cast(Followed, services.store), overrides, outbox)
-        services.store.on_append(woken.set)
+    with closing(Outbox(folder / "triggers.sqlite")) as outbox, Dispatcher(outbox, destinations) as dispatcher:
+        registry.register(OutboxMetrics(outbox, dispatcher))
+        watcher = Watcher(cast(Followed, store), overrides, outbox)
+        store.on_append(woken.set)
         thread = threading.Thread(target=_watch, args=(watcher, woken, stopping), name="triggers", daemon=True)
         thread.start()
         try:

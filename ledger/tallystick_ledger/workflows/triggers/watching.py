@@ -5,20 +5,14 @@ import logging
 from collections.abc import Callable
 from typing import Protocol
 
+from tallystick_ledger.notify.outbox import Batch, Outbox
 from tallystick_ledger.store.ledger import Ledger
-from tallystick_ledger.notify.outbox import Batch
-from tallystick_ledger.notify.outbox import Outbox
+from tallystick_ledger.workflows.overrides import Overrides
 from tallystick_ledger.workflows.schedule.graph import build
 from tallystick_ledger.workflows.schedule.model import JobGraph
-from tallystick_ledger.workflows.overrides import Overrides
 from tallystick_ledger.workflows.schedule.sources.facts import Facts
-from tallystick_ledger.workflows.schedule.sources.ledger import USES
-from tallystick_ledger.workflows.schedule.sources.ledger import facts_of
-from tallystick_ledger.workflows.schedule.sources.ledger import rows
-from tallystick_ledger.workflows.triggers.deciding import Current
-from tallystick_ledger.workflows.triggers.deciding import Start
-from tallystick_ledger.workflows.triggers.deciding import Wait
-from tallystick_ledger.workflows.triggers.deciding import decide
+from tallystick_ledger.workflows.schedule.sources.ledger import USES, facts_of, rows
+from tallystick_ledger.workflows.triggers.deciding import Current, Start, Wait, decide
 
 log = logging.getLogger(__name__)
 

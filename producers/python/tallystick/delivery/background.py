@@ -6,10 +6,10 @@ from collections import deque
 from contextlib import suppress
 
 from tallystick.delivery.outbox import Busy, Outbox, Unreadable, first_request
+from tallystick.delivery.spool.writer import Place
 from tallystick.delivery.transports import Undelivered, open_transport
 from tallystick.errors import warn
 from tallystick.settings import Target
-from tallystick.delivery.spool.writer import Place
 
 _FIRST_PAUSE_SECONDS = 0.1
 _LONGEST_PAUSE_SECONDS = 5.0
@@ -17,7 +17,7 @@ _QUIET_SECONDS = 30.0
 _TRIES_AT_CLOSE = 4
 
 
-class Courier:
+class BackgroundSender:
     """Each event is in the outbox before `send` returns, and leaves it only when the ledger has confirmed it."""
 
     def __init__(self, target: Target) -> None:

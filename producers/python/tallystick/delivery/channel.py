@@ -4,17 +4,16 @@ import time
 from contextlib import suppress
 from typing import Protocol
 
-from tallystick.delivery.background import Courier
+from tallystick.delivery.background import BackgroundSender
 from tallystick.delivery.outbox import Outbox
+from tallystick.delivery.spool import HeldClaim, Writer
 from tallystick.delivery.transports import FolderTransport, Undelivered, inbox_of
 from tallystick.settings import Target
-from tallystick.delivery.spool import HeldClaim
-from tallystick.delivery.spool import Writer
 
 _BACKLOG_SECONDS = 0.5
 
 
-class Channel(Protocol):
+class Destination(Protocol):
     """No method raises, and only `close` waits for the ledger."""
 
     def send(self, event: bytes, *, last: bool = False) -> None: ...
@@ -33,13 +32,13 @@ class Inbox:
         self._writer = Writer(inbox_of(target.address))
         self._claim_for = claim_for
         self._claim: HeldClaim | None = None
-        self._courier: Courier | None = None
+        self._courier: BackgroundSender | None = None
         self._backlog_due = True
 
     def send(self, event: bytes, *, last: bool = False) -> None:
         if not self._courier and not self._append(event, last):
             self._writer.close()
-            self._courier = Courier(self._target)
+            self._courier = BackgroundSender(self._target)
         if self._courier:
             self._courier.send(event, last=last)
         self._stake_claim()
@@ -86,6 +85,6 @@ class Inbox:
                 self._claim = HeldClaim(inbox_of(self._target.address), self._claim_for)
 
 
-def open_channel(target: Target, claim_for: str | None = None) -> Channel:
+def open_channel(target: Target, claim_for: str | None = None) -> Destination:
     """`claim_for` is the run that counts as lost if this process dies."""
-    return Inbox(target, claim_for) if target.kind == "folder" else Courier(target)
+    return Inbox(target, claim_for) if target.kind == "folder" else BackgroundSender(target)

@@ -7,14 +7,12 @@ from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 
-from tallystick.delivery.transports import Transport, Undelivered
-from tallystick.settings import Target, topic_prefix
-from tallystick.delivery.spool import NewerFormat
-from tallystick.delivery.spool import Reader
-from tallystick.delivery.spool import Writer
+from tallystick.delivery.spool import NewerFormat, Reader, Writer
 from tallystick.delivery.spool.lines import EVENTS
 from tallystick.delivery.spool.locks import LockedFile
 from tallystick.delivery.spool.writer import Place
+from tallystick.delivery.transports import Transport, Undelivered
+from tallystick.settings import Target, topic_prefix
 
 REQUEST_EVENTS = 500
 _REQUEST_BYTES = 2 * 1024 * 1024

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
-from tallystick.settings import Target
 from tallystick.delivery.spool import Writer
+from tallystick.settings import Target
 
 
 class Undelivered(Exception):

@@ -26,7 +26,7 @@ class Call(NamedTuple):
             yield from value if isinstance(value, list | tuple) else [value]
 
 
-class Ride(Protocol):
+class DeferredMeasure(Protocol):
     """A checkpoint of a lazy frame that waits for the job's own action."""
 
     def force(self) -> None:
@@ -67,15 +67,17 @@ class Engine(ABC):
     def is_lazy(self, frame: Any) -> bool:
         return False
 
-    def ride(self, frame: Any, measures: Sequence[Measure], arrive: Callable[[Results], None]) -> tuple[Any, Ride]:
+    def ride(
+        self, frame: Any, measures: Sequence[Measure], arrive: Callable[[Results], None]
+    ) -> tuple[Any, DeferredMeasure]:
         """For a lazy frame: the frame to go on with, and its checkpoint's ride."""
         raise NotImplementedError
 
-    def take(self, frame: Any, measures: Sequence[Measure], rides: Sequence[Ride]) -> Results:
+    def take(self, frame: Any, measures: Sequence[Measure], rides: Sequence[DeferredMeasure]) -> Results:
         """Measure now. Earlier checkpoints ride on this scan if they can."""
         return take(self.scan(frame), measures)
 
-    def act(self, function: Callable[..., Any], call: Call, rides: Sequence[Ride]) -> Any:
+    def act(self, function: Callable[..., Any], call: Call, rides: Sequence[DeferredMeasure]) -> Any:
         return function(*call.args, **call.kwargs)
 
     def stacks(self, call: Call) -> bool:

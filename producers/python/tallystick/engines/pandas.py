@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from tallystick.engines.base import Call, Engine, Ride
+from tallystick.engines.base import Call, DeferredMeasure, Engine
 from tallystick.errors import MeasureError
 from tallystick.measuring import floats, row_sql
 from tallystick.measuring.catalog import distinct_of, extreme_of
@@ -290,7 +290,7 @@ class Pandas(Engine):
     def concat(self, frames: Sequence[Any], **options: Any) -> Any:
         return pd.concat(frames, **options)
 
-    def act(self, function: Callable[..., Any], call: Call, rides: Sequence[Ride]) -> Any:
+    def act(self, function: Callable[..., Any], call: Call, rides: Sequence[DeferredMeasure]) -> Any:
         options = dict(call.kwargs)
         if call.name in ("query", "eval") and self.is_frame(call.target):  # `@name` is sought in the caller's frame.
             options["level"] = options.get("level", 0) + _OUR_STACK_FRAMES

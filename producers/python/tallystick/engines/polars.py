@@ -8,7 +8,7 @@ from typing import Any, Literal
 import polars as pl
 from msgspec.structs import replace
 
-from tallystick.engines.base import Call, Engine, Ride
+from tallystick.engines.base import Call, DeferredMeasure, Engine
 from tallystick.engines.query import SUMMABLE_DIGITS, QueryScan
 from tallystick.measuring import floats, row_sql
 from tallystick.measuring.names import Measure
@@ -274,7 +274,7 @@ class PolarsRide:
         return "no collect or sink was called on its tracked frame; pass eager=True to give it a scan of its own"
 
 
-def _collect(queries: Sequence[pl.LazyFrame], rides: Sequence[Ride], **options: Any) -> list[pl.DataFrame]:
+def _collect(queries: Sequence[pl.LazyFrame], rides: Sequence[DeferredMeasure], **options: Any) -> list[pl.DataFrame]:
     ours = [ride for ride in rides if isinstance(ride, PolarsRide)]
     frames: list[pl.DataFrame] = pl.collect_all([*queries, *(ride.scan.query() for ride in ours)], **options)
     for ride, answers in zip(ours, frames[len(queries) :], strict=True):
@@ -304,12 +304,14 @@ class Polars(Engine):
     def stacks(self, call: Call) -> bool:
         return super().stacks(call) and str(call.kwargs.get("how", "vertical")).startswith(("vertical", "diagonal"))
 
-    def ride(self, frame: Any, measures: Sequence[Measure], arrive: Callable[[Results], None]) -> tuple[Any, Ride]:
+    def ride(
+        self, frame: Any, measures: Sequence[Measure], arrive: Callable[[Results], None]
+    ) -> tuple[Any, DeferredMeasure]:
         # Without the cache, Polars pushes filters down each branch apart, and scans the source for each.
         shared = frame.cache()
         return shared, PolarsRide(shared, measures, arrive)
 
-    def take(self, frame: Any, measures: Sequence[Measure], rides: Sequence[Ride]) -> Results:
+    def take(self, frame: Any, measures: Sequence[Measure], rides: Sequence[DeferredMeasure]) -> Results:
         if not rides or not self.is_lazy(frame):
             return super().take(frame, measures, rides)
         scan = PolarsScan(frame)
@@ -317,7 +319,7 @@ class Polars(Engine):
         (scan.answers,) = _collect([scan.query()], rides)
         return results()
 
-    def act(self, function: Callable[..., Any], call: Call, rides: Sequence[Ride]) -> Any:
+    def act(self, function: Callable[..., Any], call: Call, rides: Sequence[DeferredMeasure]) -> Any:
         options = {key: value for key, value in call.kwargs.items() if key in ("engine", "optimizations")}
         is_plain = rides and options.keys() == call.kwargs.keys()
         if rides and call.name in _SINKS and not call.kwargs.get("lazy"):

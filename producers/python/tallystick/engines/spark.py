@@ -14,7 +14,7 @@ from typing import Any
 
 from pyspark.sql import Column, DataFrame
 
-from tallystick.engines.base import Call, Engine, Ride, sql_aliases
+from tallystick.engines.base import Call, DeferredMeasure, Engine, sql_aliases
 from tallystick.engines.spark_plan import sighting
 from tallystick.engines.spark_scan import SparkScan
 from tallystick.errors import MeasureError, warn
@@ -144,7 +144,9 @@ class Spark(Engine):
     def concat(self, frames: Sequence[Any], **options: Any) -> Any:
         return reduce(lambda first, second: first.unionByName(second, **options), frames)
 
-    def ride(self, frame: Any, measures: Sequence[Measure], arrive: Callable[[Results], None]) -> tuple[Any, Ride]:
+    def ride(
+        self, frame: Any, measures: Sequence[Measure], arrive: Callable[[Results], None]
+    ) -> tuple[Any, DeferredMeasure]:
         if frame.isStreaming:
             raise MeasureError("A streaming frame has no end to measure. Take checkpoints inside foreachBatch.")
         if ".connect." in type(frame).__module__:
@@ -152,13 +154,13 @@ class Spark(Engine):
         ride = SparkRide(frame, measures, arrive)
         return ride.observed, ride
 
-    def take(self, frame: Any, measures: Sequence[Measure], rides: Sequence[Ride]) -> Results:
+    def take(self, frame: Any, measures: Sequence[Measure], rides: Sequence[DeferredMeasure]) -> Results:
         results = super().take(frame, measures, rides)
         for ride in rides[:1]:
             ride.catch_up()
         return results
 
-    def act(self, function: Callable[..., Any], call: Call, rides: Sequence[Ride]) -> Any:
+    def act(self, function: Callable[..., Any], call: Call, rides: Sequence[DeferredMeasure]) -> Any:
         """When an action returns, its checkpoints have been sent."""
         result = super().act(function, call, rides)
         if rides and not (self.is_frame(result) or self.leads_to_frame(result, call) or isinstance(result, Column)):

@@ -11,11 +11,9 @@ from tallystick.measuring import floats, texts
 from tallystick.measuring.names import Measure, parse
 from tallystick.measuring.scan import Column, Later, Scan
 from tallystick.measuring.totals import BLANKS, WIDE, How, Total, number_in
-from tallystick_schemas.figures import exact
 from tallystick_schemas import limits
-from tallystick_schemas.figures import sketches
-from tallystick_schemas.figures.sketches import PRIME
-from tallystick_schemas.figures.sketches import Sketch
+from tallystick_schemas.figures import exact, sketches
+from tallystick_schemas.figures.sketches import PRIME, Sketch
 
 # Inside a list or a struct, engines hand these to Python in different forms, or Spark prints them in its own zone.
 _NO_COMMON_TEXT = re.compile(

@@ -5,15 +5,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from tallystick.recording import wire
+from tallystick import wire
 from tallystick.errors import MeasureError
 from tallystick.measuring import floats
 from tallystick.measuring.catalog import FUNCTIONS, Fingerprint, Result, Sum, fingerprint
 from tallystick.measuring.names import Measure
 from tallystick.measuring.scan import Column, Later, Scan
 from tallystick.measuring.totals import Total
-from tallystick_schemas.figures import exact
 from tallystick_schemas import limits
+from tallystick_schemas.figures import exact
 from tallystick_schemas.figures.measures import kind_of
 from tallystick_schemas.figures.sketches import Sketch
 

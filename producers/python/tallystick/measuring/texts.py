@@ -12,8 +12,8 @@ from zlib import crc32
 
 from tallystick.errors import MeasureError
 from tallystick.measuring.totals import WIDE
-from tallystick_schemas.figures import exact
 from tallystick_schemas import limits
+from tallystick_schemas.figures import exact
 
 _LONGEST_EXTREME = 1_000
 

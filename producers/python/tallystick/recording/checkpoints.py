@@ -4,16 +4,14 @@ import threading
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
-from tallystick.recording import steps
-from tallystick.recording import wire
-from tallystick.recording.emitter import Emitter
-from tallystick.recording.emitter import new_id
-from tallystick.engines.base import Ride
+from tallystick import wire
+from tallystick.engines.base import DeferredMeasure
 from tallystick.errors import Mismatch, warn
 from tallystick.measuring.reading import Reading, rounding
-from tallystick.recording.wire import Event
-from tallystick_schemas.figures import balance
-from tallystick_schemas.figures import sketches
+from tallystick.recording import steps
+from tallystick.recording.emitter import Emitter, new_id
+from tallystick.wire import Event
+from tallystick_schemas.figures import balance, sketches
 from tallystick_schemas.figures.balance import Comparison
 from tallystick_schemas.figures.measures import Figures
 
@@ -23,7 +21,7 @@ OnMismatch = Literal["alert", "warn", "raise"]
 class Checkpoint:
     """A handle to pass in `after` or `plus`."""
 
-    def __init__(self, book: "Book", name: str, frame: str, fields: Event) -> None:
+    def __init__(self, book: "CheckpointLog", name: str, frame: str, fields: Event) -> None:
         self.id = new_id()
         self.name = name
         self.frame = frame
@@ -37,7 +35,7 @@ class Checkpoint:
         self._aggregates = "keeps" in fields
         self._reading: Reading | None = None
         self._figures: Figures | None = None
-        self._ride: Ride | None = None
+        self._ride: DeferredMeasure | None = None
 
     @property
     def measures(self) -> dict[str, str]:
@@ -62,8 +60,11 @@ class Checkpoint:
     def __repr__(self) -> str:
         return f"<Checkpoint {self.frame}/{self.name} {'pending' if self.pending else self.measures}>"
 
+    def _as_reference(self) -> list["Checkpoint"]:
+        return [self]
 
-class Book:
+
+class CheckpointLog:
     def __init__(self, emitter: Emitter, on_mismatch: OnMismatch, *, sees_whole_run: bool) -> None:
         self.on_mismatch = on_mismatch
         self.checkpoints: list[Checkpoint] = []
@@ -174,8 +175,6 @@ class Book:
             if isinstance(reference, str):
                 known = self._latest.get((frame, reference)) or self._latest.get((None, reference))
                 found.append(known or wire.name("after", reference))
-            elif isinstance(reference, Checkpoint):
-                found.append(reference)
             elif hasattr(type(reference), "_as_reference"):
                 found += reference._as_reference()
             else:

@@ -8,12 +8,12 @@ from contextlib import suppress
 
 import msgspec
 
+from tallystick.delivery import Destination, open_channel
+from tallystick.errors import warn
 from tallystick.recording import exits
 from tallystick.recording.counter import Counter
-from tallystick.delivery import Channel, open_channel
-from tallystick.errors import warn
 from tallystick.settings import Target
-from tallystick.recording.wire import Event
+from tallystick.wire import Event
 from tallystick_schemas import limits, times
 
 Listener = Callable[[Event], object]
@@ -43,7 +43,7 @@ class Emitter:
         self.target = target
         self._listeners = list(listeners)
         self._unheard: list[bytes] = []
-        self._channel: Channel | None = None
+        self._channel: Destination | None = None
         self._delivered = True
         self._stopped = threading.Event()
         self._warned: set[object] = set()

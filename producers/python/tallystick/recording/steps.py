@@ -1,25 +1,23 @@
 """What a checkpoint says of the step that led to it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
-from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, get_args
+from typing import Any, Protocol, TypeAlias, TypedDict, get_args
 
-from tallystick.recording import wire
+from tallystick import wire
 from tallystick.measuring.catalog import FUNCTIONS
 from tallystick.measuring.names import parse
-from tallystick.recording.wire import Amount
-from tallystick.recording.wire import Event
-from tallystick.recording.wire import Label
-from tallystick.recording.wire import Partition
-from tallystick_schemas.figures.balance import Expect
-from tallystick_schemas.figures.balance import Rule
+from tallystick.wire import Amount, Event, Label, Partition
+from tallystick_schemas.figures.balance import Expect, Rule
 
-if TYPE_CHECKING:
-    from tallystick.recording.checkpoints import Checkpoint
-    from tallystick.tracking.chunks import Chunks
-    from tallystick.tracking.tracked import Tracked
 
-Reference: TypeAlias = "Checkpoint | Tracked[Any] | Chunks | str"
+class Recorded(Protocol):
+    """A checkpoint, or what stands for some: a tracked frame, or chunks."""
+
+    def _as_reference(self) -> Sequence[Any]: ...
+
+
+Reference: TypeAlias = Recorded | str
 ROLES = ("reads", "writes", "appends")
 
 

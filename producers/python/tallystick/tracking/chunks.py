@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import Self, TypeVar
 
-from tallystick.recording.checkpoints import Checkpoint
-from tallystick.recording.checkpoints import measure_what_it_names
 from tallystick.engines import engine_of_frame
 from tallystick.errors import MeasureError
 from tallystick.measuring.catalog import Extreme, Fingerprint, Sum
@@ -12,6 +10,7 @@ from tallystick.measuring.keys import Key, settled
 from tallystick.measuring.names import Measure
 from tallystick.measuring.reading import Reading, Results, take
 from tallystick.measuring.totals import Total
+from tallystick.recording.checkpoints import Checkpoint, measure_what_it_names
 from tallystick.tracking.tracked import untrack
 
 F = TypeVar("F")

@@ -4,24 +4,21 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from tallystick.recording import steps
-from tallystick.recording.checkpoints import Book
-from tallystick.recording.checkpoints import Checkpoint
-from tallystick.recording.checkpoints import earlier_measures
-from tallystick.recording.checkpoints import measure_what_it_names
 from tallystick.engines import engine_of_frame
-from tallystick.engines.base import Ride
+from tallystick.engines.base import DeferredMeasure
 from tallystick.errors import ColumnNotFound
 from tallystick.measuring.catalog import known
 from tallystick.measuring.keys import Key, settled
 from tallystick.measuring.names import Measure
 from tallystick.measuring.reading import Reading, columns_of
 from tallystick.measuring.scan import Scan
+from tallystick.recording import steps
+from tallystick.recording.checkpoints import Checkpoint, CheckpointLog, earlier_measures, measure_what_it_names
 
 
 @dataclass(frozen=True)
-class Trail:
-    book: Book
+class History:
+    book: CheckpointLog
     frame: str
     measures: tuple[Measure, ...]
     info: Mapping[str, Any] = field(default_factory=dict)
@@ -36,10 +33,10 @@ class Trail:
     """Checkpoints that the next action on this frame can measure."""
     key: Key | None = None
 
-    def rides(self) -> list[Ride]:
+    def rides(self) -> list[DeferredMeasure]:
         return [checkpoint._ride for checkpoint in self.riding if checkpoint._ride]
 
-    def renamed(self, columns: Mapping[str, str]) -> "Trail":
+    def renamed(self, columns: Mapping[str, str]) -> "History":
         """Follow columns or whole measures, old name to new."""
         changed = steps.renamed_measures([*(measure.name for measure in self.measures), *self.let_go], columns)
         key = self.key.renamed(columns) if self.key and columns else self.key
@@ -57,13 +54,13 @@ class Trail:
         let_go = frozenset(changed.get(name, name) for name in self.let_go)
         return replace(self, measures=measures, renames=renames, let_go=let_go, key=key)
 
-    def joined(self, others: Sequence["Trail"]) -> "Trail":
+    def joined(self, others: Sequence["History"]) -> "History":
         """The rows are still ours, and the others' lazy checkpoints come along."""
         if not others:
             return self
         return replace(self, riding=_once(c for trail in (self, *others) for c in trail.riding))
 
-    def stacked(self, others: Sequence["Trail"]) -> "Trail":
+    def stacked(self, others: Sequence["History"]) -> "History":
         """The rows are ours and the others' together."""
         trails = [self, *(other for other in others if other.book is self.book)]
         ends = _once(checkpoint for trail in trails for checkpoint in trail.after)
@@ -78,7 +75,7 @@ class Trail:
             renames={checkpoint: names for trail in reversed(trails) for checkpoint, names in trail.renames.items()},
         )
 
-    def checkpoint(self, data: Any, name: str, step: steps.Step, *, eager: bool) -> tuple[Any, "Trail"]:
+    def checkpoint(self, data: Any, name: str, step: steps.Step, *, eager: bool) -> tuple[Any, "History"]:
         """Take the checkpoint, or set it to ride. Return the frame to go on with, and its trail."""
         engine = engine_of_frame(data)
         trail = self.renamed(step.get("renames") or {})

@@ -9,16 +9,15 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, Self, TypeVar, Unpack, overload
 
-from tallystick.recording import wire
-from tallystick.recording.checkpoints import Checkpoint
+from tallystick import wire
 from tallystick.engines import engine_of, engine_of_frame
 from tallystick.engines.base import Call
-from tallystick.tracking.hints import FrameMethods
 from tallystick.measuring.catalog import known
 from tallystick.measuring.reading import ask
-from tallystick.recording.steps import Step
-from tallystick.recording.steps import listed
-from tallystick.tracking.history import Trail
+from tallystick.recording.checkpoints import Checkpoint
+from tallystick.recording.steps import Step, listed
+from tallystick.tracking.hints import FrameMethods
+from tallystick.tracking.history import History
 
 F = TypeVar("F")
 
@@ -32,11 +31,11 @@ class Tracked(FrameMethods, Generic[F]):
 
     __slots__ = ("__weakref__", "_tally_data", "_tally_taken", "_tally_trail")
     _tally_data: F
-    _tally_trail: Trail
-    _tally_taken: Trail | None
+    _tally_trail: History
+    _tally_taken: History | None
     """Set once this very wrapper has taken a checkpoint, so that its result need not be assigned."""
 
-    def __init__(self, data: F, trail: Trail) -> None:
+    def __init__(self, data: F, trail: History) -> None:
         object.__setattr__(self, "_tally_data", data)
         _move(self, trail)
 
@@ -213,11 +212,11 @@ def concat(frames: Iterable[Tracked[F] | F], **options: Any) -> Tracked[F]:
     return stacked
 
 
-def _trail(tracked: Tracked[Any]) -> Trail:
+def _trail(tracked: Tracked[Any]) -> History:
     return tracked._tally_taken or tracked._tally_trail
 
 
-def _move(tracked: Tracked[Any], trail: Trail) -> None:
+def _move(tracked: Tracked[Any], trail: History) -> None:
     object.__setattr__(tracked, "_tally_trail", trail)
     object.__setattr__(tracked, "_tally_taken", None)
 
@@ -249,7 +248,7 @@ def _invoke(
     return owner if in_place and result is not None else _wrapped(result, call, trail)
 
 
-def _finalized(trail: Trail, call: Call) -> tuple[Trail, list[Trail], bool]:
+def _finalized(trail: History, call: Call) -> tuple[History, list[History], bool]:
     """`pd.concat` builds its result through its first frame, and then shows it all the parts."""
     parts = getattr(call.args[0], "input_objs", None) or getattr(call.args[0], "objs", ())
     trails = [_trail(part) for part in parts if isinstance(part, Tracked)]
@@ -279,7 +278,7 @@ def _unwrapped(value: Any, found: list[Tracked[Any]]) -> Any:
     return type(value)(_unwrapped(item, found) for item in value)
 
 
-def _wrapped(value: Any, call: Call, trail: Trail) -> Any:
+def _wrapped(value: Any, call: Call, trail: History) -> Any:
     if type(value) in _CONTAINERS and value:
         last = next(reversed(value.values())) if isinstance(value, dict) else value[-1]
         if not (engine := engine_of(last)) or not engine.is_frame(last):

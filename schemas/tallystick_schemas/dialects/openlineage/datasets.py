@@ -4,10 +4,9 @@ import re
 from decimal import Decimal
 from typing import Any
 
-from tallystick_schemas import canonical
-from tallystick_schemas.figures import exact
-from tallystick_schemas import limits
+from tallystick_schemas import canonical, limits
 from tallystick_schemas.dialects.openlineage.reading import Document, fitted, name_of, part, parts, text
+from tallystick_schemas.figures import exact
 
 _STATISTICS = (("rowCount", "count"), ("size", "bytes"), ("fileCount", "files"))
 _QUALITY = (("rowCount", "count"), ("bytes", "bytes"), ("fileCount", "files"))

@@ -6,7 +6,7 @@ from typing import Literal
 from tallystick_schemas import times
 from tallystick_schemas.entries import Entry, StrayEntry
 from tallystick_schemas.limits import quoted
-from tallystick_stream.fold.messages import Arrival, Finding, ToSubjects
+from tallystick_stream.fold.messages import Finding, RunEvent, ToSubjects
 from tallystick_stream.fold.runs.state import Tombstone
 from tallystick_stream.fold.state import Group
 
@@ -14,7 +14,7 @@ _ID_BYTES, _HASH_BYTES = 8, 12
 _BUCKETS = 256
 
 
-def entomb(group: Group, hashes: dict[str, bytes], tombstone: Tombstone) -> None:
+def shrink_to_digests(group: Group, hashes: dict[str, bytes], tombstone: Tombstone) -> None:
     """Replace all that an open run needed with 20 bytes for each event, which is enough to know it again."""
     strays = list(group.items("x"))
     group.clear()
@@ -37,17 +37,17 @@ def recall(group: Group, tombstone: Tombstone, event_id: str) -> bytes | None:
     return None if found < 0 else digests[found + _ID_BYTES : found + _ID_BYTES + _HASH_BYTES]
 
 
-def reused_id(event: Arrival) -> str:
+def reused_id(event: RunEvent) -> str:
     return f"id: {quoted(event.id)} was already used in this run for other content, and the first stands"
 
 
-def reused_seq(event: Arrival) -> str:
+def reused_seq(event: RunEvent) -> str:
     return f"seq: {event.seq} of emitter {quoted(event.emitter)} was already used in this run, and the first stands"
 
 
 def set_aside(
     group: Group,
-    event: Arrival,
+    event: RunEvent,
     kind: Literal["rejected", "conflict", "late"],
     reason: str,
     job: str,

@@ -2,23 +2,21 @@
 
 from msgspec.structs import replace
 
-from tallystick_schemas.figures import balance
 from tallystick_schemas import times
-from tallystick_schemas.figures.balance import Comparison
 from tallystick_schemas.entries import CheckEntry, unvalidated
+from tallystick_schemas.figures import balance
+from tallystick_schemas.figures.balance import Comparison
 from tallystick_schemas.figures.measures import Figures
 from tallystick_stream.fold import findings, records
 from tallystick_stream.fold.messages import Finding, Read, Settled, Write
-from tallystick_stream.fold.runs.state import Head
-from tallystick_stream.fold.runs.state import Point
-from tallystick_stream.fold.runs.state import Run
+from tallystick_stream.fold.runs.state import PlacedCheckpoint, Run, RunState
 
 _CheckEntry = unvalidated(CheckEntry)
 
 _NAMES_SHOWN = 8
 
 
-def judge(run: Run, point: Point, after: list[Point], plus: list[Point]) -> None:
+def judge(run: Run, point: PlacedCheckpoint, after: list[PlacedCheckpoint], plus: list[PlacedCheckpoint]) -> None:
     step = point.step
     if step.rule.expect == "any":
         results = []
@@ -62,7 +60,7 @@ def give_up(run: Run, missing: list[str]) -> None:
     missing.extend(list(absent)[: 2 * _NAMES_SHOWN])
 
 
-def tell_dataset(run: Run, point: Point) -> None:
+def tell_dataset(run: Run, point: PlacedCheckpoint) -> None:
     head, step = run.head, point.step
     if step.dataset is None:
         return
@@ -101,7 +99,7 @@ def settle_writes(run: Run) -> None:
         run.messages.append(Settled(dataset, partition, head.run, point.id, head.end.outcome, _ended(head, point)))
 
 
-def _ended(head: Head, write: Point) -> int:
+def _ended(head: RunState, write: PlacedCheckpoint) -> int:
     """When the run ended, on the clock that dated the write."""
     if head.end is None:
         raise RuntimeError(f"run {head.run} has not ended")
@@ -110,7 +108,13 @@ def _ended(head: Head, write: Point) -> int:
     return write.at + max(head.end.received - write.received, 0) + head.end.unheard
 
 
-def _record(run: Run, point: Point, after: list[Point], plus: list[Point], results: list[Comparison]) -> None:
+def _record(
+    run: Run,
+    point: PlacedCheckpoint,
+    after: list[PlacedCheckpoint],
+    plus: list[PlacedCheckpoint],
+    results: list[Comparison],
+) -> None:
     point.judged = True
     run.head.undecided -= 1
     run.save(point)
@@ -124,7 +128,9 @@ def _record(run: Run, point: Point, after: list[Point], plus: list[Point], resul
         _keep_losses(run, point)
 
 
-def _write_checks(run: Run, point: Point, results: list[Comparison], against: str | None, plus: str | None) -> None:
+def _write_checks(
+    run: Run, point: PlacedCheckpoint, results: list[Comparison], against: str | None, plus: str | None
+) -> None:
     head, step = run.head, point.step
     received = times.spell(point.received)
     for result in results:
@@ -155,7 +161,12 @@ def _write_checks(run: Run, point: Point, results: list[Comparison], against: st
 
 
 def _name_records(
-    run: Run, point: Point, after: list[Point], plus: list[Point], results: list[Comparison], against: str | None
+    run: Run,
+    point: PlacedCheckpoint,
+    after: list[PlacedCheckpoint],
+    plus: list[PlacedCheckpoint],
+    results: list[Comparison],
+    against: str | None,
 ) -> str:
     """Put out the records behind a failed fingerprint, and return the first few for the alert."""
     head, step = run.head, point.step
@@ -171,7 +182,7 @@ def _name_records(
 
 
 def _report(
-    run: Run, point: Point, results: list[Comparison], against: str | None, plus: str | None, named: str
+    run: Run, point: PlacedCheckpoint, results: list[Comparison], against: str | None, plus: str | None, named: str
 ) -> None:
     head, step = run.head, point.step
     failed = [result for result in results if result.ok is False]
@@ -197,7 +208,7 @@ def _report(
     run.messages.append(finding)
 
 
-def _keep_losses(run: Run, append: Point) -> None:
+def _keep_losses(run: Run, append: PlacedCheckpoint) -> None:
     """Rows lost on the way to an append stay lost, so no later run may resolve the alerts on that way."""
     head, way = run.head, [append]
     while way:

@@ -16,11 +16,9 @@ from msgspec.structs import astuple, replace
 from tallystick_schemas.entries import Outcome
 from tallystick_schemas.times import SECOND
 from tallystick_stream.fold.clock import Clock
-from tallystick_stream.fold.messages import Arrival, Ended, Finding, Started
+from tallystick_stream.fold.messages import Ended, Finding, RunEvent, Started
 from tallystick_stream.fold.runs import order
-from tallystick_stream.fold.runs.state import Ending
-from tallystick_stream.fold.runs.state import Head
-from tallystick_stream.fold.runs.state import Run
+from tallystick_stream.fold.runs.state import Ending, Run, RunState
 
 OVERDUE_AFTER = 6 * 3600 * SECOND
 LOST_AFTER = 24 * 3600 * SECOND
@@ -64,7 +62,7 @@ def become_overdue(run: Run, now: int) -> None:
     run.fail("run_overdue", now, f"run {run.head.run} has been silent for {span(now - run.head.heard)}")
 
 
-def end(run: Run, event: Arrival, ended: Ended) -> None:
+def end(run: Run, event: RunEvent, ended: Ended) -> None:
     """Of several ends, the worst wins."""
     head = run.head
     if head.failed_step is not None and ended.outcome != "failed":
@@ -82,7 +80,7 @@ def end(run: Run, event: Arrival, ended: Ended) -> None:
     order.announce(run, ended.emitters or {})
 
 
-def is_skipped(head: Head) -> bool:
+def is_skipped(head: RunState) -> bool:
     """A run that measured something has done work, whatever its end says."""
     return head.end is not None and head.end.skipped and head.end.outcome == "succeeded" and not head.points
 
@@ -97,11 +95,11 @@ def report_failure(run: Run, at: int) -> None:
         run.fail("run_failed", at, f"run {run.head.run} failed: {run.head.failed_step[:300]}")
 
 
-def is_whole(head: Head) -> bool:
+def is_whole(head: RunState) -> bool:
     return head.end is not None and head.end.counted and not head.gaps
 
 
-def deadlines(head: Head, clock: Clock) -> list[tuple[int, Next]]:
+def deadlines(head: RunState, clock: Clock) -> list[tuple[int, Next]]:
     """What happens if nothing more is heard, and when. Where two have passed, the first listed wins."""
     if head.end is not None:
         grace = head.end.grace if head.end.grace is not None else GRACE_WITH_A_GAP if head.gaps else GRACE
@@ -115,7 +113,7 @@ def deadlines(head: Head, clock: Clock) -> list[tuple[int, Next]]:
     return found
 
 
-def unheard(head: Head) -> int:
+def unheard(head: RunState) -> int:
     """A job may report a write, and finish it or undo it a while later, before it dies."""
     lost_after = None if head.start is None else head.start.lost_after
     return _LONGEST_UNHEARD if lost_after is None else min(lost_after, _LONGEST_UNHEARD)

@@ -4,14 +4,13 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from tallystick_stream.fold.messages import Arrival
-from tallystick_stream.fold.runs.state import Emitter
-from tallystick_stream.fold.runs.state import Run
+from tallystick_stream.fold.messages import RunEvent
+from tallystick_stream.fold.runs.state import Emitter, Run
 
 _GAPS_NAMED = 20
 
 
-def is_taken(run: Run, event: Arrival) -> bool:
+def is_taken(run: Run, event: RunEvent) -> bool:
     if event.seq is None:
         return False
     emitter: Emitter | None = run.group.get("e" + event.emitter)
@@ -20,7 +19,7 @@ def is_taken(run: Run, event: Arrival) -> bool:
     return event.seq <= emitter.placed or run.group.get(_held(event.emitter, event.seq)) is not None
 
 
-def admit(run: Run, event: Arrival) -> list[tuple[Arrival, int]]:
+def admit(run: Run, event: RunEvent) -> list[tuple[RunEvent, int]]:
     """Return the events whose turn has now come, in order, each with the time at which it counts."""
     if event.seq is None:
         return [(event, event.at)]
@@ -49,9 +48,9 @@ def announce(run: Run, last_seqs: dict[str, int]) -> None:
             run.group.put("e" + name, emitter)
 
 
-def give_up(run: Run, missing: list[str]) -> Iterator[tuple[Arrival, int, bool]]:
+def give_up(run: Run, missing: list[str]) -> Iterator[tuple[RunEvent, int, bool]]:
     """Yield the events held behind gaps, each with its time and whether a gap is right before it. Name the gaps."""
-    held: dict[str, list[Arrival]] = {}
+    held: dict[str, list[RunEvent]] = {}
     for _, event in run.group.items("q"):
         held.setdefault(event.emitter, []).append(event)
     gaps = []
@@ -68,7 +67,7 @@ def give_up(run: Run, missing: list[str]) -> Iterator[tuple[Arrival, int, bool]]
         missing.append(f"{len(gaps) - _GAPS_NAMED} more gaps")
 
 
-def _take_turn(emitter: Emitter, event: Arrival) -> tuple[Arrival, int]:
+def _take_turn(emitter: Emitter, event: RunEvent) -> tuple[RunEvent, int]:
     emitter.placed = event.seq or 0
     # With no time of its own, an event that overtook a lower seq still happened after it.
     emitter.at = event.at if event.time is not None else max(event.at, emitter.at)

@@ -3,22 +3,18 @@
 from msgspec.structs import replace
 
 from tallystick_schemas.figures.measures import combine
-from tallystick_stream.fold.messages import Arrival, Reached, Step
+from tallystick_stream.fold.messages import Reached, RunEvent, Step
 from tallystick_stream.fold.runs import judging
-from tallystick_stream.fold.runs.state import NameUse
-from tallystick_stream.fold.runs.state import Point
-from tallystick_stream.fold.runs.state import Run
-from tallystick_stream.fold.runs.state import ShardUse
-from tallystick_stream.fold.runs.state import Waiting
+from tallystick_stream.fold.runs.state import NameUse, PlacedCheckpoint, Run, ShardUse, Waiting
 
 _LABEL_BYTES = 8
 _AFTER_A_GAP = "an earlier event of its emitter never came, so what it follows is not known"
 
 
-def place(run: Run, event: Arrival, step: Step, at: int, gap_at: int | None = None) -> None:
+def place(run: Run, event: RunEvent, step: Step, at: int, gap_at: int | None = None) -> None:
     """`gap_at` is how many points the run had at the last gap before this event, if there is one."""
     emitter = None if event.seq is None else event.emitter
-    point = Point(
+    point = PlacedCheckpoint(
         run.head.points,
         event.id,
         label(event, step),
@@ -50,12 +46,12 @@ def place(run: Run, event: Arrival, step: Step, at: int, gap_at: int | None = No
         _judge_when_ready(run, candidate)
 
 
-def label(event: Arrival, step: Step) -> str:
+def label(event: RunEvent, step: Step) -> str:
     """The name of the version that a checkpoint makes."""
     return step.version or event.hash[:_LABEL_BYTES].hex()
 
 
-def _as_shard(run: Run, shard: Point, shards: int) -> Point:
+def _as_shard(run: Run, shard: PlacedCheckpoint, shards: int) -> PlacedCheckpoint:
     """Return the point that this shard belongs to. The nth use of each shard number belongs to the nth round."""
     step = shard.step
     name = f"{step.frame}\0{step.name}\0{shards}\0{step.dataset}\0{step.partition}\0"
@@ -86,7 +82,13 @@ def _as_shard(run: Run, shard: Point, shards: int) -> Point:
 
 
 def _link(
-    run: Run, point: Point, step: Step, emitter: str | None, is_new: bool, freed: list[Point], gap_at: int | None
+    run: Run,
+    point: PlacedCheckpoint,
+    step: Step,
+    emitter: str | None,
+    is_new: bool,
+    freed: list[PlacedCheckpoint],
+    gap_at: int | None,
 ) -> list[str]:
     """Fill in the point's `after` and `plus`. Return the names that it follows."""
     group, frame = run.group, step.frame
@@ -121,13 +123,13 @@ def _link(
     return [run.point(number).step.name]
 
 
-def _names(run: Run, point: Point) -> list[str]:
+def _names(run: Run, point: PlacedCheckpoint) -> list[str]:
     return list(dict.fromkeys([*(run.point(n).step.name for n in point.after), *point.awaits_after]))
 
 
 def _refer(
     run: Run,
-    point: Point,
+    point: PlacedCheckpoint,
     references: list[str],
     emitter: str | None,
     found: list[int],
@@ -165,7 +167,7 @@ def _by_name(run: Run, name: str, frame: str, emitter: str | None) -> int | None
     return own if own is not None else get("r" + name)
 
 
-def _register(run: Run, point: Point, emitter: str | None, follows: list[str]) -> None:
+def _register(run: Run, point: PlacedCheckpoint, emitter: str | None, follows: list[str]) -> None:
     get, put, number = run.group.get, run.group.put, point.number
     frame, name = point.step.frame, point.step.name
     use: NameUse | None = get(key := f"n{frame}\0{name}")
@@ -179,13 +181,13 @@ def _register(run: Run, point: Point, emitter: str | None, follows: list[str]) -
         put(f"F{emitter}\0{frame}", number)
 
 
-def _wait(run: Run, what: str, point: Point) -> None:
+def _wait(run: Run, what: str, point: PlacedCheckpoint) -> None:
     waiting: Waiting = run.group.get("w" + what) or Waiting([])
     waiting.points.append(point.number)
     run.group.put("w" + what, waiting)
 
 
-def _take_waiting(run: Run, what: str) -> list[Point]:
+def _take_waiting(run: Run, what: str) -> list[PlacedCheckpoint]:
     waiting: Waiting | None = run.group.get("w" + what)
     if waiting is None:
         return []
@@ -193,7 +195,7 @@ def _take_waiting(run: Run, what: str) -> list[Point]:
     return [run.point(number) for number in waiting.points]
 
 
-def _free_waiting(run: Run, point: Point, event_id: str, emitter: str | None) -> list[Point]:
+def _free_waiting(run: Run, point: PlacedCheckpoint, event_id: str, emitter: str | None) -> list[PlacedCheckpoint]:
     """Give this point to those that named it before it came."""
     freed = []
     for reference in dict.fromkeys((event_id, point.step.name)):
@@ -211,7 +213,7 @@ def _free_waiting(run: Run, point: Point, event_id: str, emitter: str | None) ->
     return freed
 
 
-def _judge_when_ready(run: Run, point: Point) -> None:
+def _judge_when_ready(run: Run, point: PlacedCheckpoint) -> None:
     if point.judged or point.shards_out or point.awaits_after or point.awaits_plus:
         return
     after = [run.point(number) for number in point.after]

@@ -5,27 +5,23 @@ back. A report that was overtaken can still correct what they were told.
 """
 
 from tallystick_schemas import times
-from tallystick_schemas.figures.balance import Rule
 from tallystick_schemas.entries import REPORTED, CheckEntry, Outcome, unvalidated
+from tallystick_schemas.figures.balance import Rule
 from tallystick_schemas.figures.measures import Figures
 from tallystick_stream.fold.messages import (
-    Arrival,
     Asserted,
+    DatasetUse,
     Ended,
     Finding,
     Reached,
     Read,
     Reported,
+    RunEvent,
     Settled,
-    Touched,
     Write,
 )
 from tallystick_stream.fold.runs import life, summary
-from tallystick_stream.fold.runs.state import Head
-from tallystick_stream.fold.runs.state import Known
-from tallystick_stream.fold.runs.state import Progress
-from tallystick_stream.fold.runs.state import Run
-from tallystick_stream.fold.runs.state import Tombstone
+from tallystick_stream.fold.runs.state import Known, Progress, Run, RunState, Tombstone
 
 _CheckEntry = unvalidated(CheckEntry)
 
@@ -34,7 +30,7 @@ _SAME = Rule()
 _LABEL_CHARACTERS = 16
 
 
-def take(run: Run, event: Arrival, report: Reported) -> Ended | None:
+def take(run: Run, event: RunEvent, report: Reported) -> Ended | None:
     """Return the run's end, if this report ends the run or makes its outcome worse."""
     head, outcome = run.head, _OVER.get(report.state)
     if report.start is not None:
@@ -66,23 +62,23 @@ def finish(run: Run) -> None:
                 run.group.put(key, step)
 
 
-def is_harmless_when_late(event: Arrival, report: Reported, sealed: Tombstone) -> bool:
+def is_harmless_when_late(event: RunEvent, report: Reported, sealed: Tombstone) -> bool:
     """It adds a description, or it was overtaken by the end, and either way has no bad news."""
     was_overtaken = report.state in ("started", "running") and event.at <= sealed.ended
     return (report.state is None or was_overtaken) and all(assertion.ok for assertion in report.assertions)
 
 
-def late_writes(event: Arrival, report: Reported, sealed: Tombstone) -> list[Write]:
+def late_writes(event: RunEvent, report: Reported, sealed: Tombstone) -> list[Write]:
     """The run's record is closed, but its datasets were still written."""
     outcome = _OVER.get(report.state)
     if outcome is None:
         return []
-    head = Head(event.run, sealed.started, 0, 0, 0, event.door, sealed.job)
+    head = RunState(event.run, sealed.started, 0, 0, 0, event.door, sealed.job)
     step = Progress(report.frame, event.id, event.at, event.received, outcome)
     return [_write(head, step, Known(use, 0, event.at), f"{event.id}/{n}") for n, use in enumerate(report.outputs)]
 
 
-def _advance(run: Run, event: Arrival, report: Reported, outcome: Outcome | None) -> None:
+def _advance(run: Run, event: RunEvent, report: Reported, outcome: Outcome | None) -> None:
     compared = [use for use in report.inputs if use.whole and use.measures]
     step: Progress | None = run.group.get("t" + report.step)
     if step is None:
@@ -106,7 +102,7 @@ def _advance(run: Run, event: Arrival, report: Reported, outcome: Outcome | None
     run.group.put("t" + report.step, step)
 
 
-def _merged(known: Known, use: Touched, rank: int) -> Known:
+def _merged(known: Known, use: DatasetUse, rank: int) -> Known:
     """The same in any order of arrival. Once a measure is said to be of a part only, it stays so."""
     old, is_later = known.use, rank >= known.rank
     whole = old.whole if use.whole is None else [name for name in use.whole if old.whole is None or name in old.whole]
@@ -114,7 +110,7 @@ def _merged(known: Known, use: Touched, rank: int) -> Known:
     measures = old.measures
     if use.measures is not None and (is_later or measures is None):
         measures, known.rank, known.at = use.measures, rank, rank // 2
-    known.use = Touched(old.dataset, old.partition, version, measures, whole)
+    known.use = DatasetUse(old.dataset, old.partition, version, measures, whole)
     return known
 
 
@@ -137,7 +133,7 @@ def _tell(run: Run, step: Progress) -> None:
     step.told = step.outcome
 
 
-def _next_id(head: Head, step: Progress) -> str:
+def _next_id(head: RunState, step: Progress) -> str:
     head.told += 1
     return f"{step.id}{REPORTED}{head.told}"
 
@@ -152,11 +148,11 @@ def _reach(run: Run, step: Progress, known: Known, verb: str) -> None:
         run.group.put("m" + name, reached)
 
 
-def _certain(use: Touched) -> dict[str, str]:
+def _certain(use: DatasetUse) -> dict[str, str]:
     return {name: use.measures[name] for name in use.whole or () if use.measures and name in use.measures}
 
 
-def _read(head: Head, step: Progress, known: Known) -> Read:
+def _read(head: RunState, step: Progress, known: Known) -> Read:
     use = known.use
     label = use.version or step.id[:_LABEL_CHARACTERS]
     where = (use.dataset, use.partition, head.run, head.name, known.told_id, known.at, step.received, head.told)
@@ -164,7 +160,7 @@ def _read(head: Head, step: Progress, known: Known) -> Read:
     return Read(*where, figures, use.version, label, head.started, step.frame, f"read {use.dataset}", _SAME, known.at)
 
 
-def _write(head: Head, step: Progress, known: Known, identity: str) -> Write:
+def _write(head: RunState, step: Progress, known: Known, identity: str) -> Write:
     """What is not known to be the whole goes under another name, which no read is compared with."""
     use = known.use
     measures = _certain(use)
@@ -176,7 +172,7 @@ def _write(head: Head, step: Progress, known: Known, identity: str) -> Write:
     return Write(*where, Figures(measures), use.version, label, head.started, False, step.outcome, ended)
 
 
-def _check(run: Run, event: Arrival, report: Reported, assertion: Asserted) -> None:
+def _check(run: Run, event: RunEvent, report: Reported, assertion: Asserted) -> None:
     """A result counts as it comes, because a stream never ends. One that is only repeated counts once."""
     head, mark = run.head, f"a{report.step}\0{assertion.dataset}\0{assertion.name}"
     said = 1 + assertion.ok
@@ -211,7 +207,7 @@ def _check(run: Run, event: Arrival, report: Reported, assertion: Asserted) -> N
         run.messages.append(_finding(head, event, assertion))
 
 
-def _finding(head: Head, event: Arrival, assertion: Asserted) -> Finding:
+def _finding(head: RunState, event: RunEvent, assertion: Asserted) -> Finding:
     subject = assertion.dataset or head.name
     where = (subject, None, None, assertion.name, event.at, event.received)
     if assertion.ok:

@@ -8,17 +8,17 @@ from tallystick_schemas.figures.measures import Figures
 from tallystick_schemas.times import SECOND
 from tallystick_stream.fold.clock import Clock
 from tallystick_stream.fold.messages import (
-    Arrival,
     Attachment,
     Beat,
     Closed,
     Died,
     Ended,
     Noted,
-    Pulse,
     Reported,
+    RunEvent,
+    ServerAlive,
+    StandaloneEvent,
     Started,
-    Statement,
     Step,
     Tick,
     ToRuns,
@@ -26,11 +26,7 @@ from tallystick_stream.fold.messages import (
     Write,
 )
 from tallystick_stream.fold.runs import identity, judging, life, order, placing, reporting, summary
-from tallystick_stream.fold.runs.state import Ending
-from tallystick_stream.fold.runs.state import Head
-from tallystick_stream.fold.runs.state import Run
-from tallystick_stream.fold.runs.state import Stored
-from tallystick_stream.fold.runs.state import Tombstone
+from tallystick_stream.fold.runs.state import Ending, Run, RunState, Stored, Tombstone
 from tallystick_stream.fold.stage import Effects
 from tallystick_stream.fold.state import Backing, Group, State
 
@@ -59,19 +55,19 @@ class RunStage:
     def fold(self, messages: Iterable[ToRuns]) -> Effects[ToSubjects]:
         for message in messages:
             match message:
-                case Arrival():
+                case RunEvent():
                     self._arrive(message)
                 case Beat():
                     self._beat(message)
                 case Tick():
                     self._tick(message)
-                case Pulse():
+                case ServerAlive():
                     self._clock.pulse(message)
                     self._state.group(_CLOCK).put("clock", self._clock)
                 case Died():
                     if (run := self._find(message.run)) is not None and run.head.end is None:
                         self._lose(run, message.at, "its process is gone")
-                case Statement():
+                case StandaloneEvent():
                     self._messages.append(message)
                 case Attachment():
                     self._attach(message)
@@ -86,7 +82,7 @@ class RunStage:
 
     def _find(self, name: str) -> Run | None:
         run = self._open.get(name)
-        if run is None and isinstance(head := self._group(name).get("h"), Head):
+        if run is None and isinstance(head := self._group(name).get("h"), RunState):
             run = self._open[name] = Run(head, self._group(name), self._entries, self._messages)
         return run
 
@@ -96,19 +92,19 @@ class RunStage:
             stored.put(name, 1)
             self._entries.append(_AttachmentEntry(digest=part.digest, piece=part.piece, body=part.text))
 
-    def _arrive(self, event: Arrival) -> None:
+    def _arrive(self, event: RunEvent) -> None:
         run = self._open.get(event.run) or self._find(event.run)
         if run is None:
             group = self._group(event.run)
             if (tombstone := group.get("h")) is not None:
                 self._after_the_seal(group, tombstone, event)
                 return
-            head = Head(event.run, event.at, event.received, event.received, event.received, event.door, event.job)
+            head = RunState(event.run, event.at, event.received, event.received, event.received, event.door, event.job)
             run = self._open[event.run] = Run(head, group, self._entries, self._messages)
         if self._is_new(run, event):
             self._accept(run, event)
 
-    def _is_new(self, run: Run, event: Arrival) -> bool:
+    def _is_new(self, run: Run, event: RunEvent) -> bool:
         known = run.group.get("i" + event.id)
         if known == event.hash:
             return False
@@ -123,7 +119,7 @@ class RunStage:
             return False
         return True
 
-    def _accept(self, run: Run, event: Arrival) -> None:
+    def _accept(self, run: Run, event: RunEvent) -> None:
         head, detail = run.head, event.detail
         names_job = head.job is None and event.job is not None
         head.job = head.job or event.job
@@ -157,7 +153,7 @@ class RunStage:
         if head.end is not None and life.is_whole(head):
             self._seal(run, event.received)
 
-    def _after_the_seal(self, group: Group, sealed: Tombstone, event: Arrival) -> None:
+    def _after_the_seal(self, group: Group, sealed: Tombstone, event: RunEvent) -> None:
         known, out = identity.recall(group, sealed, event.id), (self._entries, self._messages)
         if known is not None:
             if not event.hash.startswith(known):
@@ -239,11 +235,11 @@ class RunStage:
         if head.timer is not None:
             self._state.timers.cancel(head.timer, head.run)
         ended = (head.end and head.end.time) or head.closed
-        identity.entomb(run.group, hashes, Tombstone(head.name, seal.outcome, head.started, 1, ended))
+        identity.shrink_to_digests(run.group, hashes, Tombstone(head.name, seal.outcome, head.started, 1, ended))
         del self._open[head.run]
 
 
-def _apply(run: Run, event: Arrival, at: int, gap_at: int | None = None) -> None:
+def _apply(run: Run, event: RunEvent, at: int, gap_at: int | None = None) -> None:
     """Take an event whose turn has come."""
     if isinstance(event.detail, Step):
         placing.place(run, event, event.detail, at, gap_at)
@@ -288,7 +284,7 @@ def _report_seal(run: Run, seal: SealEntry, at: int) -> None:
     )
 
 
-def _late_write(event: Arrival, step: Step, dataset: str, sealed: Tombstone) -> Write:
+def _late_write(event: RunEvent, step: Step, dataset: str, sealed: Tombstone) -> Write:
     """The run's record is closed, but the dataset was still written."""
     figures = step.figures if (step.shards or 1) == 1 else Figures({})
     return Write(

@@ -17,17 +17,19 @@ from msgspec import field
 
 from tallystick_schemas.entries import AlertRule, Entry, Outcome
 from tallystick_schemas.figures.measures import Figures
+from tallystick_schemas.submission import Channel
 from tallystick_stream.fold.clock import Clock
-from tallystick_stream.fold.messages import Activity
-from tallystick_stream.fold.messages import Arrival
-from tallystick_schemas.submission import Door
-from tallystick_stream.fold.messages import Finding
-from tallystick_stream.fold.messages import Reached
-from tallystick_stream.fold.messages import Record
-from tallystick_stream.fold.messages import Started
-from tallystick_stream.fold.messages import Step
-from tallystick_stream.fold.messages import ToSubjects
-from tallystick_stream.fold.messages import Touched
+from tallystick_stream.fold.messages import (
+    Activity,
+    DatasetUse,
+    Finding,
+    Reached,
+    Record,
+    RunEvent,
+    Started,
+    Step,
+    ToSubjects,
+)
 from tallystick_stream.fold.state import Group
 
 
@@ -45,14 +47,14 @@ class Ending(Record):
     skipped: bool = False
 
 
-class Head(Record, tag="head"):
+class RunState(Record, tag="head"):
     run: str
     started: int
     opened: int
     closed: int
     heard: int
     """When the run last gave a sign of life, as far as deadlines go."""
-    door: Door
+    door: Channel
     job: str | None = None
     start: Started | None = None
     end: Ending | None = None
@@ -97,7 +99,7 @@ class Emitter(Record, tag="emitter"):
     at: int = 0
 
 
-class Point(Record, tag="point"):
+class PlacedCheckpoint(Record, tag="point"):
     """A checkpoint in its place in the run, or all the shards of one."""
 
     number: int
@@ -146,10 +148,10 @@ class Notes(Record, tag="notes"):
 class Known(Record):
     """All that a step's reports have said of one dataset."""
 
-    use: Touched
+    use: DatasetUse
     rank: int
     at: int
-    told: Touched | None = None
+    told: DatasetUse | None = None
     told_id: str = ""
 
 
@@ -167,17 +169,17 @@ class Progress(Record, tag="progress"):
 
 
 Stored = (
-    Head
+    RunState
     | Tombstone
     | Emitter
-    | Point
+    | PlacedCheckpoint
     | NameUse
     | ShardUse
     | Waiting
     | Notes
     | Progress
     | Reached
-    | Arrival
+    | RunEvent
     | Clock
     | bytes
     | int
@@ -188,7 +190,7 @@ Stored = (
 class Run:
     """An open run, and where its output goes."""
 
-    head: Head
+    head: RunState
     group: Group
     entries: list[Entry]
     messages: list[ToSubjects]
@@ -206,11 +208,11 @@ class Run:
             self.messages.append(Activity(*about, head.door, self.reached))
             self.reached = None
 
-    def point(self, number: int) -> Point:
-        point: Point = self.group.get(f"p{number}")
+    def point(self, number: int) -> PlacedCheckpoint:
+        point: PlacedCheckpoint = self.group.get(f"p{number}")
         return point
 
-    def save(self, point: Point) -> None:
+    def save(self, point: PlacedCheckpoint) -> None:
         self.group.put(f"p{point.number}", point)
 
     def fail(self, rule: AlertRule, at: int, message: str) -> None:

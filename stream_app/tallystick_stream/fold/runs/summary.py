@@ -4,11 +4,9 @@ from typing import Any
 
 from tallystick_schemas import canonical, merkle, times
 from tallystick_schemas.entries import EventEntry, ProgressEntry, SealEntry, Verdict, unvalidated
-from tallystick_stream.fold.messages import Arrival, Edges, Noted, Reached, Reported, Step
+from tallystick_stream.fold.messages import Edges, Noted, Reached, Reported, RunEvent, Step
 from tallystick_stream.fold.runs import life
-from tallystick_stream.fold.runs.state import Head
-from tallystick_stream.fold.runs.state import Notes
-from tallystick_stream.fold.runs.state import Run
+from tallystick_stream.fold.runs.state import Notes, Run, RunState
 
 _EventEntry = unvalidated(EventEntry)
 _ProgressEntry = unvalidated(ProgressEntry)
@@ -21,7 +19,7 @@ _BASELINE_CHARACTERS = 128 * 1024
 _NAMES_CHARACTERS = 2 * 1024 * 1024
 
 
-def event_entry(head: Head, event: Arrival, *, names_job: bool) -> EventEntry:
+def event_entry(head: RunState, event: RunEvent, *, names_job: bool) -> EventEntry:
     received = times.spell(event.received)
     detail = event.detail
     step = detail if isinstance(detail, Step) else None
@@ -119,7 +117,7 @@ def _weight(measures: dict[str, str]) -> int:
     return sum(map(len, measures)) + sum(map(len, measures.values())) + 6 * len(measures)
 
 
-def _verdict(head: Head, complete: bool | None) -> Verdict:
+def _verdict(head: RunState, complete: bool | None) -> Verdict:
     if head.failed:
         return "unbalanced"
     return "balanced" if head.passed and not head.unchecked and complete is not False else "unchecked"

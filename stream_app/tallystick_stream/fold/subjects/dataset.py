@@ -7,10 +7,7 @@ from tallystick_schemas.entries import Entry, VersionState
 from tallystick_stream.fold.clock import Clock
 from tallystick_stream.fold.messages import Read, Settled, Write
 from tallystick_stream.fold.state import State
-from tallystick_stream.fold.subjects import reads
-from tallystick_stream.fold.subjects import entries as reports
-from tallystick_stream.fold.subjects import rollup
-from tallystick_stream.fold.subjects import settling
+from tallystick_stream.fold.subjects import entries, reads, rollup, settling
 from tallystick_stream.fold.subjects.alerts import Alerts
 from tallystick_stream.fold.subjects.reads import SLACK, Judgement
 from tallystick_stream.fold.subjects.rollup import Rollup
@@ -86,8 +83,8 @@ class Dataset:
         line = self._line(partition)
         for serial in reversed(line.head.reads):
             reading: Reading = line.group.get(f"r{serial}")
-            if reports.witness(reading.read) == witness:
-                reports.keep(reading, self._alerts)
+            if entries.witness(reading.read) == witness:
+                entries.keep(reading, self._alerts)
                 line.group.put(f"r{serial}", reading)
                 return
 
@@ -188,7 +185,7 @@ class Dataset:
         for version, fate in fates:
             changed = min(changed, self._seal_fate(line, version, fate, read))
         changed = min(changed, settling.learn(line, read, judgement))
-        reports.publish_read(reading, judgement, self._entries, self._alerts)
+        entries.publish_read(reading, judgement, self._entries, self._alerts)
         return min(changed, read.at) if is_of_parts and judgement.result == "opening" else changed
 
     def _decide(self, line: Timeline, reading: Reading) -> tuple[Judgement, bool]:
@@ -249,14 +246,14 @@ class Dataset:
 
     def _tell(self, version: Version, state: VersionState) -> None:
         if version.use.figures.sketch is not None:
-            reports.publish_records(version, state, self._entries)
+            entries.publish_records(version, state, self._entries)
         told = (state, version.content.total)
         if told == version.told:
             return
         if version.use.partition != WHOLE:
             self._rollup.note(version, version.told[0] if version.told else None, state)
         version.told = told
-        self._entries.append(reports.version_entry(version, state))
+        self._entries.append(entries.version_entry(version, state))
 
     def _trim(self, line: Timeline) -> None:
         head = line.head

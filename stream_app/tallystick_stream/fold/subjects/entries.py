@@ -5,10 +5,9 @@ from hashlib import blake2b
 import msgspec
 from msgspec.structs import replace
 
-from tallystick_schemas.figures import differences
-from tallystick_schemas.figures import sketches
 from tallystick_schemas import times
 from tallystick_schemas.entries import AlertRule, CheckEntry, Entry, ReadEntry, VersionEntry, VersionState, unvalidated
+from tallystick_schemas.figures import differences, sketches
 from tallystick_schemas.figures.measures import Figures
 from tallystick_stream.fold import findings, records
 from tallystick_stream.fold.messages import Finding, Read, Use, encode

@@ -8,12 +8,10 @@ from decimal import Decimal
 
 from msgspec import field
 
-from tallystick_schemas import events
-from tallystick_schemas.figures import exact
-from tallystick_schemas import times
-from tallystick_schemas.figures.balance import Comparison
-from tallystick_schemas.figures.balance import allowance
+from tallystick_schemas import events, times
 from tallystick_schemas.entries import AlertRule, CheckEntry, Entry, ReviewEntry
+from tallystick_schemas.figures import exact
+from tallystick_schemas.figures.balance import Comparison, allowance
 from tallystick_stream.fold.messages import Activity, Closed, Finding, Reached, Record
 from tallystick_stream.fold.state import Group
 from tallystick_stream.fold.subjects.alerts import Alerts

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+from tallystick_schemas.entries import ReadResult
 from tallystick_schemas.figures import balance
 from tallystick_schemas.figures.balance import Comparison
-from tallystick_schemas.entries import ReadResult
 from tallystick_schemas.figures.measures import Figures
 from tallystick_schemas.times import SECOND
 from tallystick_stream.fold.messages import Read, Write

@@ -9,16 +9,10 @@ from math import prod
 from msgspec import field
 from msgspec.structs import replace
 
-from tallystick_schemas.figures import sketches
 from tallystick_schemas.entries import VersionState
-from tallystick_schemas.figures.exact import EXACT
-from tallystick_schemas.figures.exact import ZERO
-from tallystick_schemas.figures.exact import number
-from tallystick_schemas.figures.exact import plain
-from tallystick_schemas.figures.measures import Figures
-from tallystick_schemas.figures.measures import combine
-from tallystick_schemas.figures.measures import kind_of
-from tallystick_schemas.figures.measures import negate
+from tallystick_schemas.figures import sketches
+from tallystick_schemas.figures.exact import EXACT, ZERO, number, plain
+from tallystick_schemas.figures.measures import Figures, combine, kind_of, negate
 from tallystick_schemas.figures.sketches import Sketch
 from tallystick_stream.fold.messages import Read, Record
 from tallystick_stream.fold.subjects import reads

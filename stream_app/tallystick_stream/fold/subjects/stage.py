@@ -11,10 +11,10 @@ from tallystick_stream.fold.messages import (
     Activity,
     Closed,
     Finding,
-    Pulse,
     Read,
+    ServerAlive,
     Settled,
-    Statement,
+    StandaloneEvent,
     Tick,
     ToSubjects,
     Write,
@@ -25,12 +25,12 @@ from tallystick_stream.fold.subjects import expectations, timetable
 from tallystick_stream.fold.subjects.alerts import Alert, Alerts
 from tallystick_stream.fold.subjects.dataset import Dataset
 from tallystick_stream.fold.subjects.rollup import Rollup
-from tallystick_stream.fold.subjects.timeline import FOR_EVER, Head, Reading, Serials, Version
+from tallystick_stream.fold.subjects.timeline import FOR_EVER, PartitionState, Reading, Serials, Version
 
 _OfJobs = (
     expectations.Declaration | expectations.Baseline | expectations.Parts | timetable.Timetable | timetable.LastStart
 )
-Stored = Alert | Rollup | Head | Version | Reading | Serials | _OfJobs | Clock | bytes | int
+Stored = Alert | Rollup | PartitionState | Version | Reading | Serials | _OfJobs | Clock | bytes | int
 
 _TIMERS_IN_A_TICK = 5_000
 
@@ -63,7 +63,7 @@ class SubjectStage:
                     self._dataset(message.dataset).read(message)
                 case Settled():
                     self._dataset(message.dataset).settle(message)
-                case Statement():
+                case StandaloneEvent():
                     self._record(message)
                 case Tick():
                     self._tick(message)
@@ -85,7 +85,7 @@ class SubjectStage:
             self._set_back(tick.at)
         moved = self._clock.tick(tick)
         if tick.pulsed > self._clock.pulsed:
-            self._clock.pulse(Pulse(tick.pulsed))
+            self._clock.pulse(ServerAlive(tick.pulsed))
         self._state.group("clock").put("clock", self._clock)
         for _, name in self._state.timers.take_due(self._clock.now, _TIMERS_IN_A_TICK) if moved else ():
             subject, is_dataset, partition = name.partition("\0")
@@ -107,7 +107,7 @@ class SubjectStage:
         if first_look := timetable.declare(group, job, at, self._alerts):
             self._state.timers.set(first_look, job.job)
 
-    def _record(self, statement: Statement) -> None:
+    def _record(self, statement: StandaloneEvent) -> None:
         document = canonical.loads(statement.body.encode())[0]
         event = events.MODELS[document["type"]].model_validate(document)
         seen = self._state.group(f"e{statement.shard}")
@@ -129,14 +129,14 @@ class SubjectStage:
             seen.put("i" + statement.id, statement.hash)
         self._entries.append(_entry(statement, event))
 
-    def _acknowledge(self, event: events.Acknowledge, statement: Statement) -> bool:
+    def _acknowledge(self, event: events.Acknowledge, statement: StandaloneEvent) -> bool:
         for dataset in self._datasets.values():
             dataset.refresh()  # The alert may come of a read in this very batch.
         return self._alerts.acknowledge(
             event.alert, event.by or statement.sender, event.reason, statement.received, statement.sender
         )
 
-    def _stray(self, statement: Statement, kind: Literal["rejected", "conflict"], reason: str) -> None:
+    def _stray(self, statement: StandaloneEvent, kind: Literal["rejected", "conflict"], reason: str) -> None:
         received = times.spell(statement.received)
         self._entries.append(
             StrayEntry(
@@ -145,7 +145,7 @@ class SubjectStage:
         )
 
 
-def _entry(statement: Statement, event: events.Event) -> EventEntry:
+def _entry(statement: StandaloneEvent, event: events.Event) -> EventEntry:
     inputs = outputs = None
     if isinstance(event, events.Job):
         inputs, outputs = events.dataset_names(event.inputs), events.dataset_names(event.outputs)

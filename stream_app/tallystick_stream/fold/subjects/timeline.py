@@ -12,9 +12,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from tallystick_schemas.entries import Outcome, ReadResult, VersionState
-from tallystick_schemas.figures.measures import Figures
-from tallystick_schemas.figures.measures import combine
-from tallystick_schemas.figures.measures import negate
+from tallystick_schemas.figures.measures import Figures, combine, negate
 from tallystick_stream.fold.messages import Finding, Read, Record, Write
 from tallystick_stream.fold.state import Group
 
@@ -114,7 +112,7 @@ class Serials(Record, tag="serials"):
     serials: list[int]
 
 
-class Head(Record, tag="partition"):
+class PartitionState(Record, tag="partition"):
     serial: int = 0
     versions: list[int] = field(default_factory=list)
     times: list[int] = field(default_factory=list)
@@ -139,7 +137,7 @@ class Timeline:
 
     def __init__(self, group: Group) -> None:
         self.group = group
-        self.head: Head = group.get("h") or Head()
+        self.head: PartitionState = group.get("h") or PartitionState()
         self.changed: dict[int, Version] = {}
 
     def version(self, serial: int) -> Version:

@@ -1,12 +1,10 @@
 """A job's schedule: by the end of its grace, a run must have started since each time that it was due."""
 
 from tallystick_schemas import cron, events
+from tallystick_schemas.submission import Channel
 from tallystick_schemas.times import SECOND
 from tallystick_stream.fold.clock import Clock
-from tallystick_stream.fold.messages import Activity
-from tallystick_schemas.submission import Door
-from tallystick_stream.fold.messages import Finding
-from tallystick_stream.fold.messages import Record
+from tallystick_stream.fold.messages import Activity, Finding, Record
 from tallystick_stream.fold.state import Group
 from tallystick_stream.fold.subjects.alerts import Alerts
 
@@ -25,7 +23,7 @@ class Timetable(Record, tag="timetable"):
 
 class LastStart(Record, tag="last"):
     started: int
-    door: Door
+    door: Channel
 
 
 def declare(group: Group, job: events.Job, at: int, alerts: Alerts) -> int | None:

@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tallystick_ledger.server.pages.drawing.layout import Grid
-from tallystick_ledger.server.pages.drawing.layout import Layout
-from tallystick_ledger.server.pages.drawing.layout import lay_out
+from tallystick_ledger.server.pages.drawing.layout import Grid, Layout, lay_out
 
 
 class Box(NamedTuple):

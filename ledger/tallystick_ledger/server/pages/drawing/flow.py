@@ -2,14 +2,10 @@
 
 from collections.abc import Sequence
 
-from tallystick_ledger.server.pages.drawing.diagram import Arrow
-from tallystick_ledger.server.pages.drawing.diagram import Box
-from tallystick_ledger.server.pages.drawing.diagram import Diagram
-from tallystick_ledger.server.pages.drawing.diagram import draw
-from tallystick_ledger.server.pages.drawing.layout import Grid
-from tallystick_ledger.formatting import figure
-from tallystick_ledger.formatting import signed
+from tallystick_ledger.formatting import figure, signed
 from tallystick_ledger.queries.lookup import Row
+from tallystick_ledger.server.pages.drawing.diagram import Arrow, Box, Diagram, draw
+from tallystick_ledger.server.pages.drawing.layout import Grid
 from tallystick_ledger.server.paths import path
 
 _GRID = Grid(width=168, height=56, gap_x=52, gap_y=22)

@@ -5,16 +5,11 @@ from datetime import UTC, datetime, timedelta
 
 from fastapi import APIRouter, HTTPException, Request, Response
 
-from tallystick_ledger.server.pages.forms import Form
-from tallystick_ledger.server.pages.forms import go_back
-from tallystick_ledger.server.pages.rendering import render
-from tallystick_ledger.queries import alerts as briefing
-from tallystick_ledger.queries import listing
-from tallystick_ledger.queries import lookup
-from tallystick_ledger.server.paths import NAME
-from tallystick_ledger.server.paths import Named
-from tallystick_ledger.server.paths import found
+from tallystick_ledger.queries import alerts, listing, lookup
 from tallystick_ledger.server.dependencies import Reading
+from tallystick_ledger.server.pages.forms import Form, go_back
+from tallystick_ledger.server.pages.rendering import render
+from tallystick_ledger.server.paths import NAME, Named, found
 from tallystick_schemas import canonical
 
 router = APIRouter()
@@ -31,7 +26,7 @@ _TOTALS = """
 
 @router.get("/")
 @router.get("/alerts")
-def alerts(request: Request, ledger: Reading, state: str = "open", after: str | None = None) -> Response:
+def alert_list(request: Request, ledger: Reading, state: str = "open", after: str | None = None) -> Response:
     since = (datetime.now(UTC) - timedelta(days=1)).strftime("%Y-%m-%dT%H:%M")
     page = listing.page(ledger, listing.ALERTS, {**request.query_params, "state": state}, after)
     return render(
@@ -49,7 +44,7 @@ def alerts(request: Request, ledger: Reading, state: str = "open", after: str | 
 def alert(request: Request, ledger: Reading, name: Named) -> Response:
     row = found(lookup.alert_named(ledger, name), "alert", name)
     history = listing.page(ledger, listing.HISTORY, row, limit=20)
-    return render(request, "alert.html", alert=briefing.brief(ledger, row), history=history)
+    return render(request, "alert.html", alert=alerts.brief(ledger, row), history=history)
 
 
 @router.post("/acknowledge")

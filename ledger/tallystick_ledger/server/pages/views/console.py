@@ -5,14 +5,12 @@ import time
 from anyio import to_thread
 from fastapi import APIRouter, HTTPException, Request, Response
 
-from tallystick_ledger.formatting import as_csv
 from tallystick_ledger.errors import QueryError
+from tallystick_ledger.formatting import as_csv
+from tallystick_ledger.server.api.sql import Question, ask
 from tallystick_ledger.server.pages.rendering import render
-from tallystick_ledger.store.ledger import Limits
-from tallystick_ledger.store.ledger import Result
-from tallystick_ledger.server.api.sql import Question
-from tallystick_ledger.server.api.sql import ask
-from tallystick_ledger.server.services import Given, Services
+from tallystick_ledger.server.services import Services, ServicesDep
+from tallystick_ledger.store.ledger import Limits, Result
 
 router = APIRouter()
 
@@ -37,7 +35,7 @@ _VIEWS = """
 
 
 @router.get("/sql")
-async def console(request: Request, services: Given, query: str = "") -> Response:
+async def console(request: Request, services: ServicesDep, query: str = "") -> Response:
     result, error, began = None, None, time.monotonic()
     if query.strip():
         try:
@@ -48,7 +46,7 @@ async def console(request: Request, services: Given, query: str = "") -> Respons
 
 
 @router.get("/sql.csv")
-async def download(services: Given, query: str) -> Response:
+async def download(services: ServicesDep, query: str) -> Response:
     result = await ask(Question(sql=query), services)
     if result.truncated:
         raise HTTPException(

@@ -2,21 +2,17 @@
 
 from fastapi import APIRouter, Request, Response
 
+from tallystick_ledger.queries import datasets, health, listing
+from tallystick_ledger.server.dependencies import Reading
 from tallystick_ledger.server.pages.drawing.chart import charts
 from tallystick_ledger.server.pages.rendering import render
-from tallystick_ledger.queries import datasets as dataset
-from tallystick_ledger.queries import health
-from tallystick_ledger.queries import listing
-from tallystick_ledger.server.paths import NAME
-from tallystick_ledger.server.paths import Named
-from tallystick_ledger.server.paths import found
-from tallystick_ledger.server.dependencies import Reading
+from tallystick_ledger.server.paths import NAME, Named, found
 
 router = APIRouter()
 
 
 @router.get("/datasets")
-def datasets(request: Request, ledger: Reading, after: str | None = None) -> Response:
+def dataset_list(request: Request, ledger: Reading, after: str | None = None) -> Response:
     page = listing.page(ledger, listing.DATASETS, request.query_params, after)
     standing = health.standing(ledger, sorted({job for item in page.items for job in item["writers"]}))
     return render(request, "datasets.html", page=page, standing=standing)
@@ -24,7 +20,7 @@ def datasets(request: Request, ledger: Reading, after: str | None = None) -> Res
 
 @router.get(f"/datasets/{NAME}")
 def one_dataset(request: Request, ledger: Reading, name: Named, partition: str | None = None) -> Response:
-    report = found(dataset.report(ledger, name, partition), "dataset", name)
+    report = found(datasets.report(ledger, name, partition), "dataset", name)
     return render(
         request,
         "dataset.html",

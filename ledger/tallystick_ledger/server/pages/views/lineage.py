@@ -7,25 +7,15 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Request, Response
 
 from tallystick_ledger.errors import QueryError
-from tallystick_ledger.queries.lineage import Graph
-from tallystick_ledger.queries.lineage import Node
-from tallystick_ledger.queries.lineage import Question
-from tallystick_ledger.queries.lineage import UnknownName
-from tallystick_ledger.queries.lineage import load
-from tallystick_ledger.queries.lineage import trace
-from tallystick_ledger.server.pages.drawing.diagram import Arrow
-from tallystick_ledger.server.pages.drawing.diagram import Box
-from tallystick_ledger.server.pages.drawing.diagram import Diagram
-from tallystick_ledger.server.pages.drawing.diagram import draw
+from tallystick_ledger.formatting import tone
+from tallystick_ledger.queries import health
+from tallystick_ledger.queries.health import WORST_FIRST, Health, HealthIndex
+from tallystick_ledger.queries.lineage import Graph, Node, Question, UnknownName, load, trace
+from tallystick_ledger.server.dependencies import Reading
+from tallystick_ledger.server.pages.drawing.diagram import Arrow, Box, Diagram, draw
 from tallystick_ledger.server.pages.drawing.layout import Grid
 from tallystick_ledger.server.pages.rendering import render
-from tallystick_ledger.server.pages.wording import tone
-from tallystick_ledger.queries import health
-from tallystick_ledger.queries.health import WORST_FIRST
-from tallystick_ledger.queries.health import Health
-from tallystick_ledger.queries.health import Standing
 from tallystick_ledger.server.paths import path
-from tallystick_ledger.server.dependencies import Reading
 from tallystick_schemas import times
 
 router = APIRouter()
@@ -91,7 +81,7 @@ def _whole(graph: Graph, moment: datetime | None) -> Inputs:
     return inputs
 
 
-def _healths(graph: Graph, inputs: Inputs, standing: Standing) -> dict[Node, Health]:
+def _healths(graph: Graph, inputs: Inputs, standing: HealthIndex) -> dict[Node, Health]:
     def of(node: Node) -> Health:
         if node.kind != "dataset":
             return standing.of_job(node.job or node.name)

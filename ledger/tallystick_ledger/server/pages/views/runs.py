@@ -5,18 +5,13 @@ from collections import defaultdict
 
 from fastapi import APIRouter, Request, Response
 
+from tallystick_ledger.queries import health, listing, lookup, runs
+from tallystick_ledger.queries.differences import named
+from tallystick_ledger.queries.lookup import Row
+from tallystick_ledger.server.dependencies import Reading
 from tallystick_ledger.server.pages.drawing import flow
 from tallystick_ledger.server.pages.rendering import render
-from tallystick_ledger.queries.differences import named
-from tallystick_ledger.queries import health
-from tallystick_ledger.queries import listing
-from tallystick_ledger.queries import lookup
-from tallystick_ledger.queries import runs as statement
-from tallystick_ledger.queries.lookup import Row
-from tallystick_ledger.server.paths import NAME
-from tallystick_ledger.server.paths import Named
-from tallystick_ledger.server.paths import found
-from tallystick_ledger.server.dependencies import Reading
+from tallystick_ledger.server.paths import NAME, Named, found
 
 router = APIRouter()
 
@@ -24,20 +19,20 @@ _COMPARISONS_SHOWN = 10
 
 
 @router.get("/runs")
-def runs(request: Request, ledger: Reading, after: str | None = None) -> Response:
+def run_list(request: Request, ledger: Reading, after: str | None = None) -> Response:
     return render(request, "runs.html", page=listing.runs_page(ledger, request.query_params, after))
 
 
 @router.get(f"/runs/{NAME}")
 def run(request: Request, ledger: Reading, name: Named, everything: bool = False) -> Response:
-    report = statement.statement(ledger, found(lookup.run_named(ledger, name), "run", name))
+    report = runs.run_report(ledger, found(lookup.run_named(ledger, name), "run", name))
     points = [point | {"place": place, "lines": _lines(point)} for place, point in enumerate(report["checkpoints"])]
     chosen = flow.worth_showing(points)
     frames: dict[str, list[Row]] = defaultdict(list)
     for point in points if everything else chosen:
         frames[point["frame"]].append(point)
     comparisons: dict[tuple[str, str], list[Row]] = defaultdict(list)
-    for record in named.of_run(ledger, statement.scope(report, report["seal"])):
+    for record in named.of_run(ledger, runs.scope(report, report["seal"])):
         comparisons[record["id"], record["scope"]].append(record)
     shown = list(comparisons.values())[: None if everything else _COMPARISONS_SHOWN]
     return render(

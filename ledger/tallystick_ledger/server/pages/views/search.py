@@ -2,9 +2,9 @@
 
 from fastapi import APIRouter, Request, Response
 
-from tallystick_ledger.server.pages.rendering import render
 from tallystick_ledger.queries import listing
 from tallystick_ledger.server.dependencies import Reading
+from tallystick_ledger.server.pages.rendering import render
 
 router = APIRouter()
 

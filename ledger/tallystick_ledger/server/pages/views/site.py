@@ -5,12 +5,10 @@ from pathlib import PurePath
 
 from fastapi import APIRouter, Request, Response
 
-from tallystick_ledger.server.pages.forms import Form
-from tallystick_ledger.server.pages.forms import go_back
-from tallystick_ledger.server.pages.rendering import assets
-from tallystick_ledger.server.pages.rendering import render
 from tallystick_ledger.server.access.policy import COOKIE, Policy
 from tallystick_ledger.server.access.tokens import SESSION_SECONDS
+from tallystick_ledger.server.pages.forms import Form, go_back
+from tallystick_ledger.server.pages.rendering import assets, render
 from tallystick_ledger.server.paths import found
 
 router = APIRouter()

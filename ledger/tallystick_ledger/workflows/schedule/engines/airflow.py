@@ -5,23 +5,14 @@ import re
 import shlex
 from collections.abc import Iterator
 
-from tallystick_ledger.notify.outbox import Message
-from tallystick_ledger.notify.outbox import Retry
-from tallystick_ledger.notify.outbox import Sender
-from tallystick_ledger.notify.outbox import http
-from tallystick_ledger.workflows.schedule.assets import Asset
-from tallystick_ledger.workflows.schedule.assets import Assets
+from tallystick_ledger.notify.outbox import Message, Retry, Sender, http
 from tallystick_ledger.workflows.commands import Arguments
-from tallystick_ledger.workflows.cron import Clock
+from tallystick_ledger.workflows.cron import CronSchedule
+from tallystick_ledger.workflows.overrides import Server, Settings
+from tallystick_ledger.workflows.schedule.assets import Asset, Assets
 from tallystick_ledger.workflows.schedule.names import Rule
-from tallystick_ledger.workflows.schedule.output import HEADER
-from tallystick_ledger.workflows.schedule.output import Output
-from tallystick_ledger.workflows.schedule.output import comment
-from tallystick_ledger.workflows.overrides import Server
-from tallystick_ledger.workflows.overrides import Settings
-from tallystick_ledger.workflows.schedule.workflow import Flow
-from tallystick_ledger.workflows.schedule.workflow import Task
-from tallystick_ledger.workflows.schedule.workflow import Workflow
+from tallystick_ledger.workflows.schedule.output import HEADER, Output, comment
+from tallystick_ledger.workflows.schedule.workflow import Flow, Task, Workflow
 
 MODES = ("time", "assets", "triggers")
 
@@ -83,7 +74,7 @@ class _Writer:
             for writer in dict.fromkeys(link.writer for link in task.waits):
                 yield f"    task[{self._ids[writer]!r}] >> task[{self._ids[task.job.name]!r}]"
 
-    def dag_of_task(self, task: Task, clock: Clock | None) -> Iterator[str]:
+    def dag_of_task(self, task: Task, clock: CronSchedule | None) -> Iterator[str]:
         awaited = [*map(self._assets.of, task.waits)] or self._assets.sources(task.job.name)
         if task.clock or not awaited or self._workflow.settings.by != "assets":
             schedule = repr(task.clock.cron if task.clock else None)
@@ -120,7 +111,7 @@ class _Writer:
         return brackets[0] + separator.join(f"asset[{self._names[asset]!r}]" for asset in assets) + brackets[1]
 
 
-def _dag(name: str, schedule: str, clock: Clock | None, *, starts_paused: bool) -> Iterator[str]:
+def _dag(name: str, schedule: str, clock: CronSchedule | None, *, starts_paused: bool) -> Iterator[str]:
     yield "\nwith DAG("
     yield f"    dag_id={name!r},"
     yield f"    schedule={schedule},"

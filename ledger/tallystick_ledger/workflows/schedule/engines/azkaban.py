@@ -9,24 +9,14 @@ from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
 from tallystick_ledger.errors import LedgerError
-from tallystick_ledger.notify.outbox import Gone
-from tallystick_ledger.notify.outbox import Message
-from tallystick_ledger.notify.outbox import Retry
-from tallystick_ledger.notify.outbox import Sender
-from tallystick_ledger.notify.outbox import http
+from tallystick_ledger.notify.outbox import Gone, Message, Retry, Sender, http
 from tallystick_ledger.workflows import cron
 from tallystick_ledger.workflows.commands import Arguments
+from tallystick_ledger.workflows.overrides import Server, Settings
 from tallystick_ledger.workflows.schedule.model import Note
 from tallystick_ledger.workflows.schedule.names import Rule
-from tallystick_ledger.workflows.schedule.output import HEADER
-from tallystick_ledger.workflows.schedule.output import Output
-from tallystick_ledger.workflows.schedule.output import comment
-from tallystick_ledger.workflows.schedule.output import zipped
-from tallystick_ledger.workflows.overrides import Server
-from tallystick_ledger.workflows.overrides import Settings
-from tallystick_ledger.workflows.schedule.workflow import Flow
-from tallystick_ledger.workflows.schedule.workflow import Task
-from tallystick_ledger.workflows.schedule.workflow import Workflow
+from tallystick_ledger.workflows.schedule.output import HEADER, Output, comment, zipped
+from tallystick_ledger.workflows.schedule.workflow import Flow, Task, Workflow
 
 MODES = ("time", "triggers")
 

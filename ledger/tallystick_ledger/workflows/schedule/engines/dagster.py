@@ -4,16 +4,12 @@ import keyword
 import re
 from collections.abc import Iterator
 
-from tallystick_ledger.workflows.schedule.assets import Asset
-from tallystick_ledger.workflows.schedule.assets import Assets
-from tallystick_ledger.workflows.cron import Clock
-from tallystick_ledger.workflows.schedule.names import Rule
-from tallystick_ledger.workflows.schedule.output import HEADER
-from tallystick_ledger.workflows.schedule.output import Output
-from tallystick_ledger.workflows.schedule.output import comment
+from tallystick_ledger.workflows.cron import CronSchedule
 from tallystick_ledger.workflows.overrides import Settings
-from tallystick_ledger.workflows.schedule.workflow import Task
-from tallystick_ledger.workflows.schedule.workflow import Workflow
+from tallystick_ledger.workflows.schedule.assets import Asset, Assets
+from tallystick_ledger.workflows.schedule.names import Rule
+from tallystick_ledger.workflows.schedule.output import HEADER, Output, comment
+from tallystick_ledger.workflows.schedule.workflow import Task, Workflow
 
 MODES = ("time", "assets")
 
@@ -113,7 +109,7 @@ class _Writer:
             yield f"    pool={_IDS.ids([job.pool])[job.pool]!r},"
         yield ")"
 
-    def job(self, flow: str, tasks: list[Task], clock: Clock | None) -> Iterator[str]:
+    def job(self, flow: str, tasks: list[Task], clock: CronSchedule | None) -> Iterator[str]:
         yield f"\njob(\n    {flow + '_job'!r},\n    keys=["
         yield from (f"        {self._keys[asset]!r}," for task in tasks for asset in self._made_by(task))
         yield "    ],"

@@ -5,13 +5,11 @@ from typing import Any
 
 from tallystick_ledger.errors import LedgerError
 from tallystick_ledger.queries.lineage.loading import Source
-from tallystick_ledger.store.ledger import MOST
+from tallystick_ledger.store.ledger import MAX_LIMITS
+from tallystick_ledger.workflows.overrides import Overrides, Recent
 from tallystick_ledger.workflows.schedule.graph import build
 from tallystick_ledger.workflows.schedule.model import JobGraph
-from tallystick_ledger.workflows.overrides import Overrides
-from tallystick_ledger.workflows.overrides import Recent
-from tallystick_ledger.workflows.schedule.sources.facts import DIRECTIONS
-from tallystick_ledger.workflows.schedule.sources.facts import Facts
+from tallystick_ledger.workflows.schedule.sources.facts import DIRECTIONS, Facts
 
 # A run with no job's name is a job of its own, which nobody could schedule.
 _SUCCEEDED = "select run, job, parent, started from runs where outcome = 'succeeded' and job != run"
@@ -103,7 +101,7 @@ def facts_of(ledger: Source, recent: Recent) -> Facts:
 
 
 def rows(ledger: Source, sql: str, *params: Any) -> list[list[Any]]:
-    result = ledger.query(sql, params, MOST)
+    result = ledger.query(sql, params, MAX_LIMITS)
     if result.truncated:
-        raise LedgerError(f"The lineage has more than {MOST.rows:,} parts of one kind, too many to schedule.")
+        raise LedgerError(f"The lineage has more than {MAX_LIMITS.rows:,} parts of one kind, too many to schedule.")
     return result.rows

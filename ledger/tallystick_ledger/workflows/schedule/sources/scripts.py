@@ -8,14 +8,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tallystick_ledger.errors import LedgerError
+from tallystick_ledger.settings.values import suggest
 from tallystick_ledger.workflows.overrides import Sql
 from tallystick_ledger.workflows.schedule.sources.facts import Facts
-from tallystick_ledger.workflows.schedule.sources.sql import SqlError
-from tallystick_ledger.workflows.schedule.sources.sql import Tables
-from tallystick_ledger.workflows.schedule.sources.sql import dialect_named
-from tallystick_ledger.workflows.schedule.sources.sql import tables_of
+from tallystick_ledger.workflows.schedule.sources.sql import SqlError, Tables, dialect_named, tables_of
 from tallystick_ledger.workflows.schedule.sources.text import text_of
-from tallystick_ledger.settings.values import suggest
 
 ADVICE = (
     "Name the dialect, or put `-- tallystick parse: no` in the file and list its tables with "

@@ -4,12 +4,9 @@ Each writer has a file of its own, and holds `flock` on it. A file gets its name
 whose lock is free will never grow again. A run's claim is a second locked file, which outlives any switch of files.
 """
 
-from tallystick.delivery.spool.claims import Claim
-from tallystick.delivery.spool.claims import HeldClaim
-from tallystick.delivery.spool.lines import Line
-from tallystick.delivery.spool.lines import NewerFormat
-from tallystick.delivery.spool.reader import Batch
-from tallystick.delivery.spool.reader import Reader
+from tallystick.delivery.spool.claims import Claim, HeldClaim
+from tallystick.delivery.spool.lines import Line, NewerFormat
+from tallystick.delivery.spool.reader import Batch, Reader
 from tallystick.delivery.spool.writer import Writer
 
 __all__ = ["Batch", "Claim", "HeldClaim", "Line", "NewerFormat", "Reader", "Writer"]

@@ -4,9 +4,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from tallystick.delivery.spool.lines import CLAIM
-from tallystick.delivery.spool.lines import HEADER
-from tallystick.delivery.spool.lines import header_size
+from tallystick.delivery.spool.lines import CLAIM, HEADER, header_size
 from tallystick.delivery.spool.locks import LockedFile
 
 

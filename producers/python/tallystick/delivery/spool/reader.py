@@ -10,14 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from tallystick.delivery.spool.claims import Claim
-from tallystick.delivery.spool.claims import read_claim
-from tallystick.delivery.spool.lines import CLAIM
-from tallystick.delivery.spool.lines import EVENTS
-from tallystick.delivery.spool.lines import UNNAMED
-from tallystick.delivery.spool.lines import Line
-from tallystick.delivery.spool.lines import decode
-from tallystick.delivery.spool.lines import header_size
+from tallystick.delivery.spool.claims import Claim, read_claim
+from tallystick.delivery.spool.lines import CLAIM, EVENTS, UNNAMED, Line, decode, header_size
 from tallystick.delivery.spool.locks import is_abandoned
 
 BATCH_LINES = 10_000

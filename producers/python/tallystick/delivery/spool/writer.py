@@ -5,9 +5,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from tallystick.delivery.spool.lines import EVENTS
-from tallystick.delivery.spool.lines import HEADER
-from tallystick.delivery.spool.lines import encode
+from tallystick.delivery.spool.lines import EVENTS, HEADER, encode
 from tallystick.delivery.spool.locks import LockedFile
 
 # Only a finished file can be removed, so a long job must finish one now and then.

@@ -8,16 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tallystick.engines.duckdb import quoted
-from tallystick.errors import ColumnNotFound
-from tallystick.errors import SourceError
-from tallystick.sources.files.csv_layout import Layout
-from tallystick.sources.files.csv_layout import is_blank
-from tallystick.sources.files.csv_layout import layout_of
-from tallystick.sources.files.csv_layout import looks_like_data
-from tallystick.sources.files.csv_layout import records
-from tallystick.sources.files.finding import is_gzip
-from tallystick.sources.files.finding import open_text
-from tallystick.sources.files.finding import unicode_encoding
+from tallystick.errors import ColumnNotFound, SourceError
+from tallystick.sources.files.csv_layout import Layout, is_blank, layout_of, looks_like_data, records
+from tallystick.sources.files.finding import is_gzip, open_text, unicode_encoding
 
 _SAMPLE_CHARACTERS = 256 * 1024
 _LONGEST_LINE_BYTES = 16 * 1024 * 1024

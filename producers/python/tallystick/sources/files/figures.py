@@ -4,10 +4,9 @@ import io
 import re
 from collections.abc import Iterable
 
-from tallystick.measuring.catalog import FUNCTIONS
 from tallystick.errors import SourceError
-from tallystick.sources.files.csv_layout import layout_of
-from tallystick.sources.files.csv_layout import records
+from tallystick.measuring.catalog import FUNCTIONS
+from tallystick.sources.files.csv_layout import layout_of, records
 from tallystick_schemas import framing
 from tallystick_schemas.figures.measures import kind_of
 

@@ -1,26 +1,23 @@
 """Holding data against Atum's `_INFO` file."""
 
-from collections.abc import Callable, Sequence
-from datetime import date, datetime
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from tallystick.errors import ColumnNotFound
+from tallystick.errors import ColumnNotFound, SourceError
 from tallystick.measuring.catalog import FUNCTIONS, known
-from tallystick.measuring.names import Measure, parse
+from tallystick.measuring.names import Measure
 from tallystick.measuring.reading import rounding
-from tallystick.errors import SourceError
-from tallystick_schemas.figures import balance
-from tallystick_schemas import canonical
-from tallystick_schemas import framing
-from tallystick_schemas import times
-from tallystick_schemas.figures.balance import Comparison
+from tallystick_schemas import canonical, framing
 from tallystick_schemas.dialects import atum
-from tallystick_schemas.limits import Invalid
+from tallystick_schemas.figures import balance
+from tallystick_schemas.figures.balance import Comparison
 from tallystick_schemas.figures.measures import Figures
+from tallystick_schemas.limits import Invalid
 
 if TYPE_CHECKING:
     from tallystick.sources.files.measuring import Files
+
 
 def read_stage(path: Path, name: str | None) -> tuple[atum.Stage, list[str]]:
     """The named checkpoint or else the last, and why any of its controls has no value."""
@@ -65,5 +62,3 @@ def _measure_what_is_there(files: "Files", measures: Sequence[Measure]) -> tuple
                 absent[measure.name] = f"the data has no column {measure.columns[0]!r}"
         reading = files.measure([measure for measure in measures if measure.name not in absent])
     return Figures(reading.values, rounding(reading, [], {}, aggregates=False, stored=True)), absent
-
-

@@ -8,14 +8,11 @@ from typing import Any
 import msgspec
 
 from tallystick.engines.duckdb import quoted
-from tallystick.errors import ColumnNotFound
+from tallystick.errors import ColumnNotFound, SourceError
 from tallystick.measuring.names import path_of
 from tallystick.measuring.texts import hashed_text
-from tallystick.errors import SourceError
-from tallystick.sources.files.csv_files import path_list
-from tallystick.sources.files.csv_files import unique_names
-from tallystick.sources.files.finding import open_text
-from tallystick.sources.files.finding import unicode_encoding
+from tallystick.sources.files.csv_files import path_list, unique_names
+from tallystick.sources.files.finding import open_text, unicode_encoding
 from tallystick_schemas import framing
 
 _decode = msgspec.json.Decoder(float_hook=str).decode

@@ -10,22 +10,15 @@ from typing import Any, Literal, NamedTuple
 import duckdb
 
 from tallystick.engines.duckdb import DuckDBScan, quoted
-from tallystick.errors import MeasureError
+from tallystick.errors import MeasureError, SourceError
 from tallystick.measuring.keys import Key, covering, settled
 from tallystick.measuring.names import Measure, path_of
 from tallystick.measuring.reading import Reading, ask
 from tallystick.measuring.scan import Column, Later
 from tallystick.measuring.totals import NUMBER
-from tallystick.errors import SourceError
-from tallystick.sources.files import csv_files
-from tallystick.sources.files import json_files
-from tallystick.sources.files import untyped
-from tallystick.sources.files.csv_files import CsvOptions
-from tallystick.sources.files.csv_files import literal
-from tallystick.sources.files.csv_files import path_list
-from tallystick.sources.files.finding import Format
-from tallystick.sources.files.finding import data_files
-from tallystick.sources.files.finding import format_of
+from tallystick.sources.files import csv_files, json_files, untyped
+from tallystick.sources.files.csv_files import CsvOptions, literal, path_list
+from tallystick.sources.files.finding import Format, data_files, format_of
 
 Note = Callable[[str], None]
 

@@ -4,9 +4,9 @@ import json
 from collections.abc import Mapping
 from decimal import Decimal
 
+from tallystick.errors import SourceError
 from tallystick.measuring.reading import Reading
 from tallystick.measuring.totals import Total
-from tallystick.errors import SourceError
 from tallystick_schemas import limits
 from tallystick_schemas.figures import sketches
 from tallystick_schemas.figures.sketches import Sketch

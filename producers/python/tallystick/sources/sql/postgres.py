@@ -3,16 +3,14 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from tallystick_schemas.figures.row_hashes import DAY_MICROSECONDS
-from tallystick_schemas.figures.row_hashes import LARGEST_WHOLE_FLOAT
-from tallystick_schemas.figures.row_hashes import NULL
-from tallystick_schemas.figures.row_hashes import SALT
-from tallystick_schemas.figures.row_hashes import SMALLEST_PLAIN_FLOAT
-from tallystick_schemas.figures.sketches import NO_INTEGER
-from tallystick_schemas.figures.sketches import PARTS
-from tallystick_schemas.figures.sketches import TEXT_KEY_BYTES
-from tallystick_schemas.figures.sketches import WORD
-from tallystick_schemas.figures.sketches import Sketch
+from tallystick_schemas.figures.row_hashes import (
+    DAY_MICROSECONDS,
+    LARGEST_WHOLE_FLOAT,
+    NULL,
+    SALT,
+    SMALLEST_PLAIN_FLOAT,
+)
+from tallystick_schemas.figures.sketches import NO_INTEGER, PARTS, TEXT_KEY_BYTES, WORD, Sketch
 
 _FLOATS = ("float4", "float8")
 _EXACT = ("int2", "int4", "int8", "numeric")

@@ -8,16 +8,12 @@ from tallystick.errors import MeasureError
 from tallystick.measuring import row_sql
 from tallystick.measuring.keys import Key, covering, settled
 from tallystick.measuring.names import Measure, path_of
-from tallystick.sources.sql.answers import CELL
-from tallystick.sources.sql.answers import FLOATS
-from tallystick.sources.sql.answers import SKETCH
-from tallystick.sources.sql.dialect import Dialect
-from tallystick.sources.sql.dialect import literal
+from tallystick.sources.sql.answers import CELL, FLOATS, SKETCH
+from tallystick.sources.sql.dialect import Dialect, literal
 from tallystick.sources.sql.duckdb import DuckDB
 from tallystick.sources.sql.postgres import Postgres
 from tallystick_schemas.figures import sketches
-from tallystick_schemas.figures.sketches import PRIME
-from tallystick_schemas.figures.sketches import Sketch
+from tallystick_schemas.figures.sketches import PRIME, Sketch
 
 DIALECTS: dict[str, Dialect] = {"postgres": Postgres(), "duckdb": DuckDB()}
 
