@@ -63,7 +63,7 @@ def report_costs(table: duckdb.DuckDBPyRelation, repeats: int) -> None:
     click.echo(f"fingerprint: {statistics.median(seconds['none']):.1f} CPU s")
     for name in KEYS:
         ratio = statistics.median(ours / alone for ours, alone in zip(seconds[name], seconds["none"], strict=True))
-        click.echo(f"sketch with {name} keys: {ratio:.2f} times its fingerprint (goal: at most {MAX_LIMITS_RATIO})")
+        click.echo(f"sketch with {name} keys: {ratio:.2f} times its fingerprint (goal: at most {MOST_RATIO})")
 
 
 def report_naming(db: duckdb.DuckDBPyConnection, folder: str) -> None:
@@ -82,9 +82,7 @@ def report_naming(db: duckdb.DuckDBPyConnection, folder: str) -> None:
             if not results[0] or Counter(record.change for record in results[0].records) != PLANTED:
                 sys.exit("The records that were named are not those that were planted, so the figures mean nothing.")
             spent = f"{1000 * statistics.median(times):.1f} CPU ms"
-            click.echo(
-                f"naming {len(results[0].records)} records {name}: {spent} (goal: under {MAX_LIMITS_MILLISECONDS})"
-            )
+            click.echo(f"naming {len(results[0].records)} records {name}: {spent} (goal: under {MOST_MILLISECONDS})")
     seconds, ((found,),) = timed(lambda: db.execute(_PEER).fetchall())
     click.echo(f"peer, with both tables at hand: {found} records in {seconds:.1f} CPU s")
 

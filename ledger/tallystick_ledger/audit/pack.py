@@ -137,6 +137,4 @@ def _zipped(contents: dict[str, bytes]) -> bytes:
 
 
 def _too_large() -> QueryError:
-    return QueryError(
-        f"A pack holds at most {MAX_LIMITS_BYTES // MIB} MiB. Narrow it with --partition, --from or --to."
-    )
+    return QueryError(f"A pack holds at most {MOST_BYTES // MIB} MiB. Narrow it with --partition, --from or --to.")

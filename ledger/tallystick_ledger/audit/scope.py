@@ -65,9 +65,7 @@ def runs_of(source: EntryLines, subject: Subject) -> Runs:
     seen, newest, writes = dict.fromkeys(attempts), attempts, dict[str, Any]()
     while newest:
         if len(seen) > MOST_RUNS:
-            raise QueryError(
-                f"A pack holds at most {MAX_LIMITS_RUNS:,} runs. Narrow it with --partition, --from or --to."
-            )
+            raise QueryError(f"A pack holds at most {MOST_RUNS:,} runs. Narrow it with --partition, --from or --to.")
         found: dict[str, None] = {}
         for dataset, *read in source.rows(_READS, [newest]):
             if dataset not in writes:

@@ -74,7 +74,7 @@ def _read(file: IO[bytes], found: Verification) -> dict[str, bytes]:
         with zipfile.ZipFile(file) as archive:
             members = [member for member in archive.infolist() if not member.is_dir()]
             if sum(member.file_size for member in members) > MOST_BYTES + _ROOM_FOR_THE_MANIFEST:
-                raise LedgerError(f"The zip unpacks to over {MAX_LIMITS_BYTES // MIB} MiB, which no pack does.")
+                raise LedgerError(f"The zip unpacks to over {MOST_BYTES // MIB} MiB, which no pack does.")
             for member in members:
                 if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
                     raise zipfile.BadZipFile(f"{member.filename} is not deflated")

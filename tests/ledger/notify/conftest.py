@@ -44,7 +44,7 @@ class Bench:
     def emit(self, *events):
         (receipt,) = self._fold.submit([([json.dumps(event).encode() for event in events], "direct", None)])
         assert not receipt.rejected
-        self._fold.look()
+        self._fold.tick()
         return self
 
     def after(self, seconds):

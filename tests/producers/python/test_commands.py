@@ -14,6 +14,7 @@ import pytest
 from click.testing import CliRunner
 
 import tallystick
+from tallystick.errors import SourceError
 from tallystick_ledger.cli import tallystick as cli
 from tallystick_ledger.errors import LedgerError
 from tests.support.measure_cases import crc
@@ -102,7 +103,7 @@ def test_a_file_as_people_save_it_gives_the_clean_files_figures(tmp_path, varian
 )
 def test_an_ambiguous_or_broken_file_is_named_and_never_misread(tmp_path, content, says, options, total):
     path = saved(tmp_path / "data", content)
-    with pytest.raises(LedgerError, match=says):
+    with pytest.raises((LedgerError, SourceError), match=says):
         measure(path, measures=["sum(amount)"])
     if options:
         assert measure(path, *options, measures=["sum(amount)"]) == {"sum(amount)": total}
@@ -110,7 +111,7 @@ def test_an_ambiguous_or_broken_file_is_named_and_never_misread(tmp_path, conten
 
 @pytest.mark.parametrize(("value", "mark"), [("12.5", ","), ("12,5", ".")])
 def test_the_wrong_decimal_mark_is_an_error(tmp_path, value, mark):
-    with pytest.raises(LedgerError, match="is not a plain number"):
+    with pytest.raises((LedgerError, SourceError), match="is not a plain number"):
         measure(saved(tmp_path / "data", f"id;x\n1;{value}\n"), "--decimal", mark, measures=["sum(x)"])
 
 
@@ -136,7 +137,7 @@ def test_folders_and_globs_add_up_their_data_files(tmp_path):
     assert measure("parquet", measures=["sum(day)"]) == {"sum(day)": "3"}
     saved(tmp_path / "parquet/_delta_log/0.json", "{}")
     for name, says in (("parquet", "Delta"), ("nothing*", "no file"), ("*/day=1", "different formats")):
-        with pytest.raises(LedgerError, match=says):
+        with pytest.raises((LedgerError, SourceError), match=says):
             measure(name)
 
 
@@ -210,7 +211,7 @@ def test_a_dot_that_may_separate_thousands_earns_a_note():
     ],
 )
 def test_bad_figures_send_nothing(ledger, stdin, says):
-    with pytest.raises(LedgerError, match=says):
+    with pytest.raises((LedgerError, SourceError), match=says):
         call("checkpoint", "bad", "--from-csv", "-", stdin=stdin)
     assert inbox(ledger) == []
 

@@ -38,7 +38,7 @@ class Runs(Paging):
 class Alerts(Paging):
     state: Literal["open", "all"] | AlertState = "open"
     job: str | None = None
-    datasets: str | None = None
+    dataset: str | None = None
     rule: AlertRule | None = None
     owner: str | None = None
     q: str | None = Field(None, description="Text to find in the names or the message.")

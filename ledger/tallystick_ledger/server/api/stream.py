@@ -59,7 +59,7 @@ async def stream(
     if after > last:
         raise HTTPException(400, f"This ledger ends at id {last}, so {after} is from another. Start again without it.")
     if streams.open >= MOST_STREAMS:
-        raise HTTPException(503, f"{MAX_LIMITS_STREAMS} streams are open, which is the limit.", {"Retry-After": "5"})
+        raise HTTPException(503, f"{MOST_STREAMS} streams are open, which is the limit.", {"Retry-After": "5"})
     return _EventStream(_events(services, streams, interest, after), headers={"X-Accel-Buffering": "no"})
 
 
