@@ -1,7 +1,6 @@
 """The `tallystick` command. Each module in `commands` is one command, loaded only when it is used."""
 
 import os
-import pkgutil
 import sys
 from importlib import import_module
 
@@ -12,15 +11,23 @@ from tallystick_ledger.cli import commands
 from tallystick_ledger.errors import LedgerError
 
 
+def _load(name: str) -> click.Command:
+    command: click.Command = import_module(f"{commands.__name__}.{name}").command
+    return command
+
+
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(module.name for module in pkgutil.iter_modules(commands.__path__))
+        return sorted(name for names in commands.GROUPS.values() for name in names)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self.list_commands(ctx):
-            return None
-        command: click.Command = import_module(f"{commands.__name__}.{cmd_name}").command
-        return command
+        return _load(cmd_name) if cmd_name in self.list_commands(ctx) else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.list_commands(ctx)))
+        for title, names in commands.GROUPS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(width), _load(name).get_short_help_str(limit=200)) for name in names])
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

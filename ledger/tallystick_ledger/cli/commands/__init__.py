@@ -1,1 +1,10 @@
 """One module for each command, named as the command is. Each has a click command called `command`."""
+
+# Every command, under what a person is doing with it, in the order of `tallystick --help`.
+GROUPS = {
+    "Record": ("exec", "checkpoint", "measure", "pushdown", "emit", "flush", "apply", "scan"),
+    "Look": ("demo", "alerts", "runs", "show", "gate", "diff", "lineage", "sql"),
+    "Act": ("ack", "retract", "plan", "stale", "schedule"),
+    "Prove": ("evidence", "verify", "head", "key", "atum"),
+    "Operate": ("serve", "worker", "token", "notify", "doctor", "backup", "export", "rebuild", "move", "completion"),
+}
