@@ -1,4 +1,4 @@
-"""Python environments of their own, for programs whose dependencies clash with ours. Each is built once."""
+"""Environments of their own, for programs whose dependencies clash with ours. Each is built once."""
 
 import fcntl
 import os
@@ -29,6 +29,20 @@ def programs(requirements, python=sys.executable):
             output_of(uv, "venv", "--no-project", "--clear", "--python", python, folder)
             output_of(uv, "pip", "install", "--python", folder, *requirements)
             (folder / "ready").write_text(wanted)
+    return folder / "bin"
+
+
+def from_conda_forge(*packages):
+    """The `bin` folder of an environment that has these programs."""
+    folder = CACHE / "environments" / sha256(repr(packages).encode()).hexdigest()[:16]
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with folder.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / "ready").exists():
+            micromamba = shutil.which("micromamba") or missing(f"Install micromamba, which fetches {packages[0]}.")
+            shutil.rmtree(folder, ignore_errors=True)
+            output_of(micromamba, "create", "--yes", "--prefix", folder, "--channel", "conda-forge", *packages)
+            (folder / "ready").write_text(repr(packages))
     return folder / "bin"
 
 
