@@ -186,6 +186,7 @@ class Report(RunEvent):
     inputs: list[Usage] | None = None
     outputs: list[Usage] | None = None
     streaming: bool | None = Field(None, description="Its outputs change as it goes, not only when it is over.")
+    implied_end: bool | None = Field(None, description="If the run falls silent with every step over, it has ended.")
     assertions: list[Assertion] | None = None
     error: str | None = None
     info: dict[str, Any] | None = None

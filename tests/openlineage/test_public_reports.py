@@ -42,11 +42,11 @@ def test_a_lone_complete_keeps_its_edge(ledger):
     assert (ledger.rows(EDGES), ledger.alerts()) == ([("ns:j", "db:b", "output")], [])
 
 
-def test_an_application_that_never_ends_has_one_seal_and_one_alert():
+def test_an_application_that_never_ends_has_one_seal_and_no_alert():
     """https://github.com/OpenLineage/OpenLineage/issues/4636"""
     fold = Fold().send(application("START"), action("START", 1), action("COMPLETE", 2)).wait(DAY / 2).wait(DAY)
-    assert [(seal.job, seal.outcome, seal.events) for seal in fold.all("seal")] == [("ns:app", "lost", 3)]
-    assert [alert.rule for alert in fold.alerts() if alert.state == "firing"] == ["run_lost"]
+    assert [(seal.job, seal.outcome, seal.events) for seal in fold.all("seal")] == [("ns:app", "succeeded", 3)]
+    assert (fold.seal().ended[:19], fold.alerts()) == (at(2)[:19], [])
 
 
 def test_a_failed_action_fails_an_application_that_reports_success():

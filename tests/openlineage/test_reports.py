@@ -15,6 +15,7 @@ from tests.support.openlineage import (
     kind,
     scanned,
     table,
+    under,
     wrote,
 )
 
@@ -194,3 +195,61 @@ def test_any_producer_can_send_a_report(ledger):
     assert ledger.rows("select partition, value from measures") == [("day=1/region=eu", "1.50")]
     assert ledger.rows("select partition, measures from datasets") == [("day=1/region=eu", '{"sum(x)":"1.50"}')]
     assert ledger.rows("select outcome, info from runs") == [("succeeded", '{"a":1}')]
+
+
+def spark_overwrite(command, rows, minute):
+    written = [wrote("t", rows, **OVERWRITE)]
+    return event("COMPLETE", minute, f"w{minute}", f"app.{command}.t", outputs=written)
+
+
+@pytest.mark.parametrize(
+    ("command", "found", "result"),
+    [
+        ("execute_insert_into_hadoop_fs_relation_command", 200, "unchecked"),
+        ("execute_insert_into_hadoop_fs_relation_command", 120, "matched"),
+        ("execute_insert_into_hadoop_fs_relation_command", 119, "mismatched"),
+        ("execute_insert_into_hive_table", 200, "unchecked"),
+        ("execute_save_into_data_source_command", 200, "unchecked"),
+        ("adaptive_spark_plan", 200, "unchecked"),
+        ("execute_create_data_source_table_as_select_command", 200, "mismatched"),
+        ("atomic_replace_table_as_select", 200, "mismatched"),
+    ],
+)
+def test_an_overwrite_by_spark_may_have_left_other_partitions_in_place(fold, command, found, result):
+    fold.send(spark_overwrite(command, 80, 0), spark_overwrite(command, 120, 5), count(found)).wait(6)
+    assert (fold.read("c"), bool(fold.alerts())) == (result, result == "mismatched")
+
+
+@pytest.mark.parametrize(
+    ("actions", "outcome", "rules"),
+    [
+        ([], "lost", ["run_lost"]),
+        ([action("COMPLETE", 1), action("START", 2, "cut short")], "lost", ["run_lost"]),
+        ([action("COMPLETE", 1), action("FAIL", 2, "second")], "failed", ["run_failed"]),
+        ([action("COMPLETE", 2), action("START", 1)], "succeeded", []),
+    ],
+)
+def test_a_silent_application_ends_as_its_actions_did(fold, actions, outcome, rules):
+    fold.send(application("START"), *actions).wait(DAY / 2).wait(DAY)
+    assert fold.seal().outcome == outcome
+    assert [alert.rule for alert in fold.alerts() if alert.state == "firing"] == rules
+
+
+def test_a_cluster_that_sat_idle_past_its_seal_alerts_only_on_bad_news(fold):
+    fold.send(application("START"), action("COMPLETE", 1)).wait(2 * DAY)
+    assert fold.send(action("START", 3000, "next"), action("COMPLETE", 3001, "next")).alerts() == []
+    assert fold.send(action("FAIL", 3002, "last")).states() == [("late_event", "firing")]
+
+
+@pytest.mark.parametrize("pause", [0, 6])
+def test_one_run_id_under_two_jobs_is_a_conflict(fold, pause):
+    fold.send(event("COMPLETE", 0, job="one", outputs=[table("a")])).wait(pause)
+    fold.send(event("COMPLETE", 1, job="other", outputs=[table("b")])).wait(6)
+    (stray,) = fold.all("stray")
+    assert (stray.kind, "'ns:other'" in stray.reason, fold.seal().events) == ("conflict", True, 1)
+    assert (fold.versions("db:b"), fold.states()) == ([], [("conflict", "firing")])
+
+
+def test_an_action_may_spell_its_application_in_another_way():
+    for order in permutations([application("COMPLETE", 2), action("COMPLETE", 1, facets=under("r", "My App"))]):
+        assert Fold().send(*order).wait(6).strays() == []

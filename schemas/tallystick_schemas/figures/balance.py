@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from tallystick_schemas.figures.exact import EXACT, ZERO, number, plain
-from tallystick_schemas.figures.measures import NOT_FINITE, Figures, add, kind_of, rounding_of
+from tallystick_schemas.figures.measures import AT_LEAST, NOT_FINITE, Figures, add, kind_of, rounding_of
 
 Expect = Literal["same", "subset", "any"]
 
@@ -59,6 +59,8 @@ def judge(
 
 def judge_read(rule: Rule, read: Figures, content: Figures) -> list[Comparison]:
     """Compare a read with stored content, on what both measured: a reader need not repeat every measure."""
+    if AT_LEAST in content.measures and "count" in read.measures and rule.expect == "same":
+        return [_against_floor(rule, read, content.measures[AT_LEAST])]
     if rule.renames:
         content = _renamed(content, _unapplied(rule.renames, content))
     keeps = rule.keeps if rule.keeps is not None else content.measures
@@ -68,6 +70,13 @@ def judge_read(rule: Rule, read: Figures, content: Figures) -> list[Comparison]:
         for measure in read.measures
         if measure in kept and measure in content.measures and (rule.expect == "same" or kind_of(measure).only_falls)
     ]
+
+
+def _against_floor(rule: Rule, read: Figures, floor: str) -> Comparison:
+    found = _check(rule, "count", [read], [Figures({"count": floor})])
+    if found.ok is False and Decimal(found.difference or 0) > 0:
+        return Comparison("count", None, found.actual, None, None, "the write may have replaced only some partitions")
+    return found
 
 
 def unchecked(actual: Figures | None, reason: str) -> list[Comparison]:

@@ -12,6 +12,8 @@ from tallystick_schemas.figures.exact import EXACT, ZERO, plain
 from tallystick_schemas.figures.sketches import Sketch
 
 FINGERPRINT_PRIME = sketches.PRIME
+AT_LEAST = "at_least(count)"
+"""The rows of an overwrite that may have replaced only some partitions. The dataset has no fewer."""
 NOT_FINITE = frozenset({"NaN", "Infinity", "-Infinity"})
 
 

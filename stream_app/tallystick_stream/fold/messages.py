@@ -125,6 +125,7 @@ class Reported(Record, tag="reported"):
     start: Started | None
     info: Noted | None
     streaming: bool
+    implied_end: bool = False
 
 
 Detail = Started | Step | Edges | Noted | Ended | Reported

@@ -188,6 +188,7 @@ def _reported(event: events.Report) -> Reported:
         start,
         _noted(None, event.info) if event.info else None,
         bool(event.streaming),
+        bool(event.implied_end),
     )
 
 

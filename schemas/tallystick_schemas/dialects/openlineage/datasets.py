@@ -7,6 +7,7 @@ from typing import Any
 from tallystick_schemas import canonical, limits
 from tallystick_schemas.dialects.openlineage.reading import Document, fitted, name_of, part, parts, text
 from tallystick_schemas.figures import exact
+from tallystick_schemas.figures.measures import AT_LEAST
 
 _STATISTICS = (("rowCount", "count"), ("size", "bytes"), ("fileCount", "files"))
 _QUALITY = (("rowCount", "count"), ("bytes", "bytes"), ("fileCount", "files"))
@@ -18,6 +19,8 @@ _MOST_ALIASES = 50
 # Spark says OVERWRITE for these too, though they replace only some partitions or files, and count only those.
 _PARTIAL_COMMAND = re.compile(r"overwrite_partitions|overwrite_by_expression|replace_data|write_delta|merge_into")
 _PARTIAL_SQL = re.compile(r"\bpartition\s*\(|\breplace\s+where\b|\bmerge\s+into\b|^\s*(update|delete)\b", re.IGNORECASE)
+_SPARK_COMMAND = re.compile(r"\.(?:execute_\w+|adaptive_spark_plan)(?:\.|$)")
+_MAKES_A_TABLE = re.compile(r"\.\w*(?:table_as_select|replace_table|_dir_command)\w*(?:\.|$)")
 
 
 def use_of_input(dataset: Document, name: str, is_rewritten: bool) -> Document:
@@ -48,7 +51,7 @@ def use_of_output(dataset: Document, name: str, event: Document) -> Document:
     if _is_subset(facets, own):
         use["whole"] = []
     elif text(part(facets, "lifecycleStateChange"), "lifecycleStateChange") == "OVERWRITE":
-        use["whole"] = [] if _overwrites_a_part(event) else ["count"]
+        use["whole"] = _overwritten(event)
     return use
 
 
@@ -91,14 +94,20 @@ def _is_subset(facets: Document, own: Document) -> bool:
     return bool(part(own, "subset") or part(facets, "subset"))
 
 
-def _overwrites_a_part(event: Document) -> bool:
+def _overwritten(event: Document) -> list[str]:
+    """What the count of an OVERWRITE says of the whole dataset."""
     job = part(event, "job")
+    name = text(job, "name")
     properties = part(part(part(part(event, "run"), "facets"), "spark_properties"), "properties")
-    return bool(
+    if (
         text(properties, "spark.sql.sources.partitionOverwriteMode").lower() == "dynamic"
-        or _PARTIAL_COMMAND.search(text(job, "name"))
+        or _PARTIAL_COMMAND.search(name)
         or _PARTIAL_SQL.search(text(part(part(job, "facets"), "sql"), "query"))
-    )
+    ):
+        return []
+    # Dynamic partition mode and `replaceWhere` can be options of one write, which no event shows.
+    may_be_partial = (properties or _SPARK_COMMAND.search(name)) and not _MAKES_A_TABLE.search(name)
+    return [AT_LEAST] if may_be_partial else ["count"]
 
 
 def _quality(facet: Document) -> Document:

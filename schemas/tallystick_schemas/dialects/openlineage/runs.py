@@ -53,7 +53,9 @@ def _place(report: Document, facets: Document, kind: Document) -> Document:
     is_step = job_type != "APPLICATION" if integration == "SPARK" else integration == "DBT" and job_type in _DBT_STEPS
     if not is_step:
         return {"parent": run}
-    return {"run": run, "job": job, "step": report["run"], "step_name": report["job"]}
+    step = {"run": run, "job": job, "step": report["run"], "step_name": report["job"]}
+    # Spark's end of an application says COMPLETE whatever happened, and Databricks stops a cluster without it.
+    return step | {"implied_end": True} if integration == "SPARK" else step
 
 
 def _streaming(kind: Document, state: str | None, *, is_step: bool) -> Document:

@@ -6,7 +6,7 @@ from typing import Literal
 from tallystick_schemas import times
 from tallystick_schemas.entries import Entry, StrayEntry
 from tallystick_schemas.limits import quoted
-from tallystick_stream.fold.messages import Finding, RunEvent, ToSubjects
+from tallystick_stream.fold.messages import Finding, Reported, RunEvent, ToSubjects
 from tallystick_stream.fold.runs.state import Tombstone
 from tallystick_stream.fold.state import Group
 
@@ -43,6 +43,17 @@ def reused_id(event: RunEvent) -> str:
 
 def reused_seq(event: RunEvent) -> str:
     return f"seq: {event.seq} of emitter {quoted(event.emitter)} was already used in this run, and the first stands"
+
+
+def is_of_step(event: RunEvent) -> bool:
+    return isinstance(event.detail, Reported) and bool(event.detail.step)
+
+
+def other_job(event: RunEvent, job: str, *, named_by_step: bool) -> str | None:
+    """Why the event cannot be of the run that has its id. A run that no event has named goes by that id."""
+    if event.job in (None, job) or job == event.run or named_by_step or is_of_step(event):
+        return None
+    return f"job: this run is one of {quoted(job)}, not of {quoted(event.job)}; each run needs an id of its own"
 
 
 def set_aside(

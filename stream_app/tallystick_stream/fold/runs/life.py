@@ -4,6 +4,7 @@
 | running    | `overdue_after` of silence             | overdue            |
 | overdue    | any new event or heartbeat             | running            |
 | either     | `lost_after` of silence, or it dies    | sealed, as lost    |
+| running    | the same, with its end implied         | sealed             |
 | any        | an end                                 | ended              |
 | ended      | an end has `emitters` and no gap is left | sealed, complete |
 | ended      | its grace passes                       | sealed             |
@@ -80,6 +81,15 @@ def end(run: Run, event: RunEvent, ended: Ended) -> None:
     order.announce(run, ended.emitters or {})
 
 
+def is_end_implied(head: RunState) -> bool:
+    return head.implied_end is not None and not head.open_steps
+
+
+def implied_ending(head: RunState) -> Ending:
+    outcome: Outcome = "succeeded" if head.failed_step is None else "failed"
+    return Ending(outcome, head.failed_step, head.implied_end, head.closed, head.heard, None, False, implied=True)
+
+
 def is_skipped(head: RunState) -> bool:
     """A run that measured something has done work, whatever its end says."""
     return head.end is not None and head.end.skipped and head.end.outcome == "succeeded" and not head.points
@@ -107,7 +117,7 @@ def deadlines(head: RunState, clock: Clock) -> list[tuple[int, Next]]:
     start = head.start
     lost_after = LOST_AFTER if start is None or start.lost_after is None else start.lost_after
     found: list[tuple[int, Next]] = [(clock.deadline(head.heard, lost_after, head.door), "lost")]
-    if not head.overdue:
+    if not head.overdue and not is_end_implied(head):
         overdue_after = OVERDUE_AFTER if start is None or start.overdue_after is None else start.overdue_after
         found.append((clock.deadline(head.heard, overdue_after, head.door), "overdue"))
     return found

@@ -7,7 +7,7 @@ back. A report that was overtaken can still correct what they were told.
 from tallystick_schemas import times
 from tallystick_schemas.entries import REPORTED, CheckEntry, Outcome, unvalidated
 from tallystick_schemas.figures.balance import Rule
-from tallystick_schemas.figures.measures import Figures
+from tallystick_schemas.figures.measures import AT_LEAST, Figures
 from tallystick_stream.fold.messages import (
     Asserted,
     DatasetUse,
@@ -37,6 +37,8 @@ def take(run: Run, event: RunEvent, report: Reported) -> Ended | None:
         is_latest = event.at >= head.reported
         head.start = life.merged(report.start, head.start) if is_latest else life.merged(head.start, report.start)
         head.reported = max(head.reported, event.at)
+    if report.implied_end:
+        head.implied_end = max(head.implied_end or 0, event.at)
     if report.info is not None:
         summary.note(run, report.info)
     for assertion in report.assertions:
@@ -63,9 +65,10 @@ def finish(run: Run) -> None:
 
 
 def is_harmless_when_late(event: RunEvent, report: Reported, sealed: Tombstone) -> bool:
-    """It adds a description, or it was overtaken by the end, and either way has no bad news."""
+    """It has no bad news, and adds a description, was overtaken by the end, or shows that an idle run went on."""
     was_overtaken = report.state in ("started", "running") and event.at <= sealed.ended
-    return (report.state is None or was_overtaken) and all(assertion.ok for assertion in report.assertions)
+    went_on = sealed.end_was_implied and report.state not in ("failed", "aborted")
+    return (report.state is None or was_overtaken or went_on) and all(assertion.ok for assertion in report.assertions)
 
 
 def late_writes(event: RunEvent, report: Reported, sealed: Tombstone) -> list[Write]:
@@ -82,7 +85,7 @@ def _advance(run: Run, event: RunEvent, report: Reported, outcome: Outcome | Non
     compared = [use for use in report.inputs if use.whole and use.measures]
     step: Progress | None = run.group.get("t" + report.step)
     if step is None:
-        if not (report.outputs or compared or outcome):
+        if not (report.outputs or compared or outcome or report.implied_end):
             return
         step = Progress(report.frame, event.id, event.at, event.received)
         run.head.open_steps += 1
@@ -165,7 +168,7 @@ def _write(head: RunState, step: Progress, known: Known, identity: str) -> Write
     use = known.use
     measures = _certain(use)
     if not measures and use.measures and "count" in use.measures:
-        measures = {"written(count)": use.measures["count"]}
+        measures = {AT_LEAST if AT_LEAST in (use.whole or ()) else "written(count)": use.measures["count"]}
     label = use.version or step.id[:_LABEL_CHARACTERS]
     where = (use.dataset, use.partition, head.run, head.name, identity, step.at, step.received, head.told)
     ended = None if step.outcome is None else step.at

@@ -113,6 +113,9 @@ class RunStage:
             reason = identity.reused_seq(event) if known is None else identity.reused_id(event)
             identity.set_aside(run.group, event, "conflict", reason, head.name, *out)
             return False
+        if other := identity.other_job(event, head.name, named_by_step=head.named_by_step):
+            identity.set_aside(run.group, event, "conflict", other, head.name, *out)
+            return False
         if head.events >= limits.EVENTS_IN_A_RUN + (_ENDS_PAST_THE_LIMIT if event.type == "end" else 0):
             head.refused += identity.set_aside(run.group, event, "rejected", _TOO_MANY, head.name, *out)
             life.hear(run, max(event.received, self._clock.latest))
@@ -123,6 +126,8 @@ class RunStage:
         head, detail = run.head, event.detail
         names_job = head.job is None and event.job is not None
         head.job = head.job or event.job
+        if names_job or not head.events or (head.named_by_step and event.job == head.job):
+            head.named_by_step = identity.is_of_step(event)
         if names_job or not head.events:
             run.reached = run.reached or []
         head.events += 1
@@ -159,6 +164,9 @@ class RunStage:
             if not event.hash.startswith(known):
                 identity.set_aside(group, event, "conflict", identity.reused_id(event), sealed.job, *out)
             return
+        if other := identity.other_job(event, sealed.job, named_by_step=sealed.named_by_step):
+            identity.set_aside(group, event, "conflict", other, sealed.job, *out)
+            return
         reason = f"the run was already sealed as {sealed.outcome}; a retry needs a run id of its own"
         step = event.detail
         is_harmless = isinstance(step, Reported) and reporting.is_harmless_when_late(event, step, sealed)
@@ -194,6 +202,9 @@ class RunStage:
         passed = (then for at, then in life.deadlines(head, self._clock) if self._clock.has_passed(at, head.door))
         match next(passed, None):
             case "sealed":
+                self._seal(run, now)
+            case "lost" if life.is_end_implied(head):
+                head.end = life.implied_ending(head)
                 self._seal(run, now)
             case "lost":
                 self._lose(run, now, f"it has been silent for {life.span(now - head.heard)}", life.unheard(head))
@@ -235,7 +246,9 @@ class RunStage:
         if head.timer is not None:
             self._state.timers.cancel(head.timer, head.run)
         ended = (head.end and head.end.time) or head.closed
-        identity.shrink_to_digests(run.group, hashes, Tombstone(head.name, seal.outcome, head.started, 1, ended))
+        tombstone = Tombstone(head.name, seal.outcome, head.started, 1, ended)
+        tombstone.named_by_step, tombstone.end_was_implied = head.named_by_step, bool(head.end and head.end.implied)
+        identity.shrink_to_digests(run.group, hashes, tombstone)
         del self._open[head.run]
 
 

@@ -45,6 +45,7 @@ class Ending(Record):
     unheard: int = 0
     """How long a run that fell silent may have gone on working."""
     skipped: bool = False
+    implied: bool = False
 
 
 class RunState(Record, tag="head"):
@@ -77,6 +78,10 @@ class RunState(Record, tag="head"):
     told: int = 0
     """How many reads and writes of reported steps were passed on."""
     failed_step: str | None = None
+    implied_end: int | None = None
+    """When its latest step reported, if the run may send no end of its own."""
+    named_by_step: bool = False
+    """Only a step has named the job, and a step may spell its parent's name in another way."""
 
     @property
     def name(self) -> str:
@@ -89,6 +94,8 @@ class Tombstone(Record, tag="tombstone"):
     started: int
     buckets: int
     ended: int = 0
+    named_by_step: bool = False
+    end_was_implied: bool = False
 
 
 class Emitter(Record, tag="emitter"):
