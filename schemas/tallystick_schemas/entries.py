@@ -1,18 +1,19 @@
-"""The entries that the fold puts out, as frozen models. They are the ledger's truth."""
+"""The entries that the fold puts out, as frozen structs. They are the ledger's truth, and each field is a column."""
 
+import re
 from collections.abc import Callable
-from typing import Annotated, Any, ClassVar, Literal, TypeVar, cast, get_args
+from typing import Annotated, Any, ClassVar, Literal, get_args
 
 import msgspec
-from pydantic import BaseModel, ConfigDict, WithJsonSchema
+from msgspec import Meta, Struct
 
-ENTRY_FORMAT = 1
+from tallystick_schemas import formats
 
 REPORTED = "\x1f"
 """In the `id` of a read or version that came of a report, it parts the report's id from a number."""
 
-Instant = Annotated[str, WithJsonSchema({"type": "string", "format": "date-time"})]
-JsonText = Annotated[str, WithJsonSchema({"type": "string", "contentMediaType": "application/json"})]
+Instant = Annotated[str, Meta(extra_json_schema={"format": "date-time"})]
+JsonText = Annotated[str, Meta(extra_json_schema={"contentMediaType": "application/json"})]
 
 Topic = Literal["runs", "datasets", "alerts", "strays", "progress"]
 Outcome = Literal["succeeded", "aborted", "failed", "lost"]
@@ -39,14 +40,14 @@ AlertRule = Literal[
 ]
 
 
-class BaseEntry(BaseModel):
-    model_config = ConfigDict(frozen=True, defer_build=True)
+class BaseEntry(Struct, frozen=True, gc=False, kw_only=True):
+    """Every subclass needs `kw_only`, or its fields would be put before these."""
 
     TOPIC: ClassVar[Topic]
     KEY: ClassVar[str]
 
     # These two come first in the JSON, where a reader can tell an entry's kind without parsing it.
-    format: int = ENTRY_FORMAT
+    format: int = formats.ENTRY.current
     entry: str
 
     def address(self) -> tuple[Topic, str]:
@@ -54,7 +55,7 @@ class BaseEntry(BaseModel):
         return self.TOPIC, getattr(self, self.KEY) or ""
 
 
-class EventEntry(BaseEntry):
+class EventEntry(BaseEntry, frozen=True, kw_only=True):
     """An accepted event. `body` is the event as it came; the other fields are read from it."""
 
     entry: Literal["event"] = "event"
@@ -93,7 +94,7 @@ class EventEntry(BaseEntry):
         return ("runs", self.run) if self.run is not None else ("datasets", self.dataset or self.job or self.id)
 
 
-class CheckEntry(BaseEntry):
+class CheckEntry(BaseEntry, frozen=True, kw_only=True):
     """One comparison of one measure. `judgement` is set between runs, where a later one replaces it."""
 
     entry: Literal["check"] = "check"
@@ -122,7 +123,7 @@ class CheckEntry(BaseEntry):
         return ("runs", self.run) if self.scope == "run" else ("datasets", self.dataset or self.job)
 
 
-class RunSummary(BaseEntry):
+class RunSummary(BaseEntry, frozen=True, kw_only=True):
     KEY = "run"
 
     run: str
@@ -141,7 +142,7 @@ class RunSummary(BaseEntry):
     skipped: bool = False
 
 
-class ProgressEntry(RunSummary):
+class ProgressEntry(RunSummary, frozen=True, kw_only=True):
     """How an open run stands. The next one, or the seal, replaces it."""
 
     TOPIC = "progress"
@@ -152,7 +153,7 @@ class ProgressEntry(RunSummary):
     verdict: Verdict | None
 
 
-class SealEntry(RunSummary):
+class SealEntry(RunSummary, frozen=True, kw_only=True):
     """A run's last entry."""
 
     TOPIC = "runs"
@@ -172,7 +173,7 @@ class SealEntry(RunSummary):
     """When the last of the run's events was received."""
 
 
-class ReadEntry(BaseEntry):
+class ReadEntry(BaseEntry, frozen=True, kw_only=True):
     """How a read stands against its dataset. The checks with the same `judgement` give the figures."""
 
     TOPIC = "datasets"
@@ -192,7 +193,7 @@ class ReadEntry(BaseEntry):
     received: Instant
 
 
-class ReviewEntry(BaseEntry):
+class ReviewEntry(BaseEntry, frozen=True, kw_only=True):
     """A sealed run has been held against its job's `requires` and `bounds`. Its checks come before this."""
 
     TOPIC = "datasets"
@@ -204,7 +205,7 @@ class ReviewEntry(BaseEntry):
     received: Instant
 
 
-class VersionEntry(BaseEntry):
+class VersionEntry(BaseEntry, frozen=True, kw_only=True):
     """A partition's content at one time. A later entry with the same `serial` replaces it."""
 
     TOPIC = "datasets"
@@ -228,7 +229,7 @@ class VersionEntry(BaseEntry):
     received: Instant
 
 
-class RecordsEntry(BaseEntry):
+class RecordsEntry(BaseEntry, frozen=True, kw_only=True):
     """The records that two sketches differ by. It is outside the run's record, which its events can give again."""
 
     entry: Literal["records"] = "records"
@@ -260,7 +261,7 @@ class RecordsEntry(BaseEntry):
         return "datasets", self.dataset or self.job
 
 
-class AlertEntry(BaseEntry):
+class AlertEntry(BaseEntry, frozen=True, kw_only=True):
     """An alert has changed. A later entry for the same `alert` replaces it."""
 
     TOPIC = "alerts"
@@ -288,7 +289,7 @@ class AlertEntry(BaseEntry):
     acknowledged_sender: str | None = None
 
 
-class AttachmentEntry(BaseEntry):
+class AttachmentEntry(BaseEntry, frozen=True, kw_only=True):
     """A part of any number of messages, or one piece of a long part. It is put out once."""
 
     TOPIC = "datasets"
@@ -301,7 +302,7 @@ class AttachmentEntry(BaseEntry):
     body: str
 
 
-class StrayEntry(BaseEntry):
+class StrayEntry(BaseEntry, frozen=True, kw_only=True):
     """Input kept outside any run's record."""
 
     TOPIC = "strays"
@@ -330,20 +331,21 @@ Entry = (
     | AttachmentEntry
 )
 
-MODELS: dict[str, type[Entry]] = {model.model_fields["entry"].default: model for model in get_args(Entry)}
+MODELS: dict[str, type[Entry]] = {msgspec.structs.fields(model)[1].default: model for model in get_args(Entry)}
 
-_Model = TypeVar("_Model", bound=BaseEntry)
-
-
-def unvalidated(model: type[_Model]) -> type[_Model]:
-    """A frozen twin of a model that checks nothing and costs a fifth as much to make, for the fold's own use."""
-    fields = [
-        (name, Any) if field.is_required() else (name, Any, field.default) for name, field in model.model_fields.items()
-    ]
-    shared = {name: getattr(model, name) for name in ("TOPIC", "KEY", "address") if hasattr(model, name)}
-    twin = msgspec.defstruct(model.__name__, fields, namespace=shared, frozen=True, kw_only=True, gc=False)
-    return cast(type[_Model], twin)
-
-
-encode: Callable[[Entry], bytes] = msgspec.json.Encoder(enc_hook=vars).encode
+encode: Callable[[Entry], bytes] = msgspec.json.Encoder().encode
 """One line of JSON."""
+
+_START = re.compile(rb'\{"format":([1-9][0-9]{0,8}),"entry":"')
+
+
+def upgraded(line: bytes) -> dict[str, Any] | None:
+    """An encoded entry of any format so far, as a JSON object of today's. None if it is no entry."""
+    if (start := _START.match(line)) is None:
+        return None
+    formats.ENTRY.check(found := int(start[1]), "An entry")
+    try:
+        document = formats.ENTRY.upgraded(msgspec.json.decode(line), found)
+        return document | {"format": formats.ENTRY.current} if document["entry"] in MODELS else None
+    except (ValueError, KeyError, TypeError, RecursionError):
+        return None

@@ -5,16 +5,17 @@ import sys
 from pathlib import Path
 from typing import Annotated, Any
 
+import msgspec
 from pydantic import Field, TypeAdapter
 
-from tallystick_schemas.entries import Entry
+from tallystick_schemas import entries
 from tallystick_schemas.events import Event
 
 
 def schemas() -> dict[str, dict[str, Any]]:
     return {
-        "event.schema.json": _schema("Tallystick event", Event, "type"),
-        "entry.schema.json": _schema("Tallystick entry", Entry, "entry"),
+        "event.schema.json": _schema("Tallystick event", "type", _events()),
+        "entry.schema.json": _schema("Tallystick entry", "entry", _entries()),
     }
 
 
@@ -22,11 +23,19 @@ def files() -> dict[str, str]:
     return {name: json.dumps(schema, indent=2, ensure_ascii=False) + "\n" for name, schema in schemas().items()}
 
 
-def _schema(title: str, union: Any, tag: str) -> dict[str, Any]:
-    adapter: TypeAdapter[Any] = TypeAdapter(Annotated[union, Field(discriminator=tag)])
+def _schema(title: str, tag: str, union: dict[str, Any]) -> dict[str, Any]:
     head = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": title}
     # The models default their tag for Python's sake. On the wire it is required.
-    return head | {"type": "object", "required": [tag]} | adapter.json_schema()
+    return head | {"type": "object", "required": [tag]} | union
+
+
+def _events() -> dict[str, Any]:
+    return TypeAdapter(Annotated[Event, Field(discriminator="type")]).json_schema()
+
+
+def _entries() -> dict[str, Any]:
+    references, definitions = msgspec.json.schema_components(entries.MODELS.values())
+    return {"$defs": definitions, "oneOf": list(references)}
 
 
 if __name__ == "__main__":

@@ -1,43 +1,28 @@
 """Committed state on local disk, for both hosts. SQLite, because the fold reads single keys and DuckDB scans."""
 
-import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
 
-from tallystick_stream.fold.state import STATE_FORMAT, Changes
+from tallystick_schemas import formats
+from tallystick_stream import sqlite_file
+from tallystick_stream.fold.state import Changes
 
 _CACHE_KIB = 16 * 1024
+# With a row id, new values go to the end of the file and only the small keys are scattered.
+_CREATE = ["create table state (key blob primary key, value blob not null)"]
 _UPSERT = "insert into state values (?, ?) on conflict (key) do update set value = excluded.value"
-
-
-class NewerState(RuntimeError):
-    def __init__(self, path: Path, found: int) -> None:
-        super().__init__(
-            f"{path} has state format {found}, and this release reads up to {STATE_FORMAT}. "
-            "Nothing was changed. Upgrade Tallystick."
-        )
 
 
 class Disk:
     """An ordered key-value store. With `durable` off, a power cut can undo the last commits but never tear one."""
 
     def __init__(self, path: Path, *, durable: bool) -> None:
-        self._db = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
-        (found,) = self._db.execute("pragma user_version").fetchone()
-        if found > STATE_FORMAT:
-            self._db.close()
-            raise NewerState(path, found)
+        self._db = sqlite_file.connect(path, formats.STATE, _CREATE)
         self._db.execute("pragma journal_mode = wal")
         self._db.execute(f"pragma synchronous = {'full' if durable else 'normal'}")
         self._db.execute(f"pragma cache_size = -{_CACHE_KIB}")
         self._db.execute(f"pragma journal_size_limit = {_CACHE_KIB * 1024}")
         self._db.execute(f"pragma wal_autocheckpoint = {_CACHE_KIB // 4}")
-        if not found:
-            # With a row id, new values go to the end of the file and only the small keys are scattered.
-            self._db.executescript(
-                "begin; create table state (key blob primary key, value blob not null);"
-                f"pragma user_version = {STATE_FORMAT}; commit"
-            )
 
     def get(self, key: bytes) -> bytes | None:
         row = self._db.execute("select value from state where key = ?", (key,)).fetchone()

@@ -67,12 +67,12 @@ def _served():
 
 
 def _formats():
-    for kind, models in (("event", events.MODELS), ("entry", entries.MODELS)):
-        for name, model in models.items():
-            for field, about in model.model_fields.items():
-                yield f"{kind} {name}.{field}"
-                if kind == "event" and not about.is_required():
-                    yield f"{kind} {name}.{field} optional"
+    for name, model in events.MODELS.items():
+        for field, about in model.model_fields.items():
+            yield f"event {name}.{field}"
+            if not about.is_required():
+                yield f"event {name}.{field} optional"
+    yield from (f"entry {name}.{field}" for name, model in entries.MODELS.items() for field in model.__struct_fields__)
     topics = Topics("tallystick")
     yield from (f"topic {topic}" for topic in (topics.events, *topics.outputs.values()))
 

@@ -3,17 +3,28 @@
 import base64
 import json
 import lzma
+import os
+import signal
+import sqlite3
+import subprocess
+import sys
 import tarfile
 from contextlib import closing
 
+import duckdb
 import pytest
 
 from tallystick.delivery import Outbox, open_transport
 from tallystick.settings import resolve_url
+from tallystick_ledger.store import by_table
+from tallystick_ledger.store.database import Store
+from tallystick_schemas import formats
+from tallystick_schemas.formats import Upgrade
 from tallystick_stream.kafka.layout import read_plan
 from tallystick_stream.kafka.topics import Topics
 from tests.compatibility.sample import STORED, views
 from tests.support.fold import Fold
+from tests.support.parts import ROOT
 
 SAMPLES = pytest.mark.parametrize("sample", sorted(STORED.iterdir()), ids=lambda path: path.name)
 LAST_STEPS = [
@@ -112,3 +123,40 @@ def test_the_events_topic_folds_to_the_same_seals(dump, unstarted_stack):
     seals = sorted([row["run"], row["verdict"], row["root"]] for row in stored["seals"])
     query = "select run, verdict, root from seals"
     unstarted_stack.wait_for(lambda: sorted(map(list, unstarted_stack.sql(query))) == seals, "the same seals")
+
+
+@SAMPLES
+def test_the_entry_topics_are_upgraded_as_they_are_stored(dump, tmp_path, monkeypatch):
+    stored, records = dump
+    reworded = Upgrade(
+        "made up", record=lambda entry: entry | {"reason": "new"} if entry["entry"] == "stray" else entry
+    )
+    monkeypatch.setattr(formats, "ENTRY", formats.Format("entry", [*formats.ENTRY.upgrades, reworded]))
+    monkeypatch.setattr(by_table, "_KINDS", {})
+    monkeypatch.setattr(by_table, "_OF_NO_RUN", b'{"format":%d,"entry":"event","run":null,' % formats.ENTRY.current)
+    with closing(Store(tmp_path / "ledger.duckdb")) as store:
+        store.append([value for *_, value, _ in records("runs", "progress", "datasets", "alerts", "strays")], {})
+        found = views(lambda sql: store.query(sql).rows)
+    assert lost(stored | {"strays": [row | {"reason": "new"} for row in stored["strays"]]}, found) == {}
+    assert len(found["strays"]) == len(stored["strays"])
+
+
+def _next_release(*arguments, **settings):
+    command = [sys.executable, "-m", "tests.compatibility.next_format", *map(str, arguments)]
+    return subprocess.run(command, env=os.environ | settings, cwd=ROOT, capture_output=True, text=True, check=False)
+
+
+@SAMPLES
+def test_a_kill_in_the_middle_of_each_upgrade_loses_nothing(unpacked, cli, tmp_path):
+    for table in ("kept.next", "next_state", "next_log"):
+        assert _next_release("verify", KILL_AT=f"insert into {table} values (1)").returncode == -signal.SIGKILL
+    verified = _next_release("verify", "--since", tmp_path / "heads")
+    assert verified.returncode == 0, verified
+    with duckdb.connect(cli.folder / "ledger.duckdb", read_only=True) as db:
+        assert db.execute("from kept.next").fetchall() == [(1,), (2,)]
+        assert lost(unpacked["views"], views(lambda sql: db.execute(sql).fetchall())) == {}
+    for name, table in (("state.sqlite", "next_state"), ("audit.sqlite", "next_log")):
+        with closing(sqlite3.connect(cli.folder / name)) as db:
+            assert db.execute(f"select * from {table}").fetchall() == [(1,), (2,)]
+    refused = cli("runs")
+    assert (refused.status, f"ledger format {formats.LEDGER.current + 1}" in refused.err) == (2, True)

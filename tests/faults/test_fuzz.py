@@ -1,9 +1,9 @@
 """No input makes a stage raise, or the ledger refuse an entry. No guard stands in front of the stages here."""
 
-import json
 import os
 from contextlib import closing
 
+import msgspec
 import pytest
 
 from tallystick_ledger.store.database import Store
@@ -33,7 +33,7 @@ def fuzzed(seed, messages=300):
 def check(fold):
     sealed, counts = set(), {}
     for entry in fold.entries:
-        entries.MODELS[entry.entry].model_validate(json.loads(entries.encode(entry)))
+        msgspec.json.decode(entries.encode(entry), type=type(entry))
         topic, run = entry.address()
         if topic == "runs":
             assert run not in sealed, entry

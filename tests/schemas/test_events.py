@@ -3,6 +3,7 @@ import json
 from decimal import Decimal
 
 import jsonschema
+import msgspec
 import pydantic
 import pytest
 
@@ -132,7 +133,12 @@ def test_messages_are_found_however_the_file_was_saved(data):
 
 
 def test_models_are_frozen():
-    assert all(model.model_config["frozen"] for model in (*events.MODELS.values(), *entries.MODELS.values()))
+    assert all(model.model_config["frozen"] for model in events.MODELS.values())
+    assert all(model.__struct_config__.frozen for model in entries.MODELS.values())
+
+
+def test_every_entry_starts_with_its_format_and_kind():
+    assert {model.__struct_fields__[:2] for model in entries.MODELS.values()} == {("format", "entry")}
     with pytest.raises(pydantic.ValidationError):
         read(point("a", 1)).events[0].event.name = "b"
 
@@ -151,7 +157,7 @@ def test_real_events_and_entries_fit_their_schemas_and_models():
         event_schema.validate(event)
     assert not event_schema.is_valid({"type": "checkpoint", "run": "r"})
     for entry in fold.entries:
-        entries.MODELS[entry.entry].model_validate_json(entries.encode(entry), strict=True)
+        assert msgspec.json.decode(entries.encode(entry), type=type(entry)) == entry
     one_of_each = {entry.entry: entry for entry in fold.entries}
     assert one_of_each.keys() >= {"event", "check", "progress", "seal", "read", "review", "version", "alert", "stray"}
     for entry in one_of_each.values():

@@ -1,6 +1,5 @@
 """The two append-only logs of a ledger, in a file beside it: one leaf for each seal, and one for each other entry."""
 
-import os
 import sqlite3
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
@@ -12,8 +11,9 @@ from tallystick_ledger.audit import proofs
 from tallystick_ledger.errors import LedgerError
 from tallystick_ledger.store import entry_lines
 from tallystick_ledger.store.database import Store
+from tallystick_schemas import formats
+from tallystick_stream import sqlite_file
 
-LOG_FORMAT = 1
 FILE = "audit.sqlite"
 
 Name = Literal["seals", "journal"]
@@ -31,7 +31,7 @@ _CREATE = [
     "create table tiles (log text, start integer, hash blob, primary key (log, start)) without rowid",
     "create table heads (log text, size integer, note text, primary key (log, size))",
     "create table keys (key text unique)",
-    f"pragma user_version = {LOG_FORMAT}",
+    "insert into ledger values ('tallystick/' || lower(hex(randomblob(8))), 0)",
 ]
 
 
@@ -57,17 +57,6 @@ class Log:
 
     def __init__(self, folder: Path, db: sqlite3.Connection) -> None:
         self.folder, self.db = folder, db
-        if not self._format():
-            with self.writing():
-                if not self._format():
-                    for statement in _CREATE:
-                        db.execute(statement)
-                    db.execute("insert into ledger values (?, 0)", [f"tallystick/{os.urandom(8).hex()}"])
-        if (found := self._format()) > LOG_FORMAT:
-            raise LedgerError(
-                f"{folder / FILE} has log format {found}, and this release reads up to {LOG_FORMAT}. "
-                "Nothing was changed. Upgrade Tallystick."
-            )
         self.origin: str = db.execute("select origin from ledger").fetchone()[0]
 
     @contextmanager
@@ -147,15 +136,13 @@ class Log:
         rows = [(place, *leaf) for place, leaf in enumerate(leaves, self.size(name))]
         self.db.executemany(f"insert into {name} values (?, ?, ?, ?, ?)", rows)
 
-    def _format(self) -> int:
-        return int(self.db.execute("pragma user_version").fetchone()[0])
-
 
 @contextmanager
 def opened(folder: Path, store: Store | None = None) -> Iterator[Log]:
     """With a store, the log is first brought up to date with it."""
     try:
-        with closing(sqlite3.connect(folder / FILE, _WAIT_SECONDS, isolation_level=None)) as db:
+        db = sqlite_file.connect(folder / FILE, formats.LOG, _CREATE, wait=_WAIT_SECONDS, refusal=LedgerError)
+        with closing(db):
             log = Log(folder, db)
             if store is not None:
                 log.extend(store)

@@ -18,10 +18,9 @@ from tallystick_ledger.errors import LedgerError, QueryError
 from tallystick_ledger.store import entry_lines
 from tallystick_ledger.store.database import Store
 from tallystick_ledger.store.entry_lines import EntryLines
-from tallystick_schemas import times
+from tallystick_schemas import formats, times
 from tallystick_schemas.limits import MIB
 
-PACK_FORMAT = 1
 MOST_BYTES = 256 * MIB
 MANIFEST, KEYS, REPORT, JOURNAL, PROOFS = "manifest.note", "keys.txt", "report.html", "journal.jsonl", "proofs.json"
 
@@ -69,7 +68,7 @@ def make(store: Store, log: Log, subject: Subject) -> bytes:
     if sum(map(len, contents.values())) > MOST_BYTES:
         raise _too_large()
     digests = {name: sha256(data).hexdigest() for name, data in contents.items()}
-    manifest = Manifest(PACK_FORMAT, standing.origin, made, subject, standing.heads, digests)
+    manifest = Manifest(formats.PACK.current, standing.origin, made, subject, standing.heads, digests)
     contents[MANIFEST] = signer.sign(json.dumps(msgspec.to_builtins(manifest)) + "\n").encode()
     return _zipped(contents)
 

@@ -8,9 +8,10 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from msgspec import Struct
 
-from tallystick_ledger.audit.log import FILE, LOG_FORMAT, NAMES, Log, Name, origin_of
+from tallystick_ledger.audit.log import FILE, NAMES, Log, Name, origin_of
 from tallystick_ledger.audit.signed_notes import Head, Signer
 from tallystick_ledger.errors import LedgerError
+from tallystick_schemas import formats
 
 KEY_FILE = "signing.key"
 KEY_VARIABLE = "TALLYSTICK_SIGNING_KEY_FILE"
@@ -70,7 +71,7 @@ def signed_sizes(log: Log, name: Name, most: int) -> list[int]:
 
 def _standing(log: Log) -> SignedHeads:
     heads = {name: note for name, note, _ in log.db.execute("select log, note, max(size) from heads group by log")}
-    return SignedHeads(LOG_FORMAT, log.origin, log.through(), _keys(log), heads)
+    return SignedHeads(formats.LOG.current, log.origin, log.through(), _keys(log), heads)
 
 
 def _keys(log: Log) -> list[str]:

@@ -10,10 +10,11 @@ from typing import IO, Any, NamedTuple
 import msgspec
 
 from tallystick_ledger.audit import proofs, signed_notes, verify_heads
-from tallystick_ledger.audit.pack import JOURNAL, KEYS, MANIFEST, MOST_BYTES, PACK_FORMAT, PROOFS, Manifest, Proofs
+from tallystick_ledger.audit.pack import JOURNAL, KEYS, MANIFEST, MOST_BYTES, PROOFS, Manifest, Proofs
 from tallystick_ledger.audit.signed_notes import BadNote, Head, Key
 from tallystick_ledger.audit.verify_ledger import Verification, hash_of, root_of
 from tallystick_ledger.errors import LedgerError
+from tallystick_schemas import formats
 from tallystick_schemas.limits import MIB
 
 _MALFORMED = (ValueError, KeyError, TypeError, AttributeError, IndexError, RecursionError)
@@ -40,10 +41,7 @@ def verify(file: IO[bytes], trusted: Sequence[Key], earlier: Sequence[str]) -> U
         keys = trusted or [Key.parse(line) for line in contents.get(KEYS, b"").decode().split()]
         note = contents.pop(MANIFEST).decode()
         text = signed_notes.open_note(note, keys)
-        if (version := msgspec.json.decode(text, type=_Stamp).format) > PACK_FORMAT:
-            raise LedgerError(
-                f"The pack has format {version}, and this release reads up to {PACK_FORMAT}. Upgrade Tallystick."
-            )
+        formats.PACK.check(msgspec.json.decode(text, type=_Stamp).format, "The pack", LedgerError)
         manifest = msgspec.json.decode(text, type=Manifest)
     except ValueError as error:
         found.add([f"{MANIFEST} or {KEYS} {error if isinstance(error, BadNote) else 'is malformed'}"])

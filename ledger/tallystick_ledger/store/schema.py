@@ -9,9 +9,7 @@ import duckdb
 from tallystick_ledger.errors import LedgerError
 from tallystick_ledger.store import derived
 from tallystick_ledger.store.tables import tables
-from tallystick_schemas import entries
-
-LEDGER_FORMAT = 1
+from tallystick_schemas import formats
 
 _FOUNDATION = """
 create schema if not exists entry;
@@ -35,17 +33,12 @@ def set_fact(db: duckdb.DuckDBPyConnection, name: str, value: str) -> None:
 
 
 def prepare(db: duckdb.DuckDBPyConnection, path: Path, *, force: bool = False) -> None:
-    found = facts(db)
-    if int(found.get("format", 0)) > LEDGER_FORMAT:
-        raise LedgerError(
-            f"{path} has ledger format {found['format']}, and this release reads up to {LEDGER_FORMAT}. "
-            "Nothing was changed. Upgrade Tallystick."
-        )
+    """In one transaction: new tables and columns, the upgrades, what is derived, the views, and last the stamp."""
+    known, current = facts(db), formats.LEDGER.current
+    formats.LEDGER.check(found := int(known.get("format", current)), path, LedgerError)
     views = _views()
-    # Field names stand for the tables here, as building the models' schemas would slow every command.
-    fields = [list(model.model_fields) for model in entries.MODELS.values()]
-    shape = sha256(repr((views, fields, derived.CREATE)).encode()).hexdigest()
-    if found.get("shape") == shape and not force:
+    shape = sha256(repr((current, views, tables(), derived.CREATE)).encode()).hexdigest()
+    if found == current and known.get("shape") == shape and not force:
         return
     db.begin()
     db.execute(_FOUNDATION)
@@ -55,9 +48,11 @@ def prepare(db: duckdb.DuckDBPyConnection, path: Path, *, force: bool = False) -
         ).fetchall()
         for statement in table.create({name for (name,) in present}):
             db.execute(statement)
+    for statement in formats.LEDGER.statements(found):
+        db.execute(statement)
     derived.rebuild(db)
     db.execute(views)
-    set_fact(db, "format", str(LEDGER_FORMAT))
+    set_fact(db, "format", str(current))
     set_fact(db, "shape", shape)
     db.commit()
 

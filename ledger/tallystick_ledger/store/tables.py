@@ -2,12 +2,19 @@
 
 import json
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from msgspec import inspect, structs
 
 from tallystick_schemas import entries
 
 _LONG_TEXT = {"body", "message", "info", "params"}
-_SCALARS = {"integer": "bigint", "boolean": "boolean", "string": "varchar", "array": "varchar[]", "object": "json"}
+_TYPES = {
+    inspect.IntType: "bigint",
+    inspect.BoolType: "boolean",
+    inspect.StrType: "varchar",
+    inspect.LiteralType: "varchar",
+}
 
 
 class Table(NamedTuple):
@@ -36,15 +43,24 @@ class Table(NamedTuple):
 
 @cache
 def tables() -> dict[str, Table]:
-    found = {kind: Table(kind, _columns(model.model_json_schema())) for kind, model in entries.MODELS.items()}
+    found = {kind: Table(kind, _columns(model)) for kind, model in entries.MODELS.items()}
     # The events of no run are few and are read often, so they are kept apart from the many.
     return found | {"statement": Table("statement", found["event"].columns)}
 
 
-def _columns(schema: dict[str, Any]) -> dict[str, str]:
-    return {name: _type(field) for name, field in schema["properties"].items() if name not in ("entry", "format")}
+def _columns(model: type[entries.Entry]) -> dict[str, str]:
+    fields = [field for field in structs.fields(model) if field.name not in ("entry", "format")]
+    return {field.name: _type(inspect.type_info(field.type)) for field in fields}
 
 
-def _type(field: dict[str, Any]) -> str:
-    field = field.get("anyOf", [field])[0]
-    return "timestamp" if field.get("format") == "date-time" else _SCALARS[field["type"]]
+def _type(info: inspect.Type) -> str:
+    match info:
+        case inspect.UnionType(types=(first, *_)):
+            return _type(first)
+        case inspect.Metadata(extra_json_schema={"format": "date-time"}):
+            return "timestamp"
+        case inspect.Metadata(type=inner):
+            return _type(inner)
+        case inspect.ListType(item_type=inspect.StrType() | inspect.LiteralType()):
+            return "varchar[]"
+    return _TYPES.get(type(info), "json")

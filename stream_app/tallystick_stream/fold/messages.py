@@ -1,21 +1,18 @@
 """What one stage hands the next. On Kafka these are stored, so add fields only at the end, with defaults."""
 
-from typing import Literal
+from collections.abc import Callable
+from typing import Any, Literal
 from zlib import crc32
 
 import msgspec
 from msgspec import Struct
 
+from tallystick_schemas import formats
 from tallystick_schemas.entries import AlertRule, Outcome
 from tallystick_schemas.events import Role, State
 from tallystick_schemas.figures.balance import Rule
 from tallystick_schemas.figures.measures import Figures
 from tallystick_schemas.submission import Channel
-
-MESSAGE_FORMAT = 1
-
-
-"""How an event came in. While our server is down, only the runs that use it are excused their silence."""
 
 
 class Record(Struct, array_like=True, gc=False, tag_field="_"):
@@ -339,5 +336,20 @@ ToRuns = RunEvent | Beat | Died | StandaloneEvent | Attachment | Tick | ServerAl
 ToSubjects = Write | Read | Settled | Finding | Activity | Closed | StandaloneEvent | Tick
 
 encode = msgspec.msgpack.Encoder().encode
-decode_for_runs = msgspec.msgpack.Decoder(list[ToRuns]).decode
-decode_for_subjects = msgspec.msgpack.Decoder(list[ToSubjects]).decode
+
+
+def _decoder(kinds: Any) -> Callable[[bytes, int], list[Any]]:
+    """It takes a packed list of messages, and their format."""
+    decoder = msgspec.msgpack.Decoder(list[kinds])
+
+    def decode(packed: bytes, found: int) -> list[Any]:
+        if found < formats.MESSAGE.current:
+            packed = encode(
+                [formats.MESSAGE.upgraded(old, found) for old in msgspec.msgpack.decode(packed, type=list[list[Any]])]
+            )
+        return decoder.decode(packed)
+
+    return decode
+
+
+decode_for_runs, decode_for_subjects = _decoder(ToRuns), _decoder(ToSubjects)

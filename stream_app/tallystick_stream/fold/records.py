@@ -5,14 +5,12 @@ from typing import Any
 
 import msgspec
 
-from tallystick_schemas.entries import RecordsEntry, unvalidated
+from tallystick_schemas.entries import RecordsEntry
 from tallystick_schemas.figures import differences
 from tallystick_schemas.figures.balance import Comparison
 from tallystick_schemas.figures.differences import Differences
 from tallystick_schemas.figures.measures import Figures
 from tallystick_schemas.figures.sketches import PRIME, Sketch
-
-_RecordsEntry = unvalidated(RecordsEntry)
 
 
 def behind(
@@ -36,4 +34,4 @@ def sentence(found: Differences) -> str:
 
 def entry(sketch: Sketch, found: Differences | None, **where: Any) -> RecordsEntry:
     records = None if found is None else msgspec.json.encode(found.records).decode()
-    return _RecordsEntry(measure=sketch.measure, found=records, estimate=found and found.estimate, **where)
+    return RecordsEntry(measure=sketch.measure, found=records, estimate=found and found.estimate, **where)

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 import msgspec
 
-STATE_FORMAT = 1
+from tallystick_schemas import formats
 
 Changes = dict[bytes, bytes | None]
 """Keys to set, and with None, keys to delete."""
@@ -159,13 +159,26 @@ class State:
     def __init__(self, backing: Backing, space: bytes, values: Any) -> None:
         self.backing = backing
         self.timers = Timers(backing, space + b"t")
-        self.decode_value = msgspec.msgpack.Decoder(values).decode
-        self.decode_group = msgspec.msgpack.Decoder(dict[str, values]).decode
+        self._value = msgspec.msgpack.Decoder(values)
+        self._group = msgspec.msgpack.Decoder(dict[str, values])
         self.deleted: Changes = {}
         self.cached = 0
         self._prefix = space + b"g"
         self._groups: dict[str, Group] = {}
         self._touched: dict[str, Group] = {}
+
+    def decode_value(self, stored: bytes) -> Any:
+        try:
+            return self._value.decode(stored)
+        except msgspec.ValidationError:
+            return self._value.decode(_encode(_upgraded(msgspec.msgpack.decode(stored))))
+
+    def decode_group(self, stored: bytes) -> dict[str, Any]:
+        try:
+            return self._group.decode(stored)
+        except msgspec.ValidationError:
+            values = msgspec.msgpack.decode(stored)
+            return {name: self.decode_value(_encode(value)) for name, value in values.items()}
 
     def group(self, name: str, inline: int = 16) -> Group:
         """Do not keep a group across `take_changes`."""
@@ -187,6 +200,11 @@ class State:
                 group.release()
             self._groups, self.cached = {}, 0
         return changes
+
+
+def _upgraded(value: Any) -> Any:
+    """A value does not say which format wrote it, so it is offered to every upgrade."""
+    return formats.STATE.upgraded(value, 1) if isinstance(value, list) else value
 
 
 class Uncommitted:

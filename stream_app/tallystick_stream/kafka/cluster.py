@@ -13,10 +13,10 @@ from aiokafka.conn import create_conn
 from aiokafka.errors import KafkaError, SaslAuthenticationFailed, UnsupportedSaslMechanismError
 from kafka import errors
 
-from tallystick_schemas import kafka_settings
+from tallystick_schemas import formats, kafka_settings
 from tallystick_stream.kafka import client_patches
 from tallystick_stream.kafka.admin import Admin, Described
-from tallystick_stream.kafka.layout import DEFAULT_PARTITIONS, LAYOUT_FORMAT, Layout, Plan, check, read_plan
+from tallystick_stream.kafka.layout import DEFAULT_PARTITIONS, Layout, Plan, check, read_plan
 from tallystick_stream.kafka.reader import END, open_reader
 from tallystick_stream.kafka.topics import Partition, Refusal, Topics
 from tallystick_stream.kafka.writer import BrokerClock, open_writer
@@ -119,7 +119,7 @@ class Cluster:
             made = max(found.counts.get(topic, 0) for topic in topics.queues)
             # One partition is what a client creates by accident.
             wanted = made if made > 1 else self._partitions or DEFAULT_PARTITIONS
-            plan = await self._propose(Plan(LAYOUT_FORMAT, wanted))
+            plan = await self._propose(Plan(formats.LAYOUT.current, wanted))
         found = await self._describe()
         if plan.ids is not None:
             check(plan, topics, *found)
@@ -134,7 +134,7 @@ class Cluster:
             raise errors.LeaderNotAvailableError(f"{topics.events} has just grown")
         if plan.ids is None:
             ids = {topic: found.ids[topic] for topic in topics.internal}
-            plan = await self._propose(Plan(LAYOUT_FORMAT, plan.partitions, ids))
+            plan = await self._propose(Plan(formats.LAYOUT.current, plan.partitions, ids))
         check(plan, topics, *found)
         if self._partitions not in (None, plan.partitions):
             log.warning(f"The topics were made with {plan.partitions} partitions, so --partitions has no effect")

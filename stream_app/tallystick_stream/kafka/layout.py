@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 import msgspec
 from msgspec import Struct
 
+from tallystick_schemas import formats
 from tallystick_stream.kafka.topics import Refusal, Topics
 
-LAYOUT_FORMAT = 1
 DEFAULT_PARTITIONS = 4
 
 
@@ -37,11 +37,7 @@ def read_plan(records: list[bytes], topics: Topics) -> Plan | None:
         plans = [msgspec.json.decode(record, type=Plan) for record in records]
     except msgspec.DecodeError:
         raise Refusal(f"{topics.layout} holds a record that Tallystick did not write. Choose another prefix.") from None
-    if (newest := max((plan.format for plan in plans), default=0)) > LAYOUT_FORMAT:
-        raise Refusal(
-            f"The topics of {topics.prefix} have layout format {newest}, and this release reads up to "
-            f"{LAYOUT_FORMAT}. Nothing was changed. Upgrade Tallystick."
-        )
+    formats.LAYOUT.check(max((plan.format for plan in plans), default=0), topics.layout, Refusal)
     return next((plan for plan in plans if plan.ids is not None), plans[0] if plans else None)
 
 

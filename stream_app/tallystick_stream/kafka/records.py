@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from tallystick_schemas import entries
+from tallystick_schemas import entries, formats
 from tallystick_schemas.limits import MIB
 from tallystick_stream.fold import messages
-from tallystick_stream.fold.messages import MESSAGE_FORMAT, ServerAlive, Tick, ToRuns, ToSubjects, shard_of
+from tallystick_stream.fold.messages import ServerAlive, Tick, ToRuns, ToSubjects, shard_of
 from tallystick_stream.kafka.topics import Partition, Topics
 
 Headers = Sequence[tuple[str, bytes | None]]
@@ -26,7 +26,7 @@ DIED = "tallystick-died"
 BROKER_TIME = 1
 """The `timestamp_type` of a record that the broker has stamped."""
 
-QUEUE_KEY = b"%d" % MESSAGE_FORMAT
+QUEUE_KEY = b"%d" % formats.MESSAGE.current
 _QUEUE_RECORD_BYTES = MIB
 
 

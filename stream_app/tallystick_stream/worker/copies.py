@@ -7,8 +7,9 @@ from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
+from tallystick_schemas.formats import NewerFormat
 from tallystick_stream.fold.state import Changes
-from tallystick_stream.sqlite_state import Disk, NewerState
+from tallystick_stream.sqlite_state import Disk
 
 
 @contextmanager
@@ -31,7 +32,7 @@ class LocalCopy:
         self._path = path
         try:
             self._disk = Disk(path, durable=False)
-        except (sqlite3.DatabaseError, NewerState):
+        except (sqlite3.DatabaseError, NewerFormat):
             self._start_again()
 
     def get(self, key: bytes) -> bytes | None:

@@ -9,10 +9,11 @@ from typing import Protocol
 import msgspec
 from msgspec import Struct, structs
 
+from tallystick_schemas import formats
 from tallystick_schemas.times import SECOND
 from tallystick_stream.fold.messages import decode_for_runs, decode_for_subjects
 from tallystick_stream.fold.runs import RunStage
-from tallystick_stream.fold.state import STATE_FORMAT, Backing, Changes, Uncommitted
+from tallystick_stream.fold.state import Backing, Changes, Uncommitted
 from tallystick_stream.fold.subjects import SubjectStage
 from tallystick_stream.kafka.layout import Layout
 from tallystick_stream.kafka.position import POSITION, Cursor, Position
@@ -84,7 +85,7 @@ class Shard:
         cursor, owners = (found.cursor, found.owners) if found else (Cursor(), [])
         if found and found.input_id != input_id:  # The events topic was made again, so it starts at 0.
             cursor = cursor._replace(offset=0, done=0)
-        position = Position(STATE_FORMAT, input_id, cursor, [*owners[1 - _REMEMBERED_OWNERS :], (owner, 0)])
+        position = Position(formats.STATE.current, input_id, cursor, [*owners[1 - _REMEMBERED_OWNERS :], (owner, 0)])
         return cls(layout, stage, partition, log, copy, position)
 
     def fold(self, span: Span) -> Iterator[bool]:
@@ -154,9 +155,5 @@ async def _apply(log: Log, copy: Copy, start: int) -> Position | None:
         copy.apply(changes)
     if latest is None:
         return None
-    if (found := msgspec.json.decode(latest, type=_Stamp).format) > STATE_FORMAT:
-        raise Refusal(
-            f"A newer release has written state format {found}, and this one reads up to {STATE_FORMAT}. "
-            "Nothing was lost. Upgrade this worker."
-        )
+    formats.STATE.check(msgspec.json.decode(latest, type=_Stamp).format, "The state topic", Refusal)
     return msgspec.json.decode(latest, type=Position)

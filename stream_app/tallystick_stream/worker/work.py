@@ -8,11 +8,11 @@ from typing import Any, NamedTuple, Protocol
 
 import msgspec
 
-from tallystick_schemas import framing, times
+from tallystick_schemas import formats, framing, times
 from tallystick_schemas.entries import StrayEntry
 from tallystick_schemas.limits import EVENT_BYTES, MIB
 from tallystick_schemas.submission import Channel
-from tallystick_stream.fold.messages import MESSAGE_FORMAT, Died, RunEvent, ServerAlive, StandaloneEvent, Tick
+from tallystick_stream.fold.messages import Died, RunEvent, ServerAlive, StandaloneEvent, Tick
 from tallystick_stream.fold.route import Router
 from tallystick_stream.fold.stage import Stage
 from tallystick_stream.fold.state import Backing, Uncommitted
@@ -21,7 +21,6 @@ from tallystick_stream.kafka.records import (
     BROKER_TIME,
     DIED,
     DOOR,
-    QUEUE_KEY,
     RECEIVED,
     REJECTED,
     SENDER,
@@ -150,7 +149,7 @@ class FoldWork:
         output: Output,
         state: Uncommitted,
         make_stage: Callable[[Backing], Stage[Any, Any]],
-        decode: Callable[[bytes], Sequence[Any]],
+        decode: Callable[[bytes, int], Sequence[Any]],
     ) -> None:
         self._output, self._state, self._make_stage, self._decode = output, state, make_stage, decode
         self._stage = make_stage(state)
@@ -165,13 +164,10 @@ class FoldWork:
 
     def _messages(self, record: Record, now: int) -> Sequence[Any]:
         key, value = record.key or b"", record.value or b""
-        if key != QUEUE_KEY and key.isdigit() and len(key) < 4 and int(key) > MESSAGE_FORMAT:
-            raise Refusal(
-                f"A newer release has written message format {int(key)}, and this one reads up to {MESSAGE_FORMAT}. "
-                "Nothing was lost. Upgrade this worker."
-            )
+        found = int(key) if key.isdigit() and len(key) < 4 else formats.MESSAGE.current
+        formats.MESSAGE.check(found, "A record between the stages", Refusal)
         try:
-            return self._decode(value)
+            return self._decode(value, found)
         except (msgspec.DecodeError, UnicodeError, RecursionError):
             reason = "the record was sent to an internal topic; send events to the events topic"
             body = value[:EVENT_BYTES].decode(errors="backslashreplace")

@@ -154,6 +154,6 @@ def test_a_receiver_that_hangs_delays_no_other(outbox, listener):
 
 def test_a_newer_format_is_refused(tmp_path):
     with closing(sqlite3.connect(tmp_path / "new.sqlite")) as db:
-        db.execute("pragma user_version = 2")
-    with pytest.raises(LedgerError, match=r"format 2.*Upgrade"):
+        db.execute("pragma user_version = 99")
+    with pytest.raises(LedgerError, match=r"format 99.*Upgrade"):
         Outbox(tmp_path / "new.sqlite")

@@ -30,7 +30,9 @@ def record(offset, events, at=NOW, stamped=BROKER_TIME, headers=()):
 
 
 def queued(sends, partition=0):
-    return [m for _, value, _ in sends.get(Partition("next", partition), []) for m in decode_for_runs(value)]
+    return [
+        m for key, value, _ in sends.get(Partition("next", partition), []) for m in decode_for_runs(value, int(key))
+    ]
 
 
 def published(sends, topic):
@@ -133,7 +135,7 @@ def test_a_failing_disk_or_tick_is_not_blamed_on_a_message(tmp_path):
 
 
 def test_a_newer_message_format_is_refused(tmp_path):
-    with pytest.raises(Refusal, match="Upgrade this worker"):
+    with pytest.raises(Refusal, match="message format 99"):
         folded(tmp_path, encode([]), key=b"99")
 
 

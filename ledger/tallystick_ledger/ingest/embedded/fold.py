@@ -10,11 +10,12 @@ from tallystick_ledger.errors import LedgerError
 from tallystick_ledger.ingest.embedded.commit import Committer, cuts
 from tallystick_ledger.store.database import Store
 from tallystick_ledger.store.folder import Folder
+from tallystick_schemas.formats import NewerFormat
 from tallystick_schemas.limits import MIB
 from tallystick_schemas.submission import Channel, Receipt
 from tallystick_stream.fold.clock import SET_BACK
 from tallystick_stream.fold.messages import Died, ServerAlive, Tick, ToRuns
-from tallystick_stream.sqlite_state import Disk, NewerState
+from tallystick_stream.sqlite_state import Disk
 
 # A commit is held in memory, and its entries can be twenty times the size of its events.
 _COMMIT_BYTES = 4 * MIB
@@ -95,7 +96,7 @@ class Embedded:
             self._disk = self._disk or Disk(self._folder.state, durable=True)
             self._committer = self._committer or Committer(self._disk, self._store)
             yield self._committer
-        except (NewerState, spool.NewerFormat) as error:
+        except NewerFormat as error:
             self.close()
             raise LedgerError(str(error)) from None
         except sqlite3.Error as error:

@@ -1,16 +1,16 @@
 """Following the public topics into the ledger. Entries and offsets are stored together, so each counts once."""
 
 import asyncio
-import json
 import time
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Protocol
 
+import msgspec
 from aiokafka.errors import OffsetOutOfRangeError
 
 from tallystick_ledger.errors import LedgerError
-from tallystick_schemas import entries, limits
+from tallystick_schemas import entries, formats, limits
 from tallystick_stream.kafka.cluster import Cluster
 from tallystick_stream.kafka.layout import Layout
 from tallystick_stream.kafka.reader import END, FIRST, Fetched, Reader, open_reader
@@ -159,7 +159,9 @@ def _in_commits(fetched: dict[Partition, Fetched]) -> Iterator[tuple[list[bytes]
 
 def _is_entry(line: bytes) -> bool:
     try:
-        entries.MODELS[json.loads(line)["entry"]].model_validate_json(line)
-    except (ValueError, KeyError, TypeError, RecursionError):
+        document = entries.upgraded(line)
+        return document is not None and bool(msgspec.convert(document, entries.MODELS[document["entry"]]))
+    except formats.NewerFormat:
+        return True
+    except msgspec.ValidationError:
         return False
-    return True

@@ -8,10 +8,9 @@ import msgspec
 
 from tallystick_ledger.store.database import Store
 from tallystick_ledger.store.entry_lines import EntryLines, pages
-from tallystick_schemas import entries
+from tallystick_schemas import entries, formats
 from tallystick_schemas.limits import MIB
 from tallystick_stream.fold.splitting import place_of
-from tallystick_stream.fold.state import STATE_FORMAT
 from tallystick_stream.kafka.layout import Layout
 from tallystick_stream.kafka.position import POSITION, Cursor, Position
 from tallystick_stream.kafka.records import Output, Sends
@@ -25,11 +24,11 @@ def history(store: Store, layout: Layout) -> Iterator[Sends]:
     source, output, size = EntryLines(store), Output(layout.topics, layout.partitions, None), 0
     for table in sorted(source.line, key=lambda table: table == "seal"):
         model = entries.MODELS["event" if table == "statement" else table]
-        make, nulls = entries.unvalidated(model), {n: None for n, f in model.model_fields.items() if f.is_required()}
+        nulls = {field.name: None for field in msgspec.structs.fields(model) if field.required}
         wanted = "run not in (select run from entry.seal)" if table == "progress" else "true"
         for start, end in pages(0, store.last_entry):
             for _, line in source.of(table, start, end, wanted):
-                output.add([make(**nulls | json.loads(line))])
+                output.add([model(**nulls | json.loads(line))])
                 if (size := size + len(line)) > _BYTES_AT_ONCE:
                     yield output.take()
                     size = 0
@@ -50,7 +49,7 @@ def events(store: Store, layout: Layout) -> Iterator[Sends]:
 
 def past_the_events(layout: Layout, offset: int) -> Sends:
     """They have been folded, so the workers start after them."""
-    position = Position(STATE_FORMAT, layout.ids[layout.topics.events], Cursor(offset), [])
+    position = Position(formats.STATE.current, layout.ids[layout.topics.events], Cursor(offset), [])
     return {Partition(layout.topics.states["route"], 0): [(POSITION, msgspec.json.encode(position), ())]}
 
 

@@ -10,21 +10,21 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tallystick_ledger.errors import LedgerError
-
-OUTBOX_FORMAT = 1
+from tallystick_schemas import formats
+from tallystick_stream import sqlite_file
 
 _KEYS_KEPT_SECONDS = 30 * 86_400
 _TABLES = """
-create table if not exists messages (
+create table messages (
     serial integer primary key, destination text not null, key text not null, lane text, body blob not null,
     created real not null, due real not null, attempts integer not null default 0,
     state text not null default 'waiting', error text, unique (destination, key)
 );
-create index if not exists by_due on messages (destination, due) where state = 'waiting';
-create index if not exists by_lane on messages (destination, lane, serial) where state = 'waiting';
-create index if not exists by_age on messages (state, created);
-create table if not exists positions (name text primary key, position integer not null);
-create table if not exists pauses (destination text primary key, failures integer not null, until real not null);
+create index by_due on messages (destination, due) where state = 'waiting';
+create index by_lane on messages (destination, lane, serial) where state = 'waiting';
+create index by_age on messages (state, created);
+create table positions (name text primary key, position integer not null);
+create table pauses (destination text primary key, failures integer not null, until real not null);
 """
 _NEXT = """
     select destination, key, body, created, due, attempts from messages m
@@ -105,17 +105,8 @@ class Outbox:
         self._lock = threading.RLock()
         self._listeners: list[Callable[[str], None]] = []
         with self._explaining():
-            self._db = sqlite3.connect(path, isolation_level=None, check_same_thread=False, timeout=30)
-            ((found,),) = self._db.execute("pragma user_version")
-            if found > OUTBOX_FORMAT:
-                self._db.close()
-                raise LedgerError(
-                    f"{path} has outbox format {found}, and this release reads up to {OUTBOX_FORMAT}. "
-                    "Nothing was changed. Upgrade Tallystick."
-                )
-            self._db.executescript(
-                f"pragma journal_mode = wal; begin; {_TABLES} pragma user_version = {OUTBOX_FORMAT}; commit;"
-            )
+            self._db = sqlite_file.connect(path, formats.OUTBOX, _TABLES.split(";"), wait=30, refusal=LedgerError)
+            self._db.execute("pragma journal_mode = wal")
 
     @contextmanager
     def batch(self) -> Iterator[Batch]:

@@ -13,9 +13,8 @@ from msgspec import Struct, field
 
 from tallystick_ledger.errors import LedgerError
 from tallystick_ledger.queries.export.reading import WHOLE, Reader, View
+from tallystick_schemas import formats
 from tallystick_schemas.limits import MIB
-
-EXPORT_FORMAT = 1
 
 # Spark, Hive and Athena skip a name that starts with an underscore.
 _RECORD, _LOCK, _DRAFTS = "_export.json", "_export.lock", "_drafts"
@@ -24,7 +23,7 @@ _FROM_THE_START = "0001-01-01"
 
 
 class _Record(Struct):
-    format: int = EXPORT_FORMAT
+    format: int = formats.EXPORT.current
     through: int = 0
     past: str = ""
     views: dict[str, dict[str, str]] = field(default_factory=dict)
@@ -85,11 +84,8 @@ def _has_tables(folder: Path) -> bool:
 def _read_record(path: Path) -> _Record:
     try:
         document = msgspec.json.decode(path.read_bytes(), type=dict[str, object])
-        if isinstance(found := document.get("format"), int) and found > EXPORT_FORMAT:
-            raise LedgerError(
-                f"{path} has export format {found}, and this release reads up to {EXPORT_FORMAT}. "
-                "Nothing was changed. Upgrade Tallystick."
-            )
+        if isinstance(found := document.get("format"), int):
+            formats.EXPORT.check(found, path, LedgerError)
         return msgspec.convert(document, _Record)
     except (FileNotFoundError, msgspec.DecodeError):
         return _Record()

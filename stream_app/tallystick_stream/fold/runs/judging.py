@@ -3,15 +3,13 @@
 from msgspec.structs import replace
 
 from tallystick_schemas import times
-from tallystick_schemas.entries import CheckEntry, unvalidated
+from tallystick_schemas.entries import CheckEntry
 from tallystick_schemas.figures import balance
 from tallystick_schemas.figures.balance import Comparison
 from tallystick_schemas.figures.measures import Figures
 from tallystick_stream.fold import findings, records
 from tallystick_stream.fold.messages import Finding, Read, Settled, Write
 from tallystick_stream.fold.runs.state import PlacedCheckpoint, Run, RunState
-
-_CheckEntry = unvalidated(CheckEntry)
 
 _NAMES_SHOWN = 8
 
@@ -138,7 +136,7 @@ def _write_checks(
         head.failed += result.ok is False
         head.unchecked += result.ok is None
         run.entries.append(
-            _CheckEntry(
+            CheckEntry(
                 run=head.run,
                 job=head.name,
                 id=point.id,

@@ -5,7 +5,7 @@ back. A report that was overtaken can still correct what they were told.
 """
 
 from tallystick_schemas import times
-from tallystick_schemas.entries import REPORTED, CheckEntry, Outcome, unvalidated
+from tallystick_schemas.entries import REPORTED, CheckEntry, Outcome
 from tallystick_schemas.figures.balance import Rule
 from tallystick_schemas.figures.measures import AT_LEAST, Figures
 from tallystick_stream.fold.messages import (
@@ -22,8 +22,6 @@ from tallystick_stream.fold.messages import (
 )
 from tallystick_stream.fold.runs import life, summary
 from tallystick_stream.fold.runs.state import Known, Progress, Run, RunState, Tombstone
-
-_CheckEntry = unvalidated(CheckEntry)
 
 _OVER: dict[str | None, Outcome] = {"succeeded": "succeeded", "failed": "failed", "aborted": "aborted"}
 _SAME = Rule()
@@ -187,7 +185,7 @@ def _check(run: Run, event: RunEvent, report: Reported, assertion: Asserted) -> 
     head.failed += ok is False
     head.unchecked += ok is None
     run.entries.append(
-        _CheckEntry(
+        CheckEntry(
             run=head.run,
             job=head.name,
             id=event.id,

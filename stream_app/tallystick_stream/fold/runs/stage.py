@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from tallystick_schemas import limits
-from tallystick_schemas.entries import AlertRule, AttachmentEntry, Entry, SealEntry, unvalidated
+from tallystick_schemas.entries import AlertRule, AttachmentEntry, Entry, SealEntry
 from tallystick_schemas.figures.measures import Figures
 from tallystick_schemas.times import SECOND
 from tallystick_stream.fold.clock import Clock
@@ -29,8 +29,6 @@ from tallystick_stream.fold.runs import identity, judging, life, order, placing,
 from tallystick_stream.fold.runs.state import Ending, Run, RunState, Stored, Tombstone
 from tallystick_stream.fold.stage import Effects
 from tallystick_stream.fold.state import Backing, Group, State
-
-_AttachmentEntry = unvalidated(AttachmentEntry)
 
 _INLINE_VALUES = 96
 _ENDS_PAST_THE_LIMIT = 1_000
@@ -90,7 +88,7 @@ class RunStage:
         stored, name = self._state.group(_ATTACHED, inline=0), f"{part.digest}.{part.piece}"
         if stored.get(name) is None:
             stored.put(name, 1)
-            self._entries.append(_AttachmentEntry(digest=part.digest, piece=part.piece, body=part.text))
+            self._entries.append(AttachmentEntry(digest=part.digest, piece=part.piece, body=part.text))
 
     def _arrive(self, event: RunEvent) -> None:
         run = self._open.get(event.run) or self._find(event.run)

@@ -3,14 +3,10 @@
 from typing import Any
 
 from tallystick_schemas import canonical, merkle, times
-from tallystick_schemas.entries import EventEntry, ProgressEntry, SealEntry, Verdict, unvalidated
+from tallystick_schemas.entries import EventEntry, ProgressEntry, SealEntry, Verdict
 from tallystick_stream.fold.messages import Edges, Noted, Reached, Reported, RunEvent, Step
 from tallystick_stream.fold.runs import life
 from tallystick_stream.fold.runs.state import Notes, Run, RunState
-
-_EventEntry = unvalidated(EventEntry)
-_ProgressEntry = unvalidated(ProgressEntry)
-_SealEntry = unvalidated(SealEntry)
 
 # A summary must fit a Kafka record however much the run said. What is left out here stays in the events.
 _INFO_CHARACTERS = 256 * 1024
@@ -26,7 +22,7 @@ def event_entry(head: RunState, event: RunEvent, *, names_job: bool) -> EventEnt
     edges = detail if isinstance(detail, Edges) else None
     if (report := detail if isinstance(detail, Reported) else None) and (report.inputs or report.outputs):
         edges = Edges([use.dataset for use in report.inputs], [use.dataset for use in report.outputs])
-    return _EventEntry(
+    return EventEntry(
         run=head.run,
         id=event.id,
         job=head.job or head.run,
@@ -68,7 +64,7 @@ def note(run: Run, noted: Noted) -> None:
 
 def progress(run: Run) -> ProgressEntry:
     head = run.head
-    return _ProgressEntry(
+    return ProgressEntry(
         status="ended" if head.end else "overdue" if head.overdue else "running",
         outcome=head.end.outcome if head.end else None,
         verdict="unbalanced" if head.failed else None,
@@ -80,7 +76,7 @@ def seal(run: Run, hashes: dict[str, bytes], complete: bool | None, missing: lis
     head = run.head
     if head.end is None:
         raise RuntimeError(f"run {head.run} has no outcome to seal")
-    return _SealEntry(
+    return SealEntry(
         outcome=head.end.outcome,
         verdict=_verdict(head, complete),
         complete=complete,

@@ -6,7 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from tallystick_schemas import times
-from tallystick_schemas.entries import AlertRule, CheckEntry, Entry, ReadEntry, VersionEntry, VersionState, unvalidated
+from tallystick_schemas.entries import AlertRule, CheckEntry, Entry, ReadEntry, VersionEntry, VersionState
 from tallystick_schemas.figures import differences, sketches
 from tallystick_schemas.figures.measures import Figures
 from tallystick_stream.fold import findings, records
@@ -14,10 +14,6 @@ from tallystick_stream.fold.messages import Finding, Read, Use, encode
 from tallystick_stream.fold.subjects.alerts import Alerts
 from tallystick_stream.fold.subjects.reads import Judgement
 from tallystick_stream.fold.subjects.timeline import Reading, Version
-
-_CheckEntry = unvalidated(CheckEntry)
-_ReadEntry = unvalidated(ReadEntry)
-_VersionEntry = unvalidated(VersionEntry)
 
 _RULES: tuple[AlertRule, ...] = ("dataset_mismatch", "stale_read")
 
@@ -28,7 +24,7 @@ def witness(read: Read) -> str:
 
 def version_entry(version: Version, state: VersionState) -> VersionEntry:
     use, total = version.use, version.content.total
-    return _VersionEntry(
+    return VersionEntry(
         dataset=use.dataset,
         partition=use.partition or None,
         serial=version.serial,
@@ -120,7 +116,7 @@ def _write_entries(reading: Reading, judgement: Judgement, entries: list[Entry])
     read = reading.read
     received, partition = times.spell(read.received), read.partition or None
     entries.extend(
-        _CheckEntry(
+        CheckEntry(
             scope="dataset",
             run=read.run,
             job=read.job,
@@ -143,7 +139,7 @@ def _write_entries(reading: Reading, judgement: Judgement, entries: list[Entry])
         for result in judgement.comparisons
     )
     entries.append(
-        _ReadEntry(
+        ReadEntry(
             run=read.run,
             job=read.job,
             id=read.id,

@@ -5,8 +5,9 @@ whose lock is free will never grow again. A run's claim is a second locked file,
 """
 
 from tallystick.delivery.spool.claims import Claim, HeldClaim
-from tallystick.delivery.spool.lines import Line, NewerFormat
+from tallystick.delivery.spool.lines import Line
 from tallystick.delivery.spool.reader import Batch, Reader
 from tallystick.delivery.spool.writer import Writer
+from tallystick_schemas.formats import NewerFormat
 
 __all__ = ["Batch", "Claim", "HeldClaim", "Line", "NewerFormat", "Reader", "Writer"]

@@ -11,18 +11,15 @@ import binascii
 import re
 from typing import NamedTuple
 
-FORMAT = 1
-HEADER = b"tallystick-spool %d\n" % FORMAT
+from tallystick_schemas import formats
+
+HEADER = b"tallystick-spool %d\n" % formats.SPOOL.current
 EVENTS = ".events"
 CLAIM = ".claim"
 UNNAMED = ".new"
 
 _HEADER = re.compile(rb"tallystick-spool ([0-9]{1,9})\n")
 _PREFIX = re.compile(rb"([0-9]{1,17}) ([0-9a-f]{8})([ *])")
-
-
-class NewerFormat(Exception):
-    """A later release wrote the file."""
 
 
 class Line(NamedTuple):
@@ -34,12 +31,10 @@ class Line(NamedTuple):
 def header_size(start: bytes, name: str) -> int:
     """0 if the header is damaged, so that it is read as a damaged line."""
     match = _HEADER.match(start)
-    if match and int(match[1]) > FORMAT:
-        raise NewerFormat(
-            f"{name} is in spool format {int(match[1])}, and this release reads up to {FORMAT}. "
-            "The file was left as it is. Upgrade tallystick here to read it."
-        )
-    return match.end() if match else 0
+    if match is None:
+        return 0
+    formats.SPOOL.check(int(match[1]), name)
+    return match.end()
 
 
 def encode(written: int, event: bytes) -> bytes:

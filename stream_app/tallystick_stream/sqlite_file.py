@@ -1,0 +1,30 @@
+"""Opening a SQLite file at today's format."""
+
+import sqlite3
+from collections.abc import Sequence
+from pathlib import Path
+
+from tallystick_schemas.formats import Format, NewerFormat
+
+
+def connect(
+    path: Path, form: Format, create: Sequence[str], *, wait: float = 5, refusal: type[Exception] = NewerFormat
+) -> sqlite3.Connection:
+    """A new file gets `create`, and an older one its upgrades, in one transaction with the stamp."""
+    db = sqlite3.connect(path, wait, isolation_level=None, check_same_thread=False)
+    try:
+        if _stamp(db) != form.current:
+            db.execute("begin immediate")
+            with db:
+                form.check(found := _stamp(db), path, refusal)
+                for statement in form.statements(found) if found else create:
+                    db.execute(statement)
+                db.execute(f"pragma user_version = {form.current}")
+    except BaseException:
+        db.close()
+        raise
+    return db
+
+
+def _stamp(db: sqlite3.Connection) -> int:
+    return int(db.execute("pragma user_version").fetchone()[0])
