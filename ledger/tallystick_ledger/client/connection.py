@@ -23,6 +23,9 @@ class Connection(Ledger, Protocol):
     def submit(self, messages: list[bytes]) -> Receipt:
         """Return once the messages are durable."""
 
+    def await_fold(self, seconds: float) -> str | None:
+        """Wait until queries see all that follows from the events accepted by now. If they do not in time, say why."""
+
 
 def target_of(url: str | Path | None) -> Target:
     try:

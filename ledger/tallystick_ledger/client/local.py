@@ -49,6 +49,14 @@ class Local:
         self._has_submitted, self._is_current, self._is_new = True, False, False
         return self._fold.submit([(messages, "direct", None)])[0]
 
+    def await_fold(self, seconds: float) -> str | None:
+        """This process does the folding, and finishes it however long that takes."""
+        if (fed_by := self.store.fact(FED_BY)) not in (None, EMBEDDED):
+            return f"This ledger is fed by {fed_by} and its server is not running. Start `tallystick serve --kafka`."
+        self._is_current = False
+        self.catch_up()
+        return None
+
     def catch_up(self) -> None:
         if self._is_current:
             return

@@ -23,6 +23,7 @@ DOOR_HEADER = "Tallystick-Door"
 
 _WARNING = re.compile(r"index (\d+): (.*)", re.DOTALL)
 _SUBMIT_SECONDS = 150
+_FOLD_SECONDS = 15
 # The server speaks at least every 15 s, so a longer silence is a dead connection.
 _SILENT_SECONDS = 45
 _BUSY_PAUSES_SECONDS = (0.5, 1, 2, 4)
@@ -83,6 +84,17 @@ class Remote:
             warnings = [(int(w[1]), w[2]) for text in answer["warnings"] if (w := _WARNING.fullmatch(text))]
             receipt.extend(Receipt(answer["accepted"], rejected, warnings), start)
         return receipt
+
+    def await_fold(self, seconds: float) -> str | None:
+        """A long wait is many short requests about one moment, since a proxy would cut off a long one."""
+        deadline, moment = time.monotonic() + seconds, dict[str, int]()
+        while True:
+            wait = min(max(deadline - time.monotonic(), 0.01), _FOLD_SECONDS)
+            answer = _decode(self.get(f"/api/v1/folded?{urlencode({'wait': wait, **moment})}", wait + _SILENT_SECONDS))
+            reason: str | None = answer["reason"]
+            if answer["folded"] or time.monotonic() >= deadline:
+                return reason
+            moment = {"moment": answer["moment"]} if answer["moment"] else {}
 
     def stream(self, **query: object) -> Iterator[tuple[int, dict[str, Any] | None]]:
         """Each event's id and data, until the server stops. An id alone says how far there was nothing to tell."""

@@ -133,13 +133,16 @@ class Timers:
         else:
             self._removed.add((at, name))
 
-    def take_due(self, now: int, most: int) -> list[tuple[int, str]]:
+    def due(self, now: int) -> list[tuple[int, str]]:
         skip = len(self._prefix)
         stored = (
             (int.from_bytes(key[skip : skip + 8]), key[skip + 8 :].decode())
             for key, _ in self._backing.scan(self._prefix, self._key(now + 1, ""))
         )
-        due = sorted({*stored, *(timer for timer in self._added if timer[0] <= now)} - self._removed)[:most]
+        return sorted({*stored, *(timer for timer in self._added if timer[0] <= now)} - self._removed)
+
+    def take_due(self, now: int, most: int) -> list[tuple[int, str]]:
+        due = self.due(now)[:most]
         for timer in due:
             self.cancel(*timer)
         return due

@@ -15,6 +15,7 @@ class Cursor(NamedTuple):
     """How many messages of the record at `offset`. One record can hold more than fits in a transaction."""
     received: int = 0
     ticked: int = 0
+    """The last tick sent by the route stage, or taken in full by the subject stage."""
 
 
 class Position(Struct, frozen=True):

@@ -23,6 +23,12 @@ SENDER = "tallystick-sender"
 DIED = "tallystick-died"
 """A run whose process is gone."""
 
+# Headers on the subject stage's queue.
+CAUSE = "tallystick-cause"
+"""Microseconds. One subject wrote this to another, and it follows only from events that came later than this."""
+ASKED = "tallystick-asked"
+"""Someone is waiting to hear how far the stage has come."""
+
 BROKER_TIME = 1
 """The `timestamp_type` of a record that the broker has stamped."""
 
@@ -39,6 +45,10 @@ class Record(NamedTuple):
     key: bytes | None
     value: bytes | None
     headers: Headers = ()
+
+
+def cause_of(record: Record) -> int | None:
+    return next((int(value) for name, value in record.headers if name == CAUSE and value and value.isdigit()), None)
 
 
 class Span(NamedTuple):
@@ -61,6 +71,8 @@ class Output:
         self._queue = [Partition(queue, n) for n in range(partitions)] if queue else []
         self._partitions = partitions
         self.sends: Sends = {}
+        self.headers: Headers = ()
+        """For the messages that are added from now on."""
 
     def add(self, found: Iterable[entries.Entry], onward: Iterable[ToRuns | ToSubjects] = ()) -> None:
         """All or nothing."""
@@ -72,7 +84,7 @@ class Output:
             )
         for partition, batch in zip(self._queue, self._by_partition(onward), strict=False):
             if batch:
-                added[partition] = [(QUEUE_KEY, packed, ()) for packed in _pack(batch)]
+                added[partition] = [(QUEUE_KEY, packed, self.headers) for packed in _pack(batch)]
         for partition, records in added.items():
             self.sends.setdefault(partition, []).extend(records)
 

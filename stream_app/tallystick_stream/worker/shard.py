@@ -11,15 +11,14 @@ from msgspec import Struct, structs
 
 from tallystick_schemas import formats
 from tallystick_schemas.times import SECOND
-from tallystick_stream.fold.messages import decode_for_runs, decode_for_subjects
+from tallystick_stream.fold.messages import decode_for_runs
 from tallystick_stream.fold.runs import RunStage
 from tallystick_stream.fold.state import Backing, Changes, Uncommitted
-from tallystick_stream.fold.subjects import SubjectStage
 from tallystick_stream.kafka.layout import Layout
 from tallystick_stream.kafka.position import POSITION, Cursor, Position
-from tallystick_stream.kafka.records import Output, Sends, Span
+from tallystick_stream.kafka.records import ASKED, Output, Sends, Span
 from tallystick_stream.kafka.topics import Refusal, StageName
-from tallystick_stream.worker.work import FoldWork, RouteWork, Work
+from tallystick_stream.worker.work import FoldWork, RouteWork, SubjectWork, Work
 
 MARKER = b"\0opened"
 BOOKMARK = b"\0bookmark"
@@ -75,6 +74,7 @@ class Shard:
         self.committed = at
         self.cursor = at.cursor
         self._committed_at = log.now()
+        self._can_be_asked, self._prompt_until = stage == "subjects", 0
 
     @classmethod
     async def open(cls, layout: Layout, stage: StageName, partition: int, log: Log, copy: Copy, owner: str) -> "Shard":
@@ -90,15 +90,22 @@ class Shard:
 
     def fold(self, span: Span) -> Iterator[bool]:
         """Each step folds a part of the span, and says whether that was the last."""
+        if self._can_be_asked and any(name == ASKED for record in span.records for name, _ in record.headers):
+            self._prompt_until = self._log.now() + _QUIET_COMMIT
         for cursor in self.work.steps(span, self.cursor, self._log.now()):
             self.cursor = cursor
             yield cursor.offset == span.end
 
     def must_commit(self) -> bool:
-        """Ticks and heartbeats put nothing out, and folding them again is harmless, so they can wait for company."""
+        """Ticks and heartbeats put nothing out, and folding them again is harmless, so they can wait for company.
+
+        They do not while a gate is waiting, since it learns of progress from the committed position.
+        """
         if self.output.sends or len(self._state.changes) > _QUIET_CHANGES:
             return True
-        return self.cursor != self.committed.cursor and self._log.now() - self._committed_at > _QUIET_COMMIT
+        now = self._log.now()
+        is_due = now < self._prompt_until or now - self._committed_at > _QUIET_COMMIT
+        return is_due and self.cursor != self.committed.cursor
 
     async def commit(self) -> None:
         """The order of a shard's side effects. After any failure, drop the shard and open it again."""
@@ -126,8 +133,8 @@ def _work(layout: Layout, stage: StageName, partition: int, state: Uncommitted) 
     if stage == "runs":
         output = Output(topics, count, topics.inputs["subjects"])
         return output, FoldWork(output, state, lambda b: RunStage(b, source=partition, sources=count), decode_for_runs)
-    output = Output(topics, count, None)
-    return output, FoldWork(output, state, SubjectStage, decode_for_subjects)
+    output = Output(topics, count, topics.inputs["subjects"])
+    return output, SubjectWork(output, state)
 
 
 async def _catch_up(log: Log, copy: Copy, tombstones: int) -> Position | None:

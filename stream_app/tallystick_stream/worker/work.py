@@ -3,7 +3,8 @@
 import logging
 import sqlite3
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import groupby
 from typing import Any, NamedTuple, Protocol
 
 import msgspec
@@ -12,13 +13,22 @@ from tallystick_schemas import formats, framing, times
 from tallystick_schemas.entries import StrayEntry
 from tallystick_schemas.limits import EVENT_BYTES, MIB
 from tallystick_schemas.submission import Channel
-from tallystick_stream.fold.messages import Died, RunEvent, ServerAlive, StandaloneEvent, Tick
+from tallystick_stream.fold.messages import (
+    Died,
+    RunEvent,
+    ServerAlive,
+    StandaloneEvent,
+    Tick,
+    decode_for_subjects,
+)
 from tallystick_stream.fold.route import Router
 from tallystick_stream.fold.stage import Stage
 from tallystick_stream.fold.state import Backing, Uncommitted
+from tallystick_stream.fold.subjects import SubjectStage
 from tallystick_stream.kafka.position import Cursor
 from tallystick_stream.kafka.records import (
     BROKER_TIME,
+    CAUSE,
     DIED,
     DOOR,
     RECEIVED,
@@ -27,6 +37,7 @@ from tallystick_stream.kafka.records import (
     Output,
     Record,
     Span,
+    cause_of,
 )
 from tallystick_stream.kafka.topics import Refusal
 
@@ -142,7 +153,7 @@ def _from_our_server(record: Record, arrived: int, previous: int) -> _Piece | No
 
 
 class FoldWork:
-    """The run stage or the subject stage."""
+    """A stage that keeps state."""
 
     def __init__(
         self,
@@ -158,9 +169,12 @@ class FoldWork:
         """Time reaches these stages as ticks in their input."""
 
     def steps(self, span: Span, cursor: Cursor, now: int) -> Iterator[Cursor]:
-        if batch := [message for record in span.records for message in self._messages(record, now)]:
-            self._fold(batch, now)
+        self._take(span.records, now)
         yield Cursor(span.end)
+
+    def _take(self, records: Iterable[Record], now: int) -> None:
+        if batch := [message for record in records for message in self._messages(record, now)]:
+            self._fold(batch, now)
 
     def _messages(self, record: Record, now: int) -> Sequence[Any]:
         key, value = record.key or b"", record.value or b""
@@ -193,6 +207,25 @@ class FoldWork:
                 self._output.add([_set_aside(error, getattr(message, "run", None), body, now)])
         else:
             self._state.changes |= effects.changes
+
+
+class SubjectWork(FoldWork):
+    """Subjects write to each other, so a tick cannot say that all before it is done with.
+
+    Each such record carries the time of its first cause, through every hop. Records of different causes are folded
+    apart, or else an old time would be handed on for as long as new events kept coming.
+    """
+
+    _stage: SubjectStage
+
+    def __init__(self, output: Output, state: Uncommitted) -> None:
+        super().__init__(output, state, SubjectStage, decode_for_subjects)
+
+    def steps(self, span: Span, cursor: Cursor, now: int) -> Iterator[Cursor]:
+        for cause, records in groupby(span.records, cause_of):
+            self._output.headers = [(CAUSE, b"%d" % (cursor.ticked if cause is None else cause))]
+            self._take(records, now)
+        yield Cursor(span.end, ticked=self._stage.folded_to)
 
 
 def _set_aside(error: Exception, run: str | None, body: str, received: int) -> StrayEntry:

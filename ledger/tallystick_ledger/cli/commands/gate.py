@@ -10,6 +10,7 @@ from tallystick_ledger.formatting import printable
 from tallystick_ledger.queries import gate
 
 _POLL_SECONDS = 0.5
+_FOLD_SECONDS = 10
 _REASONS_SHOWN = 10
 _HEADLINES = {0: ("Pass", "green"), 1: ("Stop", "red"), 3: ("Not known", "yellow")}
 
@@ -32,14 +33,17 @@ def command(
     0  sealed, succeeded and balanced
     1  a bad outcome, a gap, a suspect version or a failed check
     2  the question could not be asked
-    3  not sealed yet, or unchecked
+    3  not sealed yet, unchecked, or the ledger is behind
     """
     if (run is None) == (dataset is None) or (partition and not dataset):
         raise click.UsageError("Give either RUN, or --dataset with an optional --partition.")
     deadline = time.monotonic() + wait
     while True:
         with opened(url) as ledger:
-            objections = gate.of_dataset(ledger, dataset, partition) if dataset else gate.of_run(ledger, run or "")
+            if behind := ledger.await_fold(max(deadline - time.monotonic(), _FOLD_SECONDS)):
+                objections = [gate.Objection(gate.Kind.OPEN, f"some events may not have been checked yet. {behind}")]
+            else:
+                objections = gate.of_dataset(ledger, dataset, partition) if dataset else gate.of_run(ledger, run or "")
         status = gate.exit_status(objections, allow_unchecked=allow_unchecked)
         left = deadline - time.monotonic()
         if status != 3 or left <= 0 or all(objection.kind is not gate.Kind.OPEN for objection in objections):

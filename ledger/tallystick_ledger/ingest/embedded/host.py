@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from typing import NamedTuple
 
 from tallystick_ledger.ingest.embedded.fold import Embedded
-from tallystick_ledger.ingest.host import Unavailable
+from tallystick_ledger.ingest.host import Freshness, Unavailable, lag_problem
 from tallystick_ledger.store.database import Store
 from tallystick_ledger.store.folder import Folder
 from tallystick_schemas.limits import REQUEST_BYTES
@@ -44,6 +44,7 @@ class EmbeddedHost:
         self._has_refused = False
         self._problem: str | None = None
         self._looked: float | None = None
+        self._asked = self._folded_to = _now()
         self._thread = threading.Thread(target=self._work, name="fold", daemon=True)
 
     def start(self) -> None:
@@ -70,20 +71,33 @@ class EmbeddedHost:
         finally:
             self._folding.release()
 
+    def await_fold(self, seconds: float, moment: int | None = None) -> Freshness:
+        until = _now() if moment is None else min(moment, _now())
+        with self._changed:
+            self._asked = max(self._asked, until)
+            self._changed.notify_all()
+            if self._changed.wait_for(lambda: self._folded_to >= until, seconds):
+                return Freshness(until, None)
+        return Freshness(until, self.problem() or "The server is working through a backlog.")
+
     def problem(self) -> str | None:
-        return self._problem
+        return self._problem or lag_problem(self._lag())
 
     def gauges(self) -> dict[str, float]:
         with self._changed:
-            return {"intake_waiting_messages": sum(len(request.messages) for request in self._waiting)}
+            waiting = sum(len(request.messages) for request in self._waiting)
+        return {"intake_waiting_messages": waiting, "fold_behind_seconds": self._lag()}
 
     def stop(self) -> None:
         with self._changed:
             self._stopping = True
-            self._changed.notify()
+            self._changed.notify_all()
         if self._thread.is_alive():
             self._thread.join(_WAIT_SECONDS)
         self._ledger.close()
+
+    def _lag(self) -> float:
+        return (_now() - self._folded_to) / SECOND
 
     def _submit(self, messages: list[bytes], door: Channel, sender: str | None) -> Receipt:
         request = _Request(messages, door, sender, sum(map(len, messages)), Future())
@@ -93,7 +107,7 @@ class EmbeddedHost:
                 self._has_refused = True
                 raise Unavailable("The server has more events waiting than it can take. Send these again shortly.")
             self._waiting.append(request)
-            self._changed.notify()
+            self._changed.notify_all()
         try:
             return request.answer.result(_WAIT_SECONDS)
         except TimeoutError:
@@ -105,7 +119,7 @@ class EmbeddedHost:
                 with self._folding:
                     self._fold_waiting()
                     is_due = self._looked is None or time.monotonic() - self._looked >= _LOOK_SECONDS
-                    if is_due or self._ledger.read_inbox():
+                    if is_due or self._is_asked() or self._ledger.read_inbox():
                         self._look()
             except Exception as error:
                 if self._problem != str(error):
@@ -114,9 +128,13 @@ class EmbeddedHost:
             else:
                 self._problem = None
 
+    def _is_asked(self) -> bool:
+        """Whether someone waits for a look that can be made now."""
+        return self._asked > self._folded_to and not self._part_way and self._problem is None
+
     def _has_more_to_do(self) -> bool:
         with self._changed:
-            self._changed.wait_for(lambda: self._waiting or self._stopping, _POLL_SECONDS)
+            self._changed.wait_for(lambda: self._waiting or self._stopping or self._is_asked(), _POLL_SECONDS)
             return bool(self._waiting) or not self._stopping
 
     def _fold_waiting(self) -> None:
@@ -135,11 +153,19 @@ class EmbeddedHost:
 
     def _look(self) -> None:
         """Time stands still while a request is part way in: the rest of it had arrived too."""
+        began = _now()
         self._fold_waiting()
         if not self._part_way:
             # A server that turns jobs away is down as far as they can tell, so it must not count their silence.
             is_serving, self._has_refused = not self._has_refused, False
             self._ledger.tick(serving=is_serving, longest_gap=None if self._looked is None else _LONGEST_GAP)
+            with self._changed:
+                self._folded_to = began
+                self._changed.notify_all()
         else:
             self._ledger.read_inbox()
         self._looked = time.monotonic()
+
+
+def _now() -> int:
+    return time.monotonic_ns() // 1000

@@ -36,6 +36,8 @@ class Follower:
         self._commit_due = 0.0
         self._origin: str | None = None
         self.lags: dict[Partition, int] = {}
+        self.reached: dict[Partition, int] = {}
+        """The ledger holds every entry before these offsets."""
         self.connected = False
 
     async def claim(self, layout: Layout) -> None:
@@ -61,7 +63,7 @@ class Follower:
         stored = await asyncio.to_thread(self._store.positions)
         topics = layout.topics.outputs.values()
         partitions = [Partition(topic, number) for topic in topics for number in range(layout.partitions)]
-        self.lags = {}
+        self.lags, self.reached = {}, {}
         async with open_reader(self._cluster.options, topics) as reader:
             by_leader: dict[int, dict[Partition, int]] = defaultdict(dict)
             for partition in partitions:
@@ -88,6 +90,7 @@ class Follower:
                     await self._append(lines, {_key(partition, layout): end for partition, end in ends.items()})
                 offsets |= ends
             for partition, answer in fetched.items():
+                self.reached[partition] = offsets[partition]
                 self.lags[partition] = max(answer.end_of_log - offsets[partition], 0)
                 if answer.data:  # The broker fills its answer in the order asked, so the served go to the back.
                     offsets[partition] = offsets.pop(partition)

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import threading
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import closing, suppress
 from pathlib import Path
@@ -10,10 +11,11 @@ from pathlib import Path
 import uvloop
 
 from tallystick_ledger.errors import LedgerError
-from tallystick_ledger.ingest.host import Unavailable
+from tallystick_ledger.ingest.host import Freshness, Unavailable, lag_problem
 from tallystick_ledger.ingest.kafka import event_records
 from tallystick_ledger.ingest.kafka.follower import Follower, Store
 from tallystick_ledger.ingest.kafka.forwarder import Forwarder
+from tallystick_ledger.ingest.kafka.frontier import Frontier
 from tallystick_ledger.ingest.kafka.sender import Sender
 from tallystick_schemas.submission import Channel, Receipt
 from tallystick_stream import logs
@@ -27,6 +29,7 @@ _WATCH_SECONDS = 3
 _INBOX_SECONDS = 0.05
 _STOP_SECONDS = 10
 _LONGEST_SEND_SECONDS = 300
+_WORKERS_BEHIND = "The workers have a backlog or are changing over, or a producer has left a transaction open."
 
 log = logging.getLogger(__name__)
 log.addFilter(logs.Sparing())
@@ -40,6 +43,9 @@ class KafkaHost:
             raise LedgerError(str(refusal)) from None
         self._folder = folder
         self._sender, self._follower = Sender(self._cluster), Follower(self._cluster, store)
+        self._frontier = Frontier(self._cluster, self._follower)
+        self._forwarded = threading.Condition()
+        self._forwarded_to = 0.0
         self._loop = uvloop.new_event_loop()
         self._stopping = threading.Event()
         self._stopped = asyncio.Event()
@@ -69,6 +75,15 @@ class KafkaHost:
     def catch_up(self) -> None:
         """Events reach the views by way of the workers, which a query does not wait for."""
 
+    def await_fold(self, seconds: float, moment: int | None = None) -> Freshness:
+        asked = time.monotonic()
+        with self._forwarded:
+            if moment is None and not self._forwarded.wait_for(lambda: self._forwarded_to >= asked, seconds):
+                return Freshness(None, self.problem() or "The folder's inbox is still being passed on to Kafka.")
+        waiting = self._frontier.wait(asked + seconds - time.monotonic(), moment)
+        moment, is_folded = asyncio.run_coroutine_threadsafe(waiting, self._loop).result(seconds + _STOP_SECONDS)
+        return Freshness(moment, None if is_folded else self.problem() or _WORKERS_BEHIND)
+
     def problem(self) -> str | None:
         if known := self._refusal or next(filter(None, self._trouble_now()), None):
             return known
@@ -79,7 +94,7 @@ class KafkaHost:
                 "No worker is running, so events are kept but not checked. Start one: "
                 f"tallystick worker --kafka {self._cluster.address} --prefix {self._cluster.topics.prefix}"
             )
-        return None
+        return lag_problem(self._frontier.lag())
 
     def gauges(self) -> dict[str, float]:
         return {
@@ -87,6 +102,7 @@ class KafkaHost:
             "kafka_workers": self._workers,
             "kafka_waiting_bytes": self._sender.waiting_bytes,
             "kafka_entries_lag": sum(self._follower.lags.copy().values()),
+            "fold_behind_seconds": self._frontier.lag(),
         }
 
     def stop(self) -> None:
@@ -112,6 +128,7 @@ class KafkaHost:
         tasks = [
             asyncio.create_task(self._keep("sender", self._sender.run)),
             asyncio.create_task(self._keep("follower", self._follower.run)),
+            asyncio.create_task(self._keep("frontier", self._frontier.run)),
             asyncio.create_task(self._keep("watcher", self._watch)),
         ]
         await self._stopped.wait()
@@ -154,7 +171,11 @@ class KafkaHost:
             while not self._stopping.wait(_RETRY_SECONDS if self._trouble["inbox"] else _INBOX_SECONDS):
                 try:
                     if self._sender.connected:
+                        began = time.monotonic()
                         forwarder.forward()
+                        with self._forwarded:
+                            self._forwarded_to = began
+                            self._forwarded.notify_all()
                     self._trouble["inbox"] = None
                 except Exception as error:
                     self._trouble["inbox"] = f"The folder's inbox was not passed on to Kafka: {error}"

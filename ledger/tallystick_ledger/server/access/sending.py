@@ -4,7 +4,7 @@ import re
 
 from fastapi import HTTPException
 
-from tallystick_ledger.ingest.host import Host
+from tallystick_ledger.ingest.host import Freshness, Host
 from tallystick_ledger.server.access.policy import lacking
 from tallystick_ledger.server.access.tokens import Caller
 from tallystick_schemas import events, intake
@@ -29,6 +29,9 @@ class CallersHost(Host):
 
     def catch_up(self) -> None:
         self._host.catch_up()
+
+    def await_fold(self, seconds: float, moment: int | None = None) -> Freshness:
+        return self._host.await_fold(seconds, moment)
 
     def problem(self) -> str | None:
         return self._host.problem()

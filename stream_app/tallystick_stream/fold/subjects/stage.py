@@ -74,6 +74,12 @@ class SubjectStage:
         self._datasets = {}
         return Effects(entries, [], self._state.take_changes())
 
+    @property
+    def folded_to(self) -> int:
+        """The clock, held back by any read whose turn has come but did not fit in the last tick."""
+        now = self._clock.now
+        return next((at - 1 for at, name in self._state.timers.due(now) if "\0" in name), now)
+
     def _dataset(self, name: str) -> Dataset:
         dataset = self._datasets.get(name)
         if dataset is None:
