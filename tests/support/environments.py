@@ -16,9 +16,19 @@ DAGSTER = ("dagster==1.13.35",)
 DBT = ("openlineage-dbt==1.54.0", "dbt-core==1.11.16", "dbt-duckdb==1.12.0")
 
 
+def uv():
+    return shutil.which("uv") or shutil.which(ROOT / ".tools/bin/uv") or missing("Run `make setup` to get uv.")
+
+
+def installed(folder, *arguments, python=sys.executable):
+    """The `bin` folder of a new environment, after `pip install` with these arguments."""
+    output_of(uv(), "venv", "--no-project", "--clear", "--python", python, folder)
+    output_of(uv(), "pip", "install", "--python", folder, *arguments)
+    return folder / "bin"
+
+
 def programs(requirements, python=sys.executable):
     """The `bin` folder of an environment that has these packages."""
-    uv = shutil.which("uv") or shutil.which(ROOT / ".tools/bin/uv") or missing("Run `make setup` to get uv.")
     # Not by the path of the interpreter, which is another in each checkout.
     wanted = repr([requirements, sys.version if python == sys.executable else str(python)])
     folder = CACHE / "environments" / sha256(wanted.encode()).hexdigest()[:16]
@@ -26,8 +36,7 @@ def programs(requirements, python=sys.executable):
     with folder.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (folder / "ready").exists() or not (folder / "bin/python").exists():
-            output_of(uv, "venv", "--no-project", "--clear", "--python", python, folder)
-            output_of(uv, "pip", "install", "--python", folder, *requirements)
+            installed(folder, *requirements, python=python)
             (folder / "ready").write_text(wanted)
     return folder / "bin"
 

@@ -9,6 +9,7 @@ import click
 from tallystick.errors import MeasureError
 from tallystick_ledger.cli import commands
 from tallystick_ledger.errors import LedgerError
+from tallystick_schemas.extras import MissingPackage
 
 
 def _load(name: str) -> click.Command:
@@ -51,7 +52,7 @@ def main() -> None:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 141
-    except (LedgerError, MeasureError, OSError) as error:
+    except (LedgerError, MeasureError, MissingPackage, OSError) as error:
         click.echo(f"Error: {error}", err=True)
         status = 2
     except Exception:

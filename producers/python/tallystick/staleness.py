@@ -1,6 +1,7 @@
 """Asking the ledger whether a job's work is current. Any doubt means that it is not."""
 
 import sys
+from importlib.util import find_spec
 from typing import Any, Literal
 
 import msgspec
@@ -71,11 +72,21 @@ def _of_folder(folder: str, body: bytes) -> bytes:
     """A job never opens the ledger's database, so another process does."""
     import subprocess
 
-    command = [sys.executable, "-P", "-m", "tallystick_ledger.workflows.plan.answer", folder]
+    command = [*_ledger_command(), "stale", "--url", folder, "--for-sdk", "-"]
     try:
         done = subprocess.run(command, input=body, capture_output=True, timeout=_FOLDER_SECONDS, check=False)
     except subprocess.TimeoutExpired:
         raise OSError(f"it gave no answer in {_FOLDER_SECONDS} s") from None
     if done.returncode:
-        raise OSError(done.stderr.decode(errors="replace").strip().rpartition("\n")[2])
+        raise OSError(done.stderr.decode(errors="replace").strip().rpartition("\n")[2].removeprefix("Error: "))
     return done.stdout
+
+
+def _ledger_command() -> list[str]:
+    import shutil
+
+    if find_spec("tallystick_ledger"):
+        return [sys.executable, "-P", "-m", "tallystick_ledger"]
+    if program := shutil.which("tallystick"):
+        return [program]
+    raise OSError("the `tallystick` command reads a folder, and it is not on the PATH. Install it, or use a server")

@@ -55,6 +55,16 @@ def test_a_malformed_url_is_refused_and_never_taken_for_a_folder(url):
     assert "secret" not in str(error.value)
 
 
+def test_a_server_on_this_machine_is_reached_without_the_proxy(monkeypatch):
+    monkeypatch.setenv("TALLYSTICK_TOKEN", "sesame")
+    with faulty_server() as server, faulty_server() as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url)
+        for name in ("no_proxy", "NO_PROXY"):
+            monkeypatch.delenv(name, raising=False)
+        assert small_job(server.url)
+    assert (kinds(server.events), proxy.headers) == (WHOLE, [])
+
+
 def test_events_reach_a_server_with_the_token_and_leave_the_outbox(monkeypatch, tmp_path, caplog):
     monkeypatch.setenv("TALLYSTICK_TOKEN", "sesame")
     with faulty_server() as server:

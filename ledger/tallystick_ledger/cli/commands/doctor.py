@@ -36,5 +36,6 @@ def command(kafka: str | None, prefix: str, output_format: str, url: str | None)
         from tallystick_ledger.cli.doctor.broker import of_kafka
 
         found += of_kafka(kafka, prefix)
+    found += ledger.of_packages()
     print_rows(Finding._fields, found, output_format)
     return int(any(finding.result == "failed" for finding in found))

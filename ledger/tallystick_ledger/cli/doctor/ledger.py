@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Iterator
+from importlib.metadata import distributions
 from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
@@ -23,6 +24,12 @@ _CONTENTS = """
     select (select count(*) from runs), (select count(*) from alerts where state = 'firing'),
            (select count(*) from strays where kind = 'rejected' and received > now()::timestamp - interval 1 day)
 """
+
+
+def of_packages() -> Iterator[Finding]:
+    if any(distributions(name="tallystick-sdk")):
+        advice = "Uninstall both, and then install tallystick alone."
+        yield Finding("packages", "failed", f"tallystick and tallystick-sdk own the same files. {advice}")
 
 
 def of_folder(path: Path) -> Iterator[Finding]:

@@ -10,6 +10,7 @@ from typing import Any
 
 from tallystick.delivery.transports import Undelivered
 from tallystick.errors import warn
+from tallystick_schemas.addresses import is_loopback
 
 _TIMEOUT_SECONDS = 15
 _REPLY_BYTES = 16 * 1024 * 1024
@@ -47,7 +48,8 @@ class HttpTransport:
     def ask(self, route: str, question: bytes, seconds: float) -> bytes:
         status, _, reply = self._post(route, "application/json", question, seconds)
         if status != 200:
-            raise Undelivered(f"HTTP {status}" + "; TALLYSTICK_TOKEN needs the read scope" * (status in (401, 403)))
+            hint = "; TALLYSTICK_TOKEN needs the read scope" if status in (401, 403) else ""
+            raise Undelivered(f"HTTP {status}{hint}")
         return reply
 
     def close(self) -> None:
@@ -56,7 +58,9 @@ class HttpTransport:
     def _post(self, route: str, kind: str, body: bytes, seconds: float = _TIMEOUT_SECONDS) -> tuple[int, bool, bytes]:
         if not self._headers.get("Authorization", "").isprintable():
             raise Undelivered("TALLYSTICK_TOKEN holds a line break or another control character")
-        self._opener = self._opener or urllib.request.build_opener(_NoRedirects)
+        self._opener = self._opener or urllib.request.build_opener(
+            _NoRedirects, urllib.request.ProxyHandler({} if is_loopback(self._address) else None)
+        )
         try:
             try:
                 request = urllib.request.Request(self._address + route, body, self._headers | {"Content-Type": kind})

@@ -8,7 +8,7 @@ import msgspec
 
 from tallystick.delivery.transports import Undelivered
 from tallystick.settings import topic_prefix
-from tallystick_schemas import limits
+from tallystick_schemas import extras, kafka_settings, limits
 
 _WAIT_MS = 3_000
 _DELIVERY_MS = 15_000
@@ -53,11 +53,8 @@ class KafkaTransport:
                 producer.close(timeout=0)
 
     def _connect(self) -> Any:
-        from kafka import KafkaProducer
-
-        from tallystick_schemas import kafka_settings
-
-        return KafkaProducer(
+        kafka = extras.require("kafka", extra="kafka", purpose="A kafka:// URL")
+        return kafka.KafkaProducer(
             bootstrap_servers=kafka_settings.servers(self._address),
             client_id="tallystick-python",
             # An event leaves the outbox once it is confirmed, so every replica in sync must have it.

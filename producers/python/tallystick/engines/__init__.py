@@ -9,6 +9,7 @@ from tallystick.engines.base import Engine
 from tallystick.measuring.catalog import known
 from tallystick.measuring.keys import Key, Keyed, covering, key_of, settled
 from tallystick.measuring.reading import Reading
+from tallystick_schemas import extras
 from tallystick_schemas.figures.record_keys import hashes_of
 
 F = TypeVar("F")
@@ -18,10 +19,10 @@ ADAPTERS = {
     "polars": "polars",
     "pyarrow": "arrow",
     "duckdb": "duckdb",
-    "_duckdb": "duckdb",
     "pyspark": "spark",
 }
-"""An engine's top module, and ours for it in this package. To add an engine, add its module and a line here."""
+"""An engine's top module, and ours for it in this package. To add an engine, add its module, a line here, and
+its oldest release to `extras.OLDEST`."""
 
 
 def engine_of(value: object) -> Engine | None:
@@ -70,12 +71,13 @@ def find(frame: F, key: Keyed, keys: Iterable[object]) -> F:
 @lru_cache(maxsize=1024)
 def _engine_of_type(kind: type) -> Engine | None:
     for base in kind.__mro__:
-        if adapter := ADAPTERS.get(str(base.__module__).partition(".")[0]):
-            return _load(adapter)
+        if (package := str(base.__module__).partition(".")[0].removeprefix("_")) in ADAPTERS:
+            return _load(package)
     return None
 
 
 @cache
-def _load(adapter: str) -> Engine:
-    engine: Engine = import_module(f"{__name__}.{adapter}").ENGINE
+def _load(package: str) -> Engine:
+    extras.refuse_if_old(package)
+    engine: Engine = import_module(f"{__name__}.{ADAPTERS[package]}").ENGINE
     return engine

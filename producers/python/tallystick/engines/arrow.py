@@ -69,7 +69,12 @@ class ArrowScan(QueryScan):
         return count
 
     def extreme(self, column: Column, which: Literal["min", "max"]) -> Later[Any]:
-        return lambda: getattr(pc, which)(_in_microseconds(_plain(column.data))).as_py()
+        def take() -> Any:
+            bounds = pc.min_max(_in_microseconds(_plain(column.data))).as_py()
+            # Older releases give infinities the wrong way round for a column of nothing but NaN.
+            return None if bounds["min"] is None or bounds["min"] > bounds["max"] else bounds[which]
+
+        return take
 
     def values(self, column: Column) -> Later[Iterable[list[Any]]]:
         return lambda: (_in_microseconds(block).to_pylist() for block in _Blocks(column.data))

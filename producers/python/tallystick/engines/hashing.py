@@ -3,14 +3,18 @@
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
-
-import duckdb
+from typing import TYPE_CHECKING, Any
 
 from tallystick.errors import MeasureError
 from tallystick.measuring import row_sql
+from tallystick_schemas import extras
 from tallystick_schemas.figures.row_hashes import field_text
 from tallystick_schemas.figures.sketches import Sketch
+
+if TYPE_CHECKING:
+    import duckdb
+else:
+    duckdb = extras.require("duckdb", extra="duckdb", purpose="A fingerprint or a key")
 
 SPELLED = "spelled"
 """A column whose name starts so holds the text of each field already."""

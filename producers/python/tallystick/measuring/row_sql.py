@@ -100,9 +100,9 @@ def _key(blank: Sketch, fields: Sequence[str]) -> tuple[list[str], list[str]]:
         return [whole], [f"CASE WHEN k > -{NO_INTEGER} AND k < {NO_INTEGER} THEN k ELSE {NO_INTEGER} END"]
     too_long = f"unhex('fe' || md5('{SALT}|' || t)[:16])"
     raw = f"if(strlen(t) <= {TEXT_KEY_BYTES}, encode(t), {too_long}) || unhex('{'00' * TEXT_KEY_BYTES}')"
-    # Slices are what costs, and a UUID is the quickest way from 16 bytes to a number.
+    # Slices are what costs, so each takes 16 bytes. DuckDB 1 can make a number of them only through BIT.
     words = (
-        "k[1:16]::UUID::UHUGEINT AS a, if(size > 16, k[17:32]::UUID::UHUGEINT, 0::UHUGEINT) AS b, "
+        "k[1:16]::BIT::UHUGEINT AS a, if(size > 16, k[17:32]::BIT::UHUGEINT, 0::UHUGEINT) AS b, "
         "if(size > 32, k[33:40]::BIT::UBIGINT, 0::UBIGINT) AS z"
     )
     halves = [f"({word} {half})::UBIGINT" for word in "ab" for half in (">> 64", f"& {2**64 - 1}::UHUGEINT")]
