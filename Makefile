@@ -2,8 +2,9 @@
 PYTHON ?= python3
 UV ?= $(or $(shell command -v uv),.tools/bin/uv)
 BIN := .venv/bin
+IN_PARALLEL := -n 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test test-integration lint format schemas setup surface stored-sample bench bench-embedded bench-sdk bench-scale
+.PHONY: demo test test-integration test-repeats lint format schemas setup surface stored-sample bench bench-embedded bench-sdk bench-scale
 .DEFAULT_GOAL := demo
 
 .tools/bin/uv:
@@ -18,10 +19,13 @@ demo: | $(UV)
 	@$(BIN)/tallystick demo --url demo-ledger
 
 test: setup
-	$(BIN)/pytest -n 2 --dist loadfile -m 'not long and not integration'
+	$(BIN)/pytest $(IN_PARALLEL) -m 'not long and not integration'
 
 test-integration: setup
-	$(BIN)/pytest -n 2 --dist loadfile -m 'integration and not long'
+	$(BIN)/pytest $(IN_PARALLEL) -m 'integration and not long'
+
+test-repeats: setup
+	$(BIN)/pytest $(IN_PARALLEL) -m repeat
 
 lint: setup
 	$(BIN)/ruff check .

@@ -9,6 +9,7 @@ import pytest
 
 from tests.faults import crowd
 from tests.faults.crowd import noted
+from tests.support.parts import repeats
 from tests.support.served import serving
 
 WRITERS, READERS = 20, 5
@@ -27,7 +28,7 @@ def holds_each_once(cli, folder, acknowledged):
     assert cli("verify", "--url", folder).status == 0
 
 
-@pytest.mark.parametrize("is_served", [False, True], ids=["commands", "server"])
+@pytest.mark.parametrize("is_served", [True, *repeats(False)], ids=["server", "commands"])
 @pytest.mark.parametrize("kills", [pytest.param(40, marks=_SHORT), pytest.param(600, marks=_LONG)])
 def test_every_acknowledged_run_counts_once(cli, tmp_path, kills, is_served):
     rng, numbers, backups = random.Random(kills), count(), {}

@@ -17,6 +17,11 @@ def missing(how_to_get_it):
     pytest.skip(how_to_get_it)
 
 
+def repeats(*values):
+    """More parameters for a slow scenario that CI already runs with others. `make test-repeats` runs them."""
+    return [pytest.param(value, marks=[pytest.mark.long, pytest.mark.repeat]) for value in values]
+
+
 @pytest.fixture(scope="session")
 def samples():
     """Public files with known values, which are not ours to redistribute."""

@@ -7,14 +7,12 @@ import pytest
 from confluent_kafka.admin import AdminClient, NewTopic
 from kafka import KafkaConsumer, TopicPartition
 
-from tests.stream.kafka import test_security
-from tests.stream.kafka.test_security import PASSWORD, signing_in
 from tests.support.kafka import java_cluster, wait_for
 from tests.support.kafka_stack import done
+from tests.support.parts import repeats
+from tests.support.secured_kafka import PASSWORD, signing_in
 
 pytestmark = pytest.mark.integration
-
-keys, addresses = test_security.keys, test_security.addresses
 
 
 def create_topic(address, prefix):
@@ -50,7 +48,7 @@ def records(address, prefix, count):
     return found
 
 
-@pytest.mark.parametrize("way", ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"])
+@pytest.mark.parametrize("way", ["SCRAM-SHA-512", *repeats("PLAIN", "SCRAM-SHA-256")])
 def test_records_arrive_keyed_by_run(send, addresses, prefix, way):
     assert "not delivered" not in send("steps", way).communicate(timeout=90)[1]
     for record in records(addresses["PLAINTEXT"], prefix, 9):

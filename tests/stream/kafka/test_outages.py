@@ -9,6 +9,7 @@ from tests.stream.kafka.runs import rest, start
 from tests.stream.kafka.traffic import over_http, over_kafka, repeating
 from tests.support.kafka import java_cluster
 from tests.support.kafka_stack import Stack
+from tests.support.parts import repeats
 
 pytestmark = pytest.mark.integration
 
@@ -36,7 +37,7 @@ def break_(part, stack, broker):
     return stack.start_server if part == "server" else stack.start_worker
 
 
-@pytest.mark.parametrize("part", ["worker", "frozen-worker", "server", "broker"])
+@pytest.mark.parametrize("part", ["worker", "server", *repeats("frozen-worker", "broker")])
 def test_jobs_go_on_through_an_outage(own, part):
     stack, broker = own
     doors = {f"{part}-http": over_http(stack), f"{part}-kafka": over_kafka(stack)}
