@@ -3,16 +3,26 @@
 from collections.abc import Iterable
 from hashlib import sha256
 
+EMPTY = sha256(b"").digest()
 
-def root(leaves: Iterable[bytes]) -> bytes:
-    level = [sha256(b"\x00" + leaf).digest() for leaf in leaves]
-    if not level:
-        return sha256(b"").digest()
+
+def leaf_hash(leaf: bytes) -> bytes:
+    return sha256(b"\x00" + leaf).digest()
+
+
+def node_hash(left: bytes, right: bytes) -> bytes:
+    return sha256(b"\x01" + left + right).digest()
+
+
+def root_of_hashes(level: list[bytes]) -> bytes:
     while len(level) > 1:
         # Carrying an odd node up unchanged gives the RFC's split at the largest power of two.
-        odd = level[-1:] if len(level) % 2 else []
-        level = [sha256(b"\x01" + level[i] + level[i + 1]).digest() for i in range(0, len(level) - 1, 2)] + odd
-    return level[0]
+        level = [*map(node_hash, level[::2], level[1::2]), *level[len(level) & ~1 :]]
+    return level[0] if level else EMPTY
+
+
+def root(leaves: Iterable[bytes]) -> bytes:
+    return root_of_hashes(list(map(leaf_hash, leaves)))
 
 
 def run_root(event_hashes: Iterable[bytes]) -> str:

@@ -26,5 +26,14 @@ def connect(
     return db
 
 
+def delete(path: Path) -> None:
+    for suffix in ("-wal", "-shm", ""):
+        Path(f"{path}{suffix}").unlink(missing_ok=True)
+
+
+def is_damage(error: sqlite3.Error) -> bool:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
 def _stamp(db: sqlite3.Connection) -> int:
     return int(db.execute("pragma user_version").fetchone()[0])

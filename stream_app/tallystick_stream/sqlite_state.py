@@ -1,5 +1,6 @@
 """Committed state on local disk, for both hosts. SQLite, because the fold reads single keys and DuckDB scans."""
 
+import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -17,12 +18,8 @@ class Disk:
     """An ordered key-value store. With `durable` off, a power cut can undo the last commits but never tear one."""
 
     def __init__(self, path: Path, *, durable: bool) -> None:
-        self._db = sqlite_file.connect(path, formats.STATE, _CREATE)
-        self._db.execute("pragma journal_mode = wal")
-        self._db.execute(f"pragma synchronous = {'full' if durable else 'normal'}")
-        self._db.execute(f"pragma cache_size = -{_CACHE_KIB}")
-        self._db.execute(f"pragma journal_size_limit = {_CACHE_KIB * 1024}")
-        self._db.execute(f"pragma wal_autocheckpoint = {_CACHE_KIB // 4}")
+        self._path, self._durable = path, durable
+        self._db = self._open()
 
     def get(self, key: bytes) -> bytes | None:
         row = self._db.execute("select value from state where key = ?", (key,)).fetchone()
@@ -48,5 +45,19 @@ class Disk:
             if self._db.in_transaction:
                 self._db.execute("rollback")
 
+    def clear(self) -> None:
+        self.close()
+        sqlite_file.delete(self._path)
+        self._db = self._open()
+
     def close(self) -> None:
         self._db.close()
+
+    def _open(self) -> sqlite3.Connection:
+        db = sqlite_file.connect(self._path, formats.STATE, _CREATE)
+        db.execute("pragma journal_mode = wal")
+        db.execute(f"pragma synchronous = {'full' if self._durable else 'normal'}")
+        db.execute(f"pragma cache_size = -{_CACHE_KIB}")
+        db.execute(f"pragma journal_size_limit = {_CACHE_KIB * 1024}")
+        db.execute(f"pragma wal_autocheckpoint = {_CACHE_KIB // 4}")
+        return db

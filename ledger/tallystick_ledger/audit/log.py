@@ -11,7 +11,7 @@ from tallystick_ledger.audit import proofs
 from tallystick_ledger.errors import LedgerError
 from tallystick_ledger.store import entry_lines
 from tallystick_ledger.store.database import Store
-from tallystick_schemas import formats
+from tallystick_schemas import formats, merkle
 from tallystick_stream import sqlite_file
 
 FILE = "audit.sqlite"
@@ -85,7 +85,7 @@ class Log:
                     continue
                 seals = source.seals(start, end, reach)
                 self._append(
-                    "seals", [Leaf(s.n, s.run or "", proofs.leaf_hash(s.leaf), marks_of(s.leaf)) for s in seals]
+                    "seals", [Leaf(s.n, s.run or "", merkle.leaf_hash(s.leaf), marks_of(s.leaf)) for s in seals]
                 )
                 self._append("journal", [Leaf(*entry, b"") for entry in source.journal_digests(start, end)])
                 self.db.execute("update ledger set through = ?", [end])
@@ -112,7 +112,7 @@ class Log:
                     found = self._root(name, start, stop)
                 else:
                     middle = proofs.split(start, stop)
-                    found = proofs.node_hash(subtree(start, middle), subtree(middle, stop))
+                    found = merkle.node_hash(subtree(start, middle), subtree(middle, stop))
                 known[start, stop] = found
             return bytes(found)
 
@@ -126,11 +126,8 @@ class Log:
             )
 
     def _root(self, name: Name, start: int, stop: int) -> bytes:
-        frontier = proofs.Frontier()
         sql = f"select hash from {name} where place >= ? and place < ? order by place"
-        for (hashed,) in self.db.execute(sql, [start, stop]):
-            frontier.add(hashed)
-        return frontier.root()
+        return merkle.root_of_hashes([hashed for (hashed,) in self.db.execute(sql, [start, stop])])
 
     def _append(self, name: Name, leaves: list[Leaf]) -> None:
         rows = [(place, *leaf) for place, leaf in enumerate(leaves, self.size(name))]

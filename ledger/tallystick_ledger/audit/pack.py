@@ -50,25 +50,25 @@ def make(store: Store, log: Log, subject: Subject) -> bytes:
     source = EntryLines(store)
     runs = scope.runs_of(source, subject)
     log.extend(store)
-    standing, names = signing.sign(log), [*runs.attempts, *runs.upstream]
-    records = _records(source, names, standing.through)
+    signed, names = signing.sign(log), [*runs.attempts, *runs.upstream]
+    records = _records(source, names, signed.through)
     journal = sorted(
         (n, line)
         for table, (condition, params) in scope.journal_conditions(subject, names).items()
-        for n, line in source.of(table, 0, standing.through, condition, *params)
+        for n, line in source.of(table, 0, signed.through, condition, *params)
     )
-    files = _run_files(log, standing, names, records)
+    files = _run_files(log, signed, names, records)
     files[JOURNAL] = "".join(line + "\n" for _, line in journal)
-    files[PROOFS] = msgspec.json.encode(_proofs(log, standing, [n for n, _ in journal])).decode()
-    files[KEYS] = "".join(key + "\n" for key in standing.keys)
+    files[PROOFS] = msgspec.json.encode(_proofs(log, signed, [n for n, _ in journal])).decode()
+    files[KEYS] = "".join(key + "\n" for key in signed.keys)
     made, signer = times.spell(time.time_ns() // 1000), signing.signer(log)
     entries = [json.loads(line) for _, line in [*(row for run in names for row in records[run]), *journal]]
-    files[REPORT] = report.render(subject, runs, entries, standing, made, str(signer.key))
+    files[REPORT] = report.render(subject, runs, entries, signed, made, str(signer.key))
     contents = {name: text.encode() for name, text in files.items()}
     if sum(map(len, contents.values())) > MOST_BYTES:
         raise _too_large()
     digests = {name: sha256(data).hexdigest() for name, data in contents.items()}
-    manifest = Manifest(formats.PACK.current, standing.origin, made, subject, standing.heads, digests)
+    manifest = Manifest(formats.PACK.current, signed.origin, made, subject, signed.heads, digests)
     contents[MANIFEST] = signer.sign(json.dumps(msgspec.to_builtins(manifest)) + "\n").encode()
     return _zipped(contents)
 
@@ -92,37 +92,37 @@ def _records(source: EntryLines, runs: list[str], through: int) -> dict[str, lis
 
 
 def _run_files(
-    log: Log, standing: signing.SignedHeads, runs: list[str], records: dict[str, list[tuple[int, str]]]
+    log: Log, signed: signing.SignedHeads, runs: list[str], records: dict[str, list[tuple[int, str]]]
 ) -> dict[str, str]:
     """Files are numbered, since a run's name may be no name for a file."""
-    files, subtree, note = {}, log.subtrees("seals"), standing.heads["seals"]
+    files, subtree, note = {}, log.subtrees("seals"), signed.heads["seals"]
     for number, run in enumerate(runs, start=1):
         record = records[run]
         is_sealed = bool(record) and record[0][1].startswith('{"entry":"seal"')
         stem = f"{'runs' if is_sealed else 'open'}/{number:05}"
         files[f"{stem}.jsonl"] = "".join(line + "\n" for _, line in record)
         if is_sealed:
-            index = _place(log, "seals", record[0][0], standing)
+            index = _place(log, "seals", record[0][0], signed)
             proof = proofs.inclusion_proof(subtree, index, Head.parse(note).size)
             files[f"{stem}.tlog-proof"] = signed_notes.proof_file(index, proof, note)
     return files
 
 
-def _proofs(log: Log, standing: signing.SignedHeads, journal: list[int]) -> Proofs:
+def _proofs(log: Log, signed: signing.SignedHeads, journal: list[int]) -> Proofs:
     found = Proofs([], {})
     for name in NAMES:
-        subtree, size = log.subtrees(name), Head.parse(standing.heads[name]).size
+        subtree, size = log.subtrees(name), Head.parse(signed.heads[name]).size
         sizes = [old for old in signing.signed_sizes(log, name, _EARLIER_HEADS) if 0 < old < size]
         found.growth[name] = {
             old: [*map(signed_notes.spell, proofs.consistency_proof(subtree, old, size))] for old in sizes
         }
-        for index in [_place(log, name, n, standing) for n in journal] if name == "journal" else ():
+        for index in [_place(log, name, n, signed) for n in journal] if name == "journal" else ():
             found.journal.append((index, [*map(signed_notes.spell, proofs.inclusion_proof(subtree, index, size))]))
     return found
 
 
-def _place(log: Log, name: Name, n: int, standing: signing.SignedHeads) -> int:
-    if (index := log.place(name, n)) >= Head.parse(standing.heads[name]).size:
+def _place(log: Log, name: Name, n: int, signed: signing.SignedHeads) -> int:
+    if (index := log.place(name, n)) >= Head.parse(signed.heads[name]).size:
         raise LedgerError(f"Entry {n} is not in the {name} log, so no pack was made. Run `tallystick verify`.")
     return index
 

@@ -1,20 +1,11 @@
 """The proofs of RFC 9162, over leaf hashes that may be too many to hold."""
 
 from collections.abc import Callable, Iterator, Sequence
-from hashlib import sha256
 
-EMPTY = sha256(b"").digest()
+from tallystick_schemas.merkle import EMPTY, node_hash
 
 Subtree = Callable[[int, int], bytes]
 """The root of the leaves from `start` up to, and not including, `stop`."""
-
-
-def leaf_hash(leaf: bytes) -> bytes:
-    return sha256(b"\x00" + leaf).digest()
-
-
-def node_hash(left: bytes, right: bytes) -> bytes:
-    return sha256(b"\x01" + left + right).digest()
 
 
 def split(start: int, stop: int) -> int:

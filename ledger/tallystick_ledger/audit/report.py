@@ -14,7 +14,7 @@ from tallystick_ledger.formatting import RULES, cell, counted, figure, signed, t
 Entry = dict[str, Any]
 
 
-def render(subject: Subject, runs: Runs, entries: list[Entry], standing: SignedHeads, made: str, key: str) -> str:
+def render(subject: Subject, runs: Runs, entries: list[Entry], logs: SignedHeads, made: str, key: str) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
@@ -22,7 +22,7 @@ def render(subject: Subject, runs: Runs, entries: list[Entry], standing: SignedH
         environment.filters[function.__name__] = function
     facts = _facts(subject, runs, entries)
     return environment.get_template("report.html").render(
-        subject=subject, standing=standing, made=made, key=key, RULES=RULES, **facts
+        subject=subject, logs=logs, made=made, key=key, RULES=RULES, **facts
     )
 
 

@@ -26,8 +26,8 @@ class Audit:
     def verify(self) -> tuple[SignedHeads, Verification]:
         """It signs nothing, so it needs no private key."""
         with log.opened(self._folder, self._store) as logs:
-            standing = signing.standing(logs)
-            return standing, verify_ledger.verify(self._store, logs, standing)
+            signed = signing.last_heads(logs)
+            return signed, verify_ledger.verify(self._store, logs, signed)
 
     def consistency(self, name: Name, old: int, size: int) -> list[str]:
         with log.opened(self._folder) as logs:

@@ -29,15 +29,15 @@ class SignedHeads(Struct):
     """The latest that was signed of each log, if any was."""
 
 
-def standing(log: Log) -> SignedHeads:
+def last_heads(log: Log) -> SignedHeads:
     with log.writing():
-        return _standing(log)
+        return _last_heads(log)
 
 
 def sign(log: Log) -> SignedHeads:
     """A head is stored before anyone sees it, and must extend the last, so that no two of one origin disagree."""
     with log.writing():
-        key, before = _signer(log), _standing(log)
+        key, before = _signer(log), _last_heads(log)
         for name in NAMES:
             log.store_tiles(name)
             subtree, size = log.subtrees(name), log.size(name)
@@ -49,7 +49,7 @@ def sign(log: Log) -> SignedHeads:
                 )
             note = key.sign(str(Head(origin_of(log.origin, name), size, subtree(0, size))))
             log.db.execute("replace into heads values (?, ?, ?)", [name, size, note])
-        return _standing(log)
+        return _last_heads(log)
 
 
 def signer(log: Log) -> Signer:
@@ -69,7 +69,7 @@ def signed_sizes(log: Log, name: Name, most: int) -> list[int]:
     return [size for (size,) in log.db.execute(sql, [name, most])]
 
 
-def _standing(log: Log) -> SignedHeads:
+def _last_heads(log: Log) -> SignedHeads:
     heads = {name: note for name, note, _ in log.db.execute("select log, note, max(size) from heads group by log")}
     return SignedHeads(formats.LOG.current, log.origin, log.through(), _keys(log), heads)
 

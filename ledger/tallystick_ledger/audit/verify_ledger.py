@@ -53,20 +53,20 @@ def root_of(hashes: Iterable[str | None]) -> str | None:
         return None
 
 
-def verify(store: Store, log: Log, standing: signing.SignedHeads) -> Verification:
-    """Entries may be stored meanwhile: only those up to `standing.through` are looked at."""
+def verify(store: Store, log: Log, signed: signing.SignedHeads) -> Verification:
+    """Entries may be stored meanwhile: only those up to `signed.through` are looked at."""
     source, found = EntryLines(store), Verification()
-    trees = {name: _Tree(name, standing.heads.get(name)) for name in NAMES}
+    trees = {name: _Tree(name, signed.heads.get(name)) for name in NAMES}
     for table in source.line:
         if count := source.rows(_UNNUMBERED.format(table=table))[0][0]:
             found.add([f"{count:,} of the {table} entries were added by other means: the ledger never numbered them"])
-    reach = source.reach(0, standing.through)
-    for start, end in entry_lines.pages(0, standing.through):
+    reach = source.reach(0, signed.through)
+    for start, end in entry_lines.pages(0, signed.through):
         found.add(_events(source, start, end, found))
         seals, journal = list(source.seals(start, end, reach)), list(source.journal_digests(start, end))
-        found.add(_seals(source, seals, log.leaves("seals", start, end), standing.through))
+        found.add(_seals(source, seals, log.leaves("seals", start, end), signed.through))
         found.add(_journal(source, journal, log.leaves("journal", start, end)))
-        trees["seals"].add(proofs.leaf_hash(seal.leaf) for seal in seals)
+        trees["seals"].add(merkle.leaf_hash(seal.leaf) for seal in seals)
         trees["journal"].add(digest for _, _, digest in journal)
         found.seals, found.others = found.seals + len(seals), found.others + len(journal)
     found.add(problem for made in trees.values() for problem in made.problems())
@@ -115,7 +115,7 @@ def _seals(source: EntryLines, seals: list[Sealed], leaves: list[Leaf], through:
             was_moved = places.get(seal.run or "", seal.n) != seal.n
             yield f"run {seal.run}: its seal {'was reordered' if was_moved else 'is not the one in the log here'}"
             logged |= {leaf.n: leaf} if leaf else {}
-        elif leaf.hash != proofs.leaf_hash(seal.leaf):
+        elif leaf.hash != merkle.leaf_hash(seal.leaf):
             yield from (f"run {seal.run}: {change}" for change in _changes(source, seal, leaf, through))
     yield from (f"run {leaf.label}: its seal was dropped" for leaf in logged.values() if leaf.label not in present)
 
@@ -125,7 +125,8 @@ def _changes(source: EntryLines, seal: Sealed, leaf: Leaf, through: int) -> Iter
     if seal_then != seal_now:
         yield "its seal was edited"
     if then == now:
-        yield from ["it does not give its leaf in the log"] * (seal_then == seal_now)
+        if seal_then == seal_now:
+            yield "it does not give its leaf in the log"
         return
     names = [
         name

@@ -14,7 +14,7 @@ from tallystick_ledger.audit.pack import JOURNAL, KEYS, MANIFEST, MOST_BYTES, PR
 from tallystick_ledger.audit.signed_notes import BadNote, Head, Key
 from tallystick_ledger.audit.verify_ledger import Verification, hash_of, root_of
 from tallystick_ledger.errors import LedgerError
-from tallystick_schemas import formats
+from tallystick_schemas import formats, merkle
 from tallystick_schemas.limits import MIB
 
 _MALFORMED = (ValueError, KeyError, TypeError, AttributeError, IndexError, RecursionError)
@@ -112,7 +112,7 @@ def _lines(data: bytes) -> list[bytes]:
 def _journal(data: bytes, given: Proofs, head: Head, found: Verification) -> Iterator[str]:
     for number, (line, (index, proof)) in enumerate(zip(_lines(data), given.journal, strict=True), start=1):
         found.others += 1
-        if not proofs.is_included(proofs.leaf_hash(line), index, head.size, verify_heads.hashes_of(proof), head.root):
+        if not proofs.is_included(merkle.leaf_hash(line), index, head.size, verify_heads.hashes_of(proof), head.root):
             yield f"the {json.loads(line)['entry']} entry on line {number} of {JOURNAL} is not in the signed log"
 
 
@@ -131,6 +131,6 @@ def _run(name: str, contents: dict[str, bytes], manifest: Manifest, found: Verif
     if root_of(hash_of(event["body"]) for event in events) != seal["root"]:
         yield f"run {seal['run']}: its events do not give the root in its seal"
     index, proof, note = signed_notes.read_proof_file(contents[name.removesuffix(".jsonl") + ".tlog-proof"].decode())
-    hashed = proofs.leaf_hash(b"".join(map(proofs.leaf_hash, lines)))
+    hashed = merkle.leaf_hash(b"".join(map(merkle.leaf_hash, lines)))
     if note != manifest.heads["seals"] or not proofs.is_included(hashed, index, head.size, proof, head.root):
         yield f"run {seal['run']}: its record in {name} is not the one in the signed log"

@@ -9,11 +9,11 @@ from tallystick_ledger.ingest.embedded.fold import Embedded
 from tallystick_ledger.ingest.source import EMBEDDED, FED_BY, feed
 from tallystick_ledger.store.database import Store
 from tallystick_ledger.store.folder import Folder
-from tallystick_ledger.store.ledger import Limits, Result
+from tallystick_ledger.store.ledger import Ledger, Limits, Result
 from tallystick_schemas.submission import Receipt
 
 
-class Local:
+class Local(Ledger):
     def __init__(self, folder: Folder, progress: Progress) -> None:
         self.folder, self._progress = folder, progress
         self._is_new = not folder.database.exists() and not folder.inbox.exists()

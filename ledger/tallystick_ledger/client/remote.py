@@ -15,7 +15,7 @@ from urllib.parse import urlencode, urlsplit
 import msgspec
 
 from tallystick_ledger.errors import LedgerError, QueryError
-from tallystick_ledger.store.ledger import Limits, Result
+from tallystick_ledger.store.ledger import Ledger, Limits, Result
 from tallystick_schemas import canonical
 from tallystick_schemas.submission import Receipt
 
@@ -41,7 +41,7 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
         return None
 
 
-class Remote:
+class Remote(Ledger):
     """`door` is "direct" for a command that asks a server only because that holds the command's folder."""
 
     def __init__(self, url: str, token: str | None = None, door: str = "http") -> None:

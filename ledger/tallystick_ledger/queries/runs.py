@@ -36,7 +36,7 @@ def run_report(ledger: Ledger, run: Row) -> Row:
     params, waiting = scope(run, seal), reads_waiting(ledger, run, seal)
     checks: dict[str, list[Row]] = defaultdict(list)
     columns = "id, scope, against, plus, measure, expected, actual, difference, ok, reason, tolerance"
-    for check in ledger.query(f"select {columns} from checks where {OF_THE_RUN}", params, MAX_LIMITS).records():
+    for check in ledger.records(f"select {columns} from checks where {OF_THE_RUN}", params):
         checks[check.pop("id")].append(check)
     checkpoints = ledger.query(
         "select id, frame, checkpoint, shard, role, dataset, partition, measures, time from checkpoints "

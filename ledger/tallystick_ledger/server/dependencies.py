@@ -8,7 +8,7 @@ from fastapi import Depends
 
 from tallystick_ledger.server.bodies import Allowance
 from tallystick_ledger.server.services import Services, ServicesDep
-from tallystick_ledger.store.ledger import Limits, Result
+from tallystick_ledger.store.ledger import Ledger, Limits, Result
 from tallystick_schemas.submission import Receipt
 
 _waiting = Allowance(128, "The server has more readers waiting than it can take. Try again shortly.")
@@ -16,7 +16,7 @@ _waiting = Allowance(128, "The server has more readers waiting than it can take.
 _running = Semaphore(8)
 
 
-class Served:
+class Served(Ledger):
     def __init__(self, services: Services) -> None:
         self._services = services
 

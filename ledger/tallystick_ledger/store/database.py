@@ -11,13 +11,13 @@ import duckdb
 
 from tallystick_ledger.errors import LedgerError
 from tallystick_ledger.store import by_table, derived, guarded_query, schema, wide_rows
-from tallystick_ledger.store.ledger import Limits, Result
+from tallystick_ledger.store.ledger import Ledger, Limits, Result
 from tallystick_ledger.store.tables import tables
 
 _LAST_ENTRY = "entries"
 
 
-class Store:
+class Store(Ledger):
     def __init__(self, path: Path) -> None:
         self._path = path
         self._writing = threading.RLock()
@@ -29,7 +29,6 @@ class Store:
             self._db, self._positions = self._open()
 
     def append(self, lines: list[bytes], positions: dict[str, int]) -> None:
-        """Store encoded entries, and the caller's positions in its input, in one transaction."""
         added = {kind: (len(rows), b"\n".join(rows)) for kind, rows in by_table.by_table(lines).items()}
         with self._writing:
             self._reopen_if_broken()
@@ -42,12 +41,13 @@ class Store:
                     db.execute(tables()[kind].insert(), [last, text.decode()])
                     last += count
                 derived.update(db, before, {kind: text for kind, (_, text) in added.items()})
-                if derived.is_untidy(before, last):
+                if derived.is_due_for_compaction(before, last):
                     derived.compact(db)
                 positions = self._store_positions(db, positions | levels | {_LAST_ENTRY: last})
             self._positions = positions
-        for listener in self._listeners if lines else ():
-            listener()
+        if lines:
+            for listener in self._listeners:
+                listener()
 
     def positions(self) -> dict[str, int]:
         self._reopen_if_broken()

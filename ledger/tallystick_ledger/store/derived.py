@@ -53,7 +53,7 @@ _DROP_OLD_PROGRESS = """
     delete from entry.progress
     where n not in (select max(n) from entry.progress group by run) or run in (select run from entry.seal)
 """
-_ROWS_BETWEEN_TIDYINGS = 20_000
+_ROWS_BETWEEN_COMPACTIONS = 20_000
 
 
 def update(db: duckdb.DuckDBPyConnection, after: int, added: dict[str, bytes]) -> None:
@@ -68,8 +68,8 @@ def update(db: duckdb.DuckDBPyConnection, after: int, added: dict[str, bytes]) -
         db.execute(_ADD_EDGES.format(sources=" union all ".join(sources)), [after])
 
 
-def is_untidy(before: int, after: int) -> bool:
-    return before // _ROWS_BETWEEN_TIDYINGS != after // _ROWS_BETWEEN_TIDYINGS
+def is_due_for_compaction(before: int, after: int) -> bool:
+    return before // _ROWS_BETWEEN_COMPACTIONS != after // _ROWS_BETWEEN_COMPACTIONS
 
 
 def compact(db: duckdb.DuckDBPyConnection) -> None:
@@ -78,7 +78,7 @@ def compact(db: duckdb.DuckDBPyConnection) -> None:
     ((rows, distinct),) = db.execute(
         "select count(*), count(distinct (job, step, dataset)) from derived.edges"
     ).fetchall()
-    if rows > 3 * distinct + _ROWS_BETWEEN_TIDYINGS:
+    if rows > 3 * distinct + _ROWS_BETWEEN_COMPACTIONS:
         db.execute(_FOLD_EDGES)
 
 

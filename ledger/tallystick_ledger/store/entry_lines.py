@@ -5,12 +5,11 @@ later release adds changes no earlier line. A digest is the line's RFC 9162 leaf
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from tallystick_ledger.errors import LedgerError, QueryError
 from tallystick_ledger.store.database import Store
-from tallystick_ledger.store.ledger import MAX_LIMITS
 
 PAGE = 50_000
 """How many entries are read at once."""
@@ -38,7 +37,7 @@ class Sealed(NamedTuple):
 
 class EntryLines:
     def __init__(self, source: Store) -> None:
-        self._source = source
+        self.rows = source.rows
         fields = defaultdict(list)
         for table, name, kind in self.rows(_COLUMNS):
             value = f"""strftime("{name}", '%Y-%m-%dT%H:%M:%S.%fZ')""" if kind == "TIMESTAMP" else f'"{name}"'
@@ -54,12 +53,6 @@ class EntryLines:
             if table not in _NOT_IN_THE_JOURNAL
         }
         """For each table, the condition for the rows that the journal holds."""
-
-    def rows(self, sql: str, params: Sequence[Any] = ()) -> list[list[Any]]:
-        result = self._source.query(sql, params, MAX_LIMITS)
-        if result.truncated:
-            raise QueryError(f"The query gave more than {MAX_LIMITS.rows:,} rows.")
-        return result.rows
 
     def between(self, sql: str, after: int, through: int, *params: Any) -> Iterator[list[Any]]:
         """Run a query on `n > $1 and n <= $2`, in halves for as long as the result is over a limit."""

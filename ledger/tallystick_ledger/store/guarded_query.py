@@ -1,4 +1,4 @@
-"""The one door for SQL: a single query that reads the ledger and nothing else, within limits."""
+"""The one way in for SQL: a single query that reads the ledger and nothing else, within limits."""
 
 import json
 import math

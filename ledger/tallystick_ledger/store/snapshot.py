@@ -1,4 +1,4 @@
-"""The copy itself. The caller sees to it that no entry is stored meanwhile; all else may go on.
+"""Copying a ledger's folder. The caller sees to it that no entry is stored meanwhile; all else may go on.
 
 The order makes the files agree:
 

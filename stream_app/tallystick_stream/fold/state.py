@@ -14,6 +14,9 @@ from tallystick_schemas import formats
 Changes = dict[bytes, bytes | None]
 """Keys to set, and with None, keys to delete."""
 
+SPACES = (b"r", b"s")
+"""What starts the keys of the run stage, and of the subject stage."""
+
 _CACHED_VALUES = 50_000
 _INLINE_BYTES = 128 * 1024  # Sketches make a group large while its values are still few.
 _SPILLED = b"\xc0"  # MessagePack's nil, in place of the group's values.
@@ -116,8 +119,8 @@ class Group:
 class Timers:
     """Names to look at again once the clock has passed a time."""
 
-    def __init__(self, backing: Backing, prefix: bytes) -> None:
-        self._backing, self._prefix = backing, prefix
+    def __init__(self, backing: Backing, space: bytes) -> None:
+        self._backing, self._prefix = backing, space + b"t"
         self._added: set[tuple[int, str]] = set()
         self._removed: set[tuple[int, str]] = set()
 
@@ -161,7 +164,7 @@ class State:
 
     def __init__(self, backing: Backing, space: bytes, values: Any) -> None:
         self.backing = backing
-        self.timers = Timers(backing, space + b"t")
+        self.timers = Timers(backing, space)
         self._value = msgspec.msgpack.Decoder(values)
         self._group = msgspec.msgpack.Decoder(dict[str, values])
         self.deleted: Changes = {}

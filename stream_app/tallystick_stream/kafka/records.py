@@ -74,8 +74,15 @@ class Output:
         self.headers: Headers = ()
         """For the messages that are added from now on."""
 
-    def add(self, found: Iterable[entries.Entry], onward: Iterable[ToRuns | ToSubjects] = ()) -> None:
-        """All or nothing."""
+    def add(self, *encoded: Sends) -> None:
+        for sends in encoded:
+            for partition, records in sends.items():
+                self.sends.setdefault(partition, []).extend(records)
+
+    def add_entries(self, found: Iterable[entries.Entry]) -> None:
+        self.add(self.encode(found, ()))
+
+    def encode(self, found: Iterable[entries.Entry], onward: Iterable[ToRuns | ToSubjects]) -> Sends:
         added: Sends = defaultdict(list)
         for entry in found:
             topic, key = entry.address()
@@ -85,8 +92,7 @@ class Output:
         for partition, batch in zip(self._queue, self._by_partition(onward), strict=False):
             if batch:
                 added[partition] = [(QUEUE_KEY, packed, self.headers) for packed in _pack(batch)]
-        for partition, records in added.items():
-            self.sends.setdefault(partition, []).extend(records)
+        return added
 
     def take(self) -> Sends:
         taken, self.sends = self.sends, {}

@@ -8,7 +8,7 @@ from itertools import count
 from pathlib import Path
 
 from tallystick_schemas.formats import NewerFormat
-from tallystick_stream.fold.state import Changes
+from tallystick_stream import sqlite_file
 from tallystick_stream.sqlite_state import Disk
 
 
@@ -27,44 +27,18 @@ def own_folder(parent: Path) -> Iterator[Path]:
             return
 
 
-class LocalCopy:
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        try:
-            self._disk = Disk(path, durable=False)
-        except (sqlite3.DatabaseError, NewerFormat):
-            self._start_again()
-
-    def get(self, key: bytes) -> bytes | None:
-        return self._disk.get(key)
-
-    def scan(self, start: bytes, stop: bytes) -> list[tuple[bytes, bytes]]:
-        return self._disk.scan(start, stop)
-
-    def apply(self, changes: Changes) -> None:
-        self._disk.apply(changes)
-
-    def clear(self) -> None:
-        self._disk.close()
-        self._start_again()
-
-    def close(self) -> None:
-        self._disk.close()
-
-    def _start_again(self) -> None:
-        for suffix in ("", "-wal", "-shm"):
-            Path(f"{self._path}{suffix}").unlink(missing_ok=True)
-        self._disk = Disk(self._path, durable=False)
-
-
 @contextmanager
-def open_copy(path: Path) -> Iterator[LocalCopy]:
+def open_copy(path: Path) -> Iterator[Disk]:
     path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-    copy = LocalCopy(path)
+    try:
+        copy = Disk(path, durable=False)
+    except (sqlite3.DatabaseError, NewerFormat):
+        sqlite_file.delete(path)
+        copy = Disk(path, durable=False)
     try:
         yield copy
     except sqlite3.DatabaseError as error:
-        if error.sqlite_errorcode & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+        if sqlite_file.is_damage(error):
             copy.clear()
         raise
     finally:

@@ -11,8 +11,7 @@ from pathlib import Path
 
 from aiokafka.errors import KafkaError
 
-from tallystick_schemas import times
-from tallystick_schemas.entries import StrayEntry
+from tallystick_stream.fold.quarantine import rejected
 from tallystick_stream.kafka.cluster import Cluster
 from tallystick_stream.kafka.layout import Layout
 from tallystick_stream.kafka.reader import END, FIRST, Fetched, Reader, open_reader
@@ -131,8 +130,7 @@ class Runner:
                 f"Events were lost: {loss}. Set retention.ms=-1 on the topic. "
                 "To go on without them, start the worker with --accept-loss."
             )
-        received = times.spell(self._cluster.clock.now())
-        shard.output.add([StrayEntry(kind="rejected", reason=loss, run=None, body="", received=received)])
+        shard.output.add_entries([rejected(loss, None, "", self._cluster.clock.now())])
         # After a log was cut back, new events may have taken old offsets. Those read twice count as repeats.
         shard.cursor = shard.cursor._replace(offset=first, done=0)
 

@@ -129,7 +129,7 @@ def _work(layout: Layout, stage: StageName, partition: int, state: Uncommitted) 
     topics, count = layout.topics, layout.partitions
     if stage == "route":
         output = Output(topics, count, topics.inputs["runs"])
-        return output, RouteWork(output, partition, layout.event_partitions)
+        return output, RouteWork(output, state, partition, layout.event_partitions)
     if stage == "runs":
         output = Output(topics, count, topics.inputs["subjects"])
         return output, FoldWork(output, state, lambda b: RunStage(b, source=partition, sources=count), decode_for_runs)

@@ -20,7 +20,7 @@ def subtree(start, stop):
 
 
 def spoiled(proof):
-    yield [*proof, proofs.EMPTY]
+    yield [*proof, merkle.EMPTY]
     for index in range(len(proof)):
         yield proof[:index] + proof[index + 1 :]
         yield [*proof[:index], sha256(proof[index]).digest(), *proof[index + 1 :]]
@@ -30,13 +30,13 @@ def spoiled(proof):
 def test_every_proof_holds_and_no_spoiled_one_does(size):
     root = subtree(0, size)
     for index in range(size):
-        hashed, proof = proofs.leaf_hash(LEAVES[index]), proofs.inclusion_proof(subtree, index, size)
+        hashed, proof = merkle.leaf_hash(LEAVES[index]), proofs.inclusion_proof(subtree, index, size)
         assert [at for at in range(-1, size + 1) if proofs.is_included(hashed, at, size, proof, root)] == [index]
         assert not any(proofs.is_included(hashed, index, size, bad, root) for bad in spoiled(proof))
     for old in range(size + 1):
         proof = proofs.consistency_proof(subtree, old, size)
         assert proofs.is_consistent(old, subtree(0, old), size, root, proof)
-        assert not proofs.is_consistent(old, proofs.leaf_hash(b"another"), size, root, proof)
+        assert not proofs.is_consistent(old, merkle.leaf_hash(b"another"), size, root, proof)
         assert not any(proofs.is_consistent(old, subtree(0, old), size, root, bad) for bad in spoiled(proof))
 
 
@@ -54,7 +54,7 @@ def test_the_proofs_of_the_rfc_s_tree_of_seven():
 def test_stored_tiles_give_the_same_roots(tmp_path):
     leaves = [b"%d" % n for n in range(1100)]
     with log.opened(tmp_path) as logs, logs.writing():
-        logs._append("seals", [log.Leaf(n, "", proofs.leaf_hash(leaf), b"") for n, leaf in enumerate(leaves)])
+        logs._append("seals", [log.Leaf(n, "", merkle.leaf_hash(leaf), b"") for n, leaf in enumerate(leaves)])
         logs.store_tiles("seals")
         for size in (0, 1, 255, 256, 257, 1024, 1100):
             assert logs.subtrees("seals")(0, size) == merkle.root(leaves[:size])

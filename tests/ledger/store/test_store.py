@@ -106,10 +106,10 @@ def test_values_fit_json_without_loss(store):
     ]
 
 
-def test_tidying_and_rebuilding_change_no_view(tmp_path, monkeypatch):
-    def views(tidy_every):
-        monkeypatch.setattr(derived, "_ROWS_BETWEEN_TIDYINGS", tidy_every)
-        store, fold = Store(tmp_path / f"{tidy_every}.duckdb"), Fold()
+def test_compacting_and_rebuilding_change_no_view(tmp_path, monkeypatch):
+    def views(every):
+        monkeypatch.setattr(derived, "_ROWS_BETWEEN_COMPACTIONS", every)
+        store, fold = Store(tmp_path / f"{every}.duckdb"), Fold()
         events = stories.disordered(stories.story(2, runs=10).events, 2)[:-10]
         for start in range(0, len(events), 10):
             store.append([entries.encode(entry) for entry in fold.send(*events[start : start + 10]).entries], {})

@@ -20,6 +20,7 @@ from tallystick_stream.logs import Sparing
 from tallystick_stream.sqlite_state import Disk
 from tallystick_stream.worker.work import FoldWork, RouteWork
 from tests.stream.kafka.runs import start, whole
+from tests.support.fold import Memory
 
 TOPICS = Topics("t")
 NOW = 1_800_000_000 * SECOND
@@ -43,7 +44,7 @@ def published(sends, topic):
 
 def routed(*records):
     output = Output(TOPICS, 1, "next")
-    list(RouteWork(output, 0, 1).steps(Span(records, len(records)), Cursor(), NOW))
+    list(RouteWork(output, Uncommitted(Memory()), 0, 1).steps(Span(records, len(records)), Cursor(), NOW))
     return queued(output.take())
 
 
@@ -75,7 +76,7 @@ def test_a_death_follows_the_events_before_it():
 
 def test_a_tick_waits_until_all_that_came_before_it_is_routed():
     output = Output(TOPICS, 2, "next")
-    work = RouteWork(output, source=1, sources=3)
+    work = RouteWork(output, Uncommitted(Memory()), source=1, sources=3)
     work.note_end(NOW, end=2)
     (cursor,) = work.steps(Span([record(0, [start("a")])], 1), Cursor(), NOW)
     assert [type(m) for n in (0, 1) for m in queued(output.sends, n)] == [RunEvent]
@@ -87,9 +88,12 @@ def test_a_tick_waits_until_all_that_came_before_it_is_routed():
 def test_a_big_record_is_committed_in_parts_and_resumes_from_any_of_them():
     span = Span([record(7, [start(f"r{n}") for n in range(4500)])], 8)
     output = Output(TOPICS, 1, "next")
-    parts = [(cursor, queued(output.take())) for cursor in RouteWork(output, 0, 1).steps(span, Cursor(7), NOW)]
+    parts = [
+        (cursor, queued(output.take()))
+        for cursor in RouteWork(output, Uncommitted(Memory()), 0, 1).steps(span, Cursor(7), NOW)
+    ]
     assert [cursor[:2] for cursor, _ in parts] == [(7, 2000), (7, 4000), (8, 0)]
-    work = RouteWork(output, 0, 1)
+    work = RouteWork(output, Uncommitted(Memory()), 0, 1)
     (idle,) = work.steps(Span([], 7), parts[0][0], NOW)
     assert [(cursor, queued(output.take())) for cursor in work.steps(span, idle, NOW)] == parts[1:]
 

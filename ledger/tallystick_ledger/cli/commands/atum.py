@@ -13,7 +13,6 @@ from tallystick_ledger.cli.file_options import note
 from tallystick_ledger.errors import LedgerError
 from tallystick_ledger.queries import lookup
 from tallystick_ledger.queries.atum.info_file import document
-from tallystick_ledger.store.ledger import MAX_LIMITS
 
 _EVENTS = "select id, time, body from events where run = ? and type = 'checkpoint' order by time, seq"
 
@@ -47,7 +46,7 @@ def command(
         run = lookup.run_named(ledger, name) or lookup.run_meant(ledger, name)
         if run is None:
             raise LedgerError(f"The ledger has no run or job {name!r}. `tallystick runs` lists them.")
-        rows = ledger.query(_EVENTS, [run["run"]], MAX_LIMITS).rows
+        rows = ledger.rows(_EVENTS, [run["run"]])
     if run["outcome"] not in (None, "succeeded") or run["verdict"] == "unbalanced":
         note(f"the run is {run['outcome'] or run['status']} and {run['verdict']}, which an _INFO file cannot say.")
     events = [canonical.loads(body.encode())[0] | {"id": id, "time": time} for id, time, body in rows]

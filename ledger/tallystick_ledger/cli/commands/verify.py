@@ -49,15 +49,15 @@ def _of_ledger(url: str | None, trusted: "list[Key]", earlier: list[str]) -> "tu
     from tallystick_ledger.client import audit
 
     with audit.opened(url, TerminalProgress()) as ledger:
-        standing, found = ledger.verify()
+        signed, found = ledger.verify()
         try:
-            keys = trusted or [signed_notes.Key.parse(text) for text in standing.keys]
-            found.add(verify_heads.problems(standing.origin, standing.heads, keys, earlier, ledger.consistency))
+            keys = trusted or [signed_notes.Key.parse(text) for text in signed.keys]
+            found.add(verify_heads.problems(signed.origin, signed.heads, keys, earlier, ledger.consistency))
         except ValueError:
             found.add(["the log's keys or proofs are malformed"])
-    if trusted and not standing.heads:
+    if trusted and not signed.heads:
         found.add(["the ledger has no signed head, so the key that was given vouches for none of it"])
-    return found, [] if standing.heads else ["No head has been signed yet. `tallystick head` prints one to keep."]
+    return found, [] if signed.heads else ["No head has been signed yet. `tallystick head` prints one to keep."]
 
 
 def _of_pack(path: Path, trusted: "list[Key]", earlier: list[str]) -> "tuple[Verification, list[str]]":

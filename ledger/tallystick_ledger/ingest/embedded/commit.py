@@ -9,19 +9,22 @@
 After a crash between 1 and 2, the numbers differ, and 2 is done again from where it stopped.
 """
 
+import time
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import Protocol
 
 import cramjam
 
 from tallystick_ledger.errors import LedgerError
-from tallystick_ledger.ingest.embedded.guarding import GuardedFold, GuardedRouter
+from tallystick_ledger.store.ledger import EntrySink
 from tallystick_schemas import entries
 from tallystick_schemas.limits import MIB
 from tallystick_stream.fold.messages import ToRuns
-from tallystick_stream.fold.state import Backing, Changes
+from tallystick_stream.fold.pipeline import Pipeline
+from tallystick_stream.fold.quarantine import GuardedRouter, GuardedStage
+from tallystick_stream.fold.state import Backing, Changes, Uncommitted
 
 BATCH, _LINES = "batch", "lines of the next batch"
 _NUMBER, _ENTRIES, _POSITION = b"jnumber", b"jentries", b"p"
@@ -32,19 +35,14 @@ class StateStore(Backing, Protocol):
     def apply(self, changes: Changes) -> None: ...
 
 
-class EntryStore(Protocol):
-    def append(self, lines: list[bytes], positions: dict[str, int]) -> None: ...
-
-    def positions(self) -> dict[str, int]: ...
-
-
 class Committer:
     """After any exception, throw it away and make a new one."""
 
-    def __init__(self, state: StateStore, ledger: EntryStore, part_bytes: int = _PART_BYTES) -> None:
+    def __init__(self, state: StateStore, ledger: EntrySink, part_bytes: int = _PART_BYTES) -> None:
         self._state, self._ledger, self._part_bytes = state, ledger, part_bytes
         self._batch = int(state.get(_NUMBER) or 0)
-        self._fold = GuardedFold(state)
+        self._uncommitted = Uncommitted(state)
+        self._fold = GuardedStage(Pipeline, self._uncommitted, lambda found, _: list(map(entries.encode, found)))
         self.router = GuardedRouter()
         stored, waiting = ledger.positions().get(BATCH, 0), state.get(_ENTRIES)
         done = ledger.positions().get(_LINES, 0)
@@ -63,8 +61,8 @@ class Committer:
     def commit(self, then: Iterable[ToRuns] = (), positions: dict[str, int | None] | None = None) -> None:
         """Fold what `router` holds, followed by the host's own messages."""
         messages, strays = self.router.take()
-        lines, changes = self._fold.fold([*messages, *then])
-        lines[:0] = map(entries.encode, strays)
+        lines = list(chain(map(entries.encode, strays), *self._fold.fold([*messages, *then], time.time_ns() // 1000)))
+        changes, self._uncommitted.changes = self._uncommitted.changes, {}
         for name, position in (positions or {}).items():
             changes[_POSITION + name.encode()] = None if position is None else b"%d" % position
         self._batch += bool(lines)

@@ -32,7 +32,7 @@ class Embedded:
         self._last = 0
 
     def submit(self, requests: list[tuple[list[bytes], Channel, str | None]]) -> list[Receipt]:
-        """Fold the messages of several requests, in one commit if they are small. Time waits for the next `look`."""
+        """Fold the messages of several requests, in one commit if they are small. Time waits for the next `tick`."""
         receipts, size = [Receipt() for _ in requests], 0
         with self._committing() as committer:
             for receipt, (messages, door, sender) in zip(receipts, requests, strict=True):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from tallystick_schemas import intake, limits
 from tallystick_schemas.submission import Channel, Receipt
+from tallystick_stream.fold.quarantine import reason_for
 from tallystick_stream.kafka.records import DIED, DOOR, REJECTED, SENDER
 
 
@@ -18,20 +19,25 @@ class EventRecord(NamedTuple):
 
 def wrap(messages: Iterable[bytes], door: Channel, sender: str | None = None) -> tuple[list[EventRecord], Receipt]:
     """Rejected messages are sent too. A worker reads them again, and makes the strays."""
-    parcels, receipt = [], Receipt()
+    records, receipt = [], Receipt()
     headers = _headers(door, sender)
     for index, message in enumerate(messages):
-        result = intake.read(message)
+        try:
+            result = intake.read(message)
+        except Exception as error:
+            receipt.rejected.append((index, reason := reason_for(error)))
+            records.append(stray(message, reason, sender))
+            continue
         if isinstance(result, intake.Rejected):
             receipt.rejected.append((index, result.reason))
             too_big = len(message) > limits.MESSAGE_BYTES
-            parcels.append(stray(message, result.reason, sender) if too_big else EventRecord(None, message, headers))
+            records.append(stray(message, result.reason, sender) if too_big else EventRecord(None, message, headers))
         else:
             receipt.accepted += 1
             receipt.warnings.extend((index, warning) for warning in result.warnings)
             runs = (getattr(parsed.event, "run", None) for parsed in result.events)
-            parcels.append(EventRecord(next(filter(None, runs), None), message, headers))
-    return parcels, receipt
+            records.append(EventRecord(next(filter(None, runs), None), message, headers))
+    return records, receipt
 
 
 def stray(data: bytes, reason: str, sender: str | None = None) -> EventRecord:

@@ -4,12 +4,12 @@ import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Protocol
 
 import msgspec
 from aiokafka.errors import OffsetOutOfRangeError
 
 from tallystick_ledger.errors import LedgerError
+from tallystick_ledger.store.ledger import EntrySink
 from tallystick_schemas import entries, formats, limits
 from tallystick_stream.kafka.cluster import Cluster
 from tallystick_stream.kafka.layout import Layout
@@ -23,14 +23,8 @@ _LEAST_PAUSE_SECONDS, _MOST_PAUSE_SECONDS, _PAUSE_SECONDS_A_LINE = 0.03, 0.3, 0.
 _COMMIT_BYTES = 16 * limits.MIB
 
 
-class Store(Protocol):
-    def append(self, lines: list[bytes], positions: dict[str, int]) -> object: ...
-
-    def positions(self) -> dict[str, int]: ...
-
-
 class Follower:
-    def __init__(self, cluster: Cluster, store: Store) -> None:
+    def __init__(self, cluster: Cluster, store: EntrySink) -> None:
         self._cluster, self._store = cluster, store
         self._storing = asyncio.Lock()
         self._commit_due = 0.0

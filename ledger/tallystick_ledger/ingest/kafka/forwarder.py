@@ -25,7 +25,7 @@ class Forwarder:
         positions = {name.decode(): int(position) for name, position in self._disk.scan(b"", b"\xff")}
         for batch in self._reader.batches(positions):
             if batch.lines:
-                self._send(_parcels(batch.lines))
+                self._send(_event_records(batch.lines))
             self._disk.apply(
                 {name.encode(): None if at is None else b"%d" % at for name, at in batch.positions.items()}
             )
@@ -44,7 +44,7 @@ def start_from(folder: Path, positions: dict[str, int]) -> None:
         disk.apply({name.encode(): b"%d" % at for name, at in positions.items()})
 
 
-def _parcels(lines: list[spool.Line]) -> list[EventRecord]:
+def _event_records(lines: list[spool.Line]) -> list[EventRecord]:
     found = []
     for problem, alike in groupby(lines, lambda line: line.problem):
         if problem is None:

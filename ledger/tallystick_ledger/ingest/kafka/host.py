@@ -13,10 +13,11 @@ import uvloop
 from tallystick_ledger.errors import LedgerError
 from tallystick_ledger.ingest.host import Freshness, Unavailable, lag_problem
 from tallystick_ledger.ingest.kafka import event_records
-from tallystick_ledger.ingest.kafka.follower import Follower, Store
+from tallystick_ledger.ingest.kafka.follower import Follower
 from tallystick_ledger.ingest.kafka.forwarder import Forwarder
 from tallystick_ledger.ingest.kafka.frontier import Frontier
 from tallystick_ledger.ingest.kafka.sender import Sender
+from tallystick_ledger.store.database import Store
 from tallystick_schemas.submission import Channel, Receipt
 from tallystick_stream import logs
 from tallystick_stream.kafka.cluster import Cluster

@@ -54,7 +54,7 @@ async def _publish(cluster: Cluster, store: Store, state: Disk) -> dict[str, int
             ends = await _starts(cluster, layout, names)
             await writer.producer.begin_transaction()
             await _send(writer, chain(move_records.events(store, layout), move_records.history(store, layout)), ends)
-            folded = move_records.past_the_events(layout, ends[Partition(topics.events, 0)])
+            folded = move_records.route_position(layout, ends[Partition(topics.events, 0)])
             await _send(writer, chain([folded], move_records.state(state.items(), layout)), ends)
             await asyncio.wait_for(writer.producer.commit_transaction(), _SEND_SECONDS)
         return follower.positions_at(layout, ends)

@@ -28,7 +28,7 @@ def history(store: Store, layout: Layout) -> Iterator[Sends]:
         wanted = "run not in (select run from entry.seal)" if table == "progress" else "true"
         for start, end in pages(0, store.last_entry):
             for _, line in source.of(table, start, end, wanted):
-                output.add([model(**nulls | json.loads(line))])
+                output.add_entries([model(**nulls | json.loads(line))])
                 if (size := size + len(line)) > _BYTES_AT_ONCE:
                     yield output.take()
                     size = 0
@@ -47,8 +47,8 @@ def events(store: Store, layout: Layout) -> Iterator[Sends]:
         yield {Partition(layout.topics.events, 0): list(records)} if records else {}
 
 
-def past_the_events(layout: Layout, offset: int) -> Sends:
-    """They have been folded, so the workers start after them."""
+def route_position(layout: Layout, offset: int) -> Sends:
+    """The state record that starts the route stage at `offset`, after the events that are already folded."""
     position = Position(formats.STATE.current, layout.ids[layout.topics.events], Cursor(offset), [])
     return {Partition(layout.topics.states["route"], 0): [(POSITION, msgspec.json.encode(position), ())]}
 

@@ -34,15 +34,15 @@ class Sender:
         self.connected = False
         self._refusing: str | None = None
 
-    async def send(self, parcels: list[EventRecord]) -> None:
+    async def send(self, events: list[EventRecord]) -> None:
         """Return once every replica that is in step has them."""
         if self._refusing:
             raise Unavailable(f"{self._refusing} {_SAFE}")
-        size = sum(len(parcel.value) for parcel in parcels) + _BYTES_AROUND_A_MESSAGE * len(parcels)
+        size = sum(len(event.value) for event in events) + _BYTES_AROUND_A_MESSAGE * len(events)
         if self.waiting_bytes and self.waiting_bytes + size > _WAITING_BYTES:
             raise Unavailable("More events are waiting for Kafka than the server will hold. Send these again shortly.")
         sent = asyncio.get_running_loop().create_future()
-        self._waiting.append((parcels, sent))
+        self._waiting.append((events, sent))
         self._wake.set()
         self.waiting_bytes += size
         try:
@@ -82,8 +82,8 @@ class Sender:
     async def _send_waiting(self, writer: Writer, layout: Layout, sends: Sends) -> None:
         self._wake.clear()
         taken = self._waiting.copy()
-        parcels = [parcel for batch, sent in taken if not sent.done() for parcel in batch]
-        await self._write(writer, sends | self._address(parcels, layout))
+        events = [event for batch, sent in taken if not sent.done() for event in batch]
+        await self._write(writer, sends | self._address(events, layout))
         del self._waiting[: len(taken)]
         for _, sent in taken:
             if not sent.done():
@@ -96,11 +96,11 @@ class Sender:
     def _patience(self) -> float:
         return _SEND_SECONDS + self.waiting_bytes / _SLOWEST_BYTES_A_SECOND
 
-    def _address(self, parcels: list[EventRecord], layout: Layout) -> Sends:
+    def _address(self, events: list[EventRecord], layout: Layout) -> Sends:
         partitions = [Partition(layout.topics.events, number) for number in range(layout.event_partitions)]
         sends: Sends = defaultdict(list)
         received = max(self._received, self._cluster.clock.now())
-        for run, value, headers in parcels:
+        for run, value, headers in events:
             received += 1
             record = run.encode() if run else None, value, [*headers, (RECEIVED, b"%d" % received)]
             sends[partitions[shard_of(run or "") % len(partitions)]].append(record)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from tallystick_ledger.errors import LedgerError
 from tallystick_ledger.queries import runs
 from tallystick_ledger.queries.lookup import Row
-from tallystick_ledger.store.ledger import MAX_LIMITS, Ledger
+from tallystick_ledger.store.ledger import Ledger
 from tallystick_schemas.figures import differences, sketches
 from tallystick_schemas.figures.differences import Differences
 from tallystick_schemas.figures.sketches import Sketch
@@ -48,13 +48,13 @@ def between_checkpoints(
 
 def _run(ledger: Ledger, run: Row) -> _Run:
     scope = runs.scope(run, runs.seal_of(ledger, run))
-    return _Run(run["run"], scope, ledger.query(_POINTS, scope, MAX_LIMITS).records())
+    return _Run(run["run"], scope, ledger.records(_POINTS, scope))
 
 
 def _sketches(ledger: Ledger, run: _Run, names: str) -> list[Sketch]:
     found = []
     for name in [names] if _uses(run, names) else [part.strip() for part in names.split("+")]:
-        texts = ledger.query(_SKETCHES, [*run.scope, _ids(run, name)], MAX_LIMITS).rows
+        texts = ledger.rows(_SKETCHES, [*run.scope, _ids(run, name)])
         try:
             found += [sketches.from_json(json.loads(text or "null")) for (text,) in texts]
         except ValueError:

@@ -2,7 +2,7 @@
 
 from tallystick_ledger.queries.lookup import Row
 from tallystick_ledger.queries.runs import OF_THE_RUN
-from tallystick_ledger.store.ledger import MAX_LIMITS, Ledger
+from tallystick_ledger.store.ledger import Ledger
 
 # A version does not carry the name of its checkpoint through the fold.
 _OF_A_RUN = f"""
@@ -18,4 +18,4 @@ def of_run(ledger: Ledger, scope: list[str]) -> list[Row]:
     """Those behind failed checks come first. `scope` is what `runs.scope` gives."""
     if not ledger.query(f"select 1 from entry.records where {OF_THE_RUN} limit 1", scope).rows:
         return []
-    return ledger.query(_OF_A_RUN, scope, MAX_LIMITS).records()
+    return ledger.records(_OF_A_RUN, scope)

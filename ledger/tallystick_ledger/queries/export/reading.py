@@ -6,7 +6,7 @@ from datetime import date
 from typing import Any, NamedTuple
 
 from tallystick_ledger.errors import LedgerError, QueryError
-from tallystick_ledger.store.ledger import MAX_LIMITS, Ledger
+from tallystick_ledger.store.ledger import Ledger
 
 WHOLE = "all"
 
@@ -115,7 +115,4 @@ class Reader:
         yield from self._between(view, key, where, (low + high) // 2 + 1, high)
 
     def _rows(self, sql: str, *params: Any) -> list[list[Any]]:
-        result = self._ledger.query(sql, params, MAX_LIMITS)
-        if result.truncated:
-            raise QueryError(f"The query gave more than {MAX_LIMITS.rows:,} rows.")
-        return result.rows
+        return self._ledger.rows(sql, params)

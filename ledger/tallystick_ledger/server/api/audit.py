@@ -33,7 +33,7 @@ async def get_head(services: ServicesDep) -> Response:
 @router.get("/consistency", summary="Prove that a log only grew")
 async def get_consistency(log: Name, old: Size, size: Size, services: ServicesDep) -> Response:
     """The hashes of the RFC 9162 proof, in base64."""
-    return _json(await _ask(services, lambda desk: desk.consistency(log, old, size), _short))
+    return _json(await _ask(services, lambda audit: audit.consistency(log, old, size), _short))
 
 
 @router.get("/verify", summary="Hold the entries against their seals and the logs")
@@ -51,7 +51,7 @@ async def get_evidence(
     stop: datetime | None = None,
 ) -> Response:
     subject = Subject(dataset, partition or None, _in_utc(start), _in_utc(stop))
-    return Response(await _ask(services, lambda desk: desk.evidence(subject), _long), media_type="application/zip")
+    return Response(await _ask(services, lambda audit: audit.evidence(subject), _long), media_type="application/zip")
 
 
 @router.post("/rotate", summary="Replace the signing key")

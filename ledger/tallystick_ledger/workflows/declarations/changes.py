@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from tallystick_ledger.store.ledger import MAX_LIMITS, Ledger
+from tallystick_ledger.store.ledger import Ledger
 from tallystick_ledger.workflows.declarations.files import Declaration, Declared, Kind, fields_of
 from tallystick_schemas import canonical, cron, events
 
@@ -56,7 +56,7 @@ class Change(NamedTuple):
 
 def holdings(ledger: Ledger) -> Holdings:
     found: Holdings = {}
-    for kind, name, body, keys in ledger.query(_LATEST, limits=MAX_LIMITS).rows:
+    for kind, name, body, keys in ledger.rows(_LATEST):
         event, _ = canonical.loads(body.encode())
         found.setdefault((kind, name), {}).update({key: Held(event[key], event.get(_APPLIED)) for key in keys})
     return found
