@@ -43,7 +43,7 @@ def started():
     """Its time zone is not UTC, so that nothing passes by assuming so."""
     program = from_conda_forge("mysql-server=9.6.0") / "mysqld"
     with tempfile.TemporaryDirectory() as folder:
-        server, log = Server(free_port()), Path(folder, "log")
+        server, log = Server(free_port()), Path(folder, "server.log")
         command = [program, "--no-defaults", f"--datadir={folder}/data", f"--log-error={log}", *_SMALL, *_QUICK]
         command += ["--user=root"] if os.geteuid() == 0 else []
         subprocess.run([*command, "--initialize-insecure"], check=True)
