@@ -9,8 +9,8 @@ from msgspec import Struct
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from tallystick_schemas import attachments, canonical, dialects, limits
-from tallystick_schemas.events import MODELS, SCHEMA_VERSION, Checkpoint, Event, Heartbeat
+from tallystick_schemas import attachments, canonical, dialects, limits, sql_lineage
+from tallystick_schemas.events import MODELS, SCHEMA_VERSION, Checkpoint, Event, Heartbeat, Job
 from tallystick_schemas.limits import MIB, Invalid, quoted
 
 _SAFE_TO_PARSE_BYTES = 2 * limits.EVENT_BYTES
@@ -106,6 +106,11 @@ def _validate(document: dict[str, Any], size: int, warnings: list[str]) -> Event
         _advise(event, warnings)
     elif isinstance(event, Heartbeat) and event.seq is not None:
         warnings.append("seq: a heartbeat is not stored, so a seq spent on it leaves a gap; leave it out")
+    elif isinstance(event, Job) and (problem := sql_lineage.of_job(event).problem):
+        warnings.append(
+            f"sql: {problem}, so it gives no lineage; give inputs and outputs, or add a line such as "
+            "`-- tallystick dialect: postgres`"
+        )
     return event
 
 

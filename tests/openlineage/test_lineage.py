@@ -11,6 +11,7 @@ import pytest
 
 from tallystick_ledger.queries.lineage import Graph, LiveGraph, Question, formats, load, trace
 from tallystick_ledger.queries.lineage.graph import Edge
+from tallystick_schemas import intake
 from tests.support.fold import at
 from tests.support.openlineage import action, table
 from tests.support.schedules import HOSTILE
@@ -148,3 +149,24 @@ def test_the_command_says_the_same_with_a_server_as_without(cli):
         assert [node["name"] for node in answer.json()] == ["board", "late", "revenue"]
         for given, status in (("name=none", 404), ("name=raw&depth=-1", 400), ("name=raw&as_of=soon", 400), ("", 400)):
             assert server.http.get(f"/api/v1/lineage?{given}").status_code == status
+
+
+def test_a_job_that_lists_no_datasets_has_those_of_its_sql(ledger):
+    def around(minute, **fields):
+        ledger.send({"type": "job", "job": "load", "time": at(minute), **fields})
+        return [
+            [name for (name,) in ledger.rows(f"select name from {way}('load')")] for way in ("upstream", "downstream")
+        ]
+
+    assert around(0, sql="insert into t select * from a join b using (id)") == [["a", "b"], ["t"]]
+    assert ledger.value("select count(*) from lineage where declared") == 3
+    assert around(1, owner="finance") == [["a", "b"], ["t"]]
+    assert around(2, sql="-- tallystick dialect: tsql\ndelete from [U]") == [[], ["u"]]
+    assert around(3, sql="call load_all()") == [[], []]
+    assert around(4, inputs=["listed"]) == [["listed"], []]
+    assert around(5, sql="insert into t select * from a") == [["listed"], ["t"]]
+
+
+def test_the_sender_hears_why_a_jobs_sql_gives_no_lineage():
+    (warning,) = intake.read(b'{"type": "job", "job": "load", "sql": "call load_all()"}').warnings
+    assert warning.startswith("sql: line 1: what 'CALL load_all()' reads and writes cannot be told")

@@ -62,7 +62,7 @@ def _command(given: Any) -> Any:
 
 
 def _dialect(name: str) -> str:
-    from tallystick_ledger.workflows.schedule.sources.sql import dialect_named
+    from tallystick_schemas.sql_lineage.statements import dialect_named
 
     dialect_named(name)
     return name

@@ -33,7 +33,7 @@ def command(
     """
     from tallystick_ledger.workflows.overrides import Overrides
     from tallystick_ledger.workflows.schedule.sources.scripts import ADVICE, scan
-    from tallystick_ledger.workflows.schedule.sources.sql import dialect_named
+    from tallystick_schemas.sql_lineage.statements import dialect_named
 
     try:
         dialect_named(given["dialect"])

@@ -5,14 +5,29 @@ select coalesce(named.job, edges.job) as job, step, dataset, direction, first_se
 from derived.edges left join derived.named on named.run = edges.job
 where not declared;
 
--- A declaration holds until the next one that gives the same field.
+-- A declaration holds until the next one that gives the same field. A job's SQL stands in for lists that it lacks.
 create or replace view derived.declared_edges as
-with lists as (
-    select type, if(type = 'job', job, dataset) as subject, 'input' as direction, inputs as datasets, time, n
-    from entry.statement where len(inputs) > 0 or (inputs = [] and json_type(body, '$.inputs') = 'ARRAY')
+with statements as (
+    select *, coalesce(
+        type = 'job' and json_type(body, '$.sql') = 'VARCHAR'
+        and not json_exists(body, '$.inputs[0]') and not json_exists(body, '$.outputs[0]'), false
+    ) as is_parsed
+    from entry.statement where type in ('job', 'dataset')
+),
+given as (
+    select type, if(type = 'job', job, dataset) as subject, 'input' as direction, inputs as datasets, time, n,
+           is_parsed, json_type(body, '$.inputs') = 'ARRAY' as is_listed
+    from statements
     union all
-    select type, job, 'output', outputs, time, n
-    from entry.statement where type = 'job' and (len(outputs) > 0 or json_type(body, '$.outputs') = 'ARRAY')
+    select type, job, 'output', outputs, time, n, is_parsed, json_type(body, '$.outputs') = 'ARRAY'
+    from statements where type = 'job'
+),
+lists as (
+    from given where is_listed or is_parsed
+    qualify is_listed or not coalesce(
+        last_value(if(is_listed, len(datasets) > 0 and not is_parsed, null) ignore nulls)
+        over (partition by type, subject, direction order by time, n), false
+    )
 ),
 spans as (
     select type, subject, direction, unnest(datasets) as dataset, time, replaced

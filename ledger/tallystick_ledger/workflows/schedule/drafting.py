@@ -46,14 +46,14 @@ class Drafting:
         pending = {name: draft for name, draft in self.drafts.items() if self._needs_parsing(name, draft.facts)}
         if not pending:
             return
-        from tallystick_ledger.workflows.schedule.sources.scripts import script_of
-        from tallystick_ledger.workflows.schedule.sources.sql import SqlError
+        from tallystick_schemas.sql_lineage.comments import script_tables
+        from tallystick_schemas.sql_lineage.statements import SqlError
 
-        spellings = self._spellings()
+        spellings, settings = self._spellings(), self._overrides.settings.sql
         for name, draft in pending.items():
             for sql in draft.facts.sql or draft.facts.sql_of_runs:
                 try:
-                    tables = script_of(sql, self._overrides.settings.sql).tables
+                    tables = script_tables(sql, settings.dialect, settings.default_schema, settings.prefix)
                 except SqlError as error:
                     advice = "Set `sql.dialect`, or the job's `inputs` and `outputs`, in the overrides file."
                     self.notes.append(Note(f"The SQL of {name}, {error}. It gave no edges. {advice}", is_warning=True))

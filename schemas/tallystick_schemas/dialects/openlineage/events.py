@@ -16,7 +16,6 @@ from tallystick_schemas.limits import Invalid, quoted
 _LISTS = ("inputs", "outputs", "assertions")
 _SURELY_FIT = 2
 _PIECE_BYTES = limits.EVENT_BYTES // 2
-_SQL_CHARACTERS = 64 * 1024
 
 
 def has_shape(document: Document) -> bool:
@@ -98,7 +97,7 @@ def _job_declarations(event: Document) -> list[Document]:
         declarations = (_dataset_declaration(dataset, name) for dataset, name in named)
         found += [declared for declared in declarations if "aliases" in declared or "owner" in declared]
     sql = text(part(facets, "sql"), "query")
-    given = {"sql": sql if len(sql) <= _SQL_CHARACTERS else "", "code": runs.code_version(facets)}
+    given = {"sql": sql if len(sql) <= limits.SQL_CHARACTERS_IN_AN_EVENT else "", "code": runs.code_version(facets)}
     job |= {key: value for key, value in given.items() if value} | _owner(facets)
     return found
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Literal, Never
 
-from tallystick_schemas import canonical, events, times
+from tallystick_schemas import canonical, events, sql_lineage, times
 from tallystick_schemas.entries import Entry, EventEntry, StrayEntry
 from tallystick_schemas.limits import quoted
 from tallystick_stream.fold.clock import Clock
@@ -154,7 +154,7 @@ class SubjectStage:
 def _entry(statement: StandaloneEvent, event: events.Event) -> EventEntry:
     inputs = outputs = None
     if isinstance(event, events.Job):
-        inputs, outputs = events.dataset_names(event.inputs), events.dataset_names(event.outputs)
+        inputs, outputs, _ = sql_lineage.of_job(event)
     elif isinstance(event, events.Dataset):
         inputs, outputs = events.dataset_names(event.inputs), [event.dataset]
     return EventEntry(
