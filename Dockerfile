@@ -4,14 +4,14 @@ ENV UV_PROJECT_ENVIRONMENT=/opt/tallystick UV_COMPILE_BYTECODE=1 UV_LINK_MODE=co
 WORKDIR /source
 # The dependencies come first, so that a change to the code does not install them again.
 COPY pyproject.toml uv.lock ./
-RUN uv sync --frozen --no-dev --no-install-project
+RUN uv sync --frozen --no-dev --extra chat --no-install-project
 COPY README.md LICENSE ./
 COPY schemas schemas
 COPY producers/python producers/python
 COPY stream_app stream_app
 COPY ledger ledger
 COPY examples examples
-RUN uv sync --frozen --no-dev --no-editable
+RUN uv sync --frozen --no-dev --extra chat --no-editable
 
 FROM python:3.11-slim
 RUN useradd --uid 10001 --create-home tallystick && install -d -o tallystick -g tallystick /data

@@ -35,10 +35,10 @@ def main(count: int) -> None:
         click.echo(f"{count:,} jobs; floor: {floor:.1f} s of CPU")
         cases: dict[str, tuple[str, ...]] = {
             f"{engine} by {by}": (engine, "--by", by, *ledger)
-            for engine in engines.names()
-            for by in engines.engine(engine).MODES
+            for engine in engines.NAMES
+            for by in engines.engine(engine).modes
         }
-        cases["airflow, --check"] = ("airflow", "--by", engines.engine("airflow").MODES[-1], "--check", *ledger)
+        cases["airflow, --check"] = ("airflow", "--by", engines.engine("airflow").modes[-1], "--check", *ledger)
         for source in ("edges", "sql"):
             cases[f"airflow, --{source}"] = ("airflow", f"--{source}", str(scratch / source), "--url", "")
         for label, arguments in cases.items():

@@ -28,12 +28,20 @@ jobs:
       - uses: actions/setup-node@v4
         with:
           node-version: "20"
-      # The public sample files are not in the repository. Set SAMPLES_URL to a .tar.gz of them, or their tests fail.
-      - name: Fetch the sample files
-        if: vars.SAMPLES_URL != ''
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
+      # The public sample files are not in the repository. SAMPLES_URL may name a .tar.gz of them.
+      - name: Fetch the sample files, or skip their tests
         env:
           ADDRESS: ${{ vars.SAMPLES_URL }}
         run: |
+          if [ -z "$ADDRESS" ]; then
+            echo "::notice::SAMPLES_URL is not set, so the tests that read the public sample files are skipped."
+            echo "TALLYSTICK_SAMPLES=none" >> "$GITHUB_ENV"
+            exit 0
+          fi
+          set -o pipefail
           mkdir "$RUNNER_TEMP/samples"
           curl --fail --silent --show-error --location "$ADDRESS" | tar -xz -C "$RUNNER_TEMP/samples"
           echo "TALLYSTICK_SAMPLES=$RUNNER_TEMP/samples" >> "$GITHUB_ENV"

@@ -92,6 +92,20 @@ class JavaBroker:
             return False
 
 
+def small_cluster(size):
+    """By default the logs of offsets and transactions want three brokers, and no transaction can start on fewer."""
+    return {
+        "offsets.topic.replication.factor": size,
+        "offsets.topic.num.partitions": 3,
+        "transaction.state.log.replication.factor": size,
+        "transaction.state.log.num.partitions": 3,
+        "transaction.state.log.min.isr": min(size, 2),
+        "group.initial.rebalance.delay.ms": 0,
+        "log.cleaner.backoff.ms": 1000,
+        "log.cleaner.dedupe.buffer.size": 16 * 1024 * 1024,
+    }
+
+
 @contextmanager
 def java_cluster(folder, size=1, listeners=None, settings=None):
     """Brokers of a test's own. `listeners` adds ports by protocol, such as {"SASL_SSL": 9093}, to a single broker."""
@@ -111,14 +125,7 @@ def java_cluster(folder, size=1, listeners=None, settings=None):
             "listener.security.protocol.map": "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL,"
             "SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL",
             "log.dirs": Path(folder, str(node), "data"),
-            "offsets.topic.replication.factor": size,
-            "offsets.topic.num.partitions": 3,
-            "transaction.state.log.replication.factor": size,
-            "transaction.state.log.num.partitions": 3,
-            "transaction.state.log.min.isr": min(size, 2),
-            "group.initial.rebalance.delay.ms": 0,
-            "log.cleaner.backoff.ms": 1000,
-            "log.cleaner.dedupe.buffer.size": 16 * 1024 * 1024,
+            **small_cluster(size),
         }
         brokers.append(JavaBroker(Path(folder, str(node)), node, port, properties | (settings or {})))
     cluster_id = base64.urlsafe_b64encode(b"\0" + os.urandom(15)).decode().rstrip("=")
@@ -143,7 +150,10 @@ def find_broker(folder):
     elif has_docker():
         from testcontainers.community.kafka import KafkaContainer
 
-        with KafkaContainer().with_kraft() as container:
+        container = KafkaContainer().with_kraft()
+        for name, value in small_cluster(1).items():
+            container.with_env("KAFKA_" + name.upper().replace(".", "_"), str(value))
+        with container:
             yield container.get_bootstrap_server()
     elif has_java():
         with java_cluster(folder) as (only,):

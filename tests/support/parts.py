@@ -25,6 +25,8 @@ def repeats(*values):
 @pytest.fixture(scope="session")
 def samples():
     """Public files with known values, which are not ours to redistribute."""
+    if os.environ.get("TALLYSTICK_SAMPLES") == "none":
+        pytest.skip("TALLYSTICK_SAMPLES is none.")
     folder = Path(os.environ.get("TALLYSTICK_SAMPLES") or ROOT.parent / "shared" / "samples")
     if not folder.is_dir():
         missing("Set TALLYSTICK_SAMPLES to the folder of public sample files.")

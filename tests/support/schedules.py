@@ -8,6 +8,7 @@ from tallystick_ledger.workflows.overrides import Overrides, Settings
 from tallystick_ledger.workflows.schedule import engines, output
 from tallystick_ledger.workflows.schedule.graph import build
 from tallystick_ledger.workflows.schedule.sources.facts import Facts, JobFacts
+from tallystick_ledger.workflows.schedule.sources.ledger import facts_of
 from tallystick_ledger.workflows.schedule.workflow import arrange
 
 HOSTILE = [
@@ -49,6 +50,10 @@ def facts(**jobs):
 
 def overrides(**settings):
     return Overrides(Settings.model_validate(settings))
+
+
+def graph_of(ledger, given):
+    return build(facts_of(ledger, given.settings.recent), given)
 
 
 def workflow(known, **settings):

@@ -12,7 +12,7 @@ from tallystick_ledger.notify import rules, wording
 from tallystick_ledger.notify.notices import Group, Memory
 from tallystick_ledger.notify.outbox import Batch, Outbox
 from tallystick_ledger.notify.progress import Progress, time_of
-from tallystick_ledger.notify.receivers import alertmanager
+from tallystick_ledger.notify.receivers import alertmanager, chat
 from tallystick_ledger.notify.rules import Notice
 from tallystick_ledger.notify.settings import Settings, matches
 from tallystick_ledger.notify.watermarks import Watermarks
@@ -31,6 +31,11 @@ class Notifier:
         self.progress = Progress(store, outbox, settings, marks)
         self._places = {kind: self.progress.place(kind) for kind in self.progress.kinds}
         self._managers = [name for name, receiver in settings.receivers.items() if receiver.alertmanager]
+        self._recipients = {
+            name: len(chat.recipients(receiver.apprise))
+            for name, receiver in settings.receivers.items()
+            if receiver.apprise
+        }
         self._refresh_due = 0.0
 
     def has_work(self) -> bool:
@@ -131,11 +136,24 @@ class Notifier:
             notices = self._to_manager(batch, key, notices, known)
         else:
             shown = [known[_change(notice)] for notice in self._shown(group, notices)]
-            body = wording.payload(f"alert.{group.news}", now, wording.about_alerts(group.news, shown, len(notices)))
-            batch.enqueue(group.receiver, key, body, lane=group.topic)
+            data = wording.about_alerts(group.news, shown, len(notices))
+            if group.receiver in self._recipients:
+                notices = self._to_chat(batch, key, group, notices, data)
+            else:
+                batch.enqueue(group.receiver, key, wording.payload(f"alert.{group.news}", now, data), lane=group.topic)
         for notice in notices:
             memory.change(notice, rules.settle(notice))
         memory.set_pace(group, rules.paced(group.pace, now, timing), now - 2 * timing.interval)
+
+    def _to_chat(self, batch: Batch, key: str, group: Group, notices: list[Notice], data: Row) -> list[Notice]:
+        """Each recipient has a copy and a lane of its own. Return the notices with their incidents."""
+        notices, incidents = rules.incidents(group.news, notices, Memory(batch.db).of_receiver(group.receiver))
+        for place in range(self._recipients[group.receiver]):
+            own = data | {"alerts": [], "recipient": place, "incidents": incidents}
+            body = wording.payload(f"alert.{group.news}", self._outbox.clock(), own)
+            suffix = f" {place}" if place else ""
+            batch.enqueue(group.receiver, key + suffix, body, lane=group.topic + suffix)
+        return notices
 
     def _to_manager(
         self, batch: Batch, key: str, notices: list[Notice], known: dict[tuple[str, int], AlertDetails]

@@ -27,7 +27,7 @@ class Notice:
     since: float = 0
     """When `news` last changed."""
     labels: dict[str, str] | None = None
-    """Its identity in Alertmanager, which must not change while it is open."""
+    """Its identity in Alertmanager, or its incident in a pager, which must not change while it is open."""
 
 
 class Pace(NamedTuple):
@@ -57,6 +57,23 @@ def settle(notice: Notice) -> Notice | None:
     state = notice.row["state"]
     is_over = state == "resolved" or notice.news == "resolved"
     return None if is_over else replace(notice, told=state, news=None)
+
+
+def incidents(news: News, notices: list[Notice], known: list[Notice]) -> tuple[list[Notice], list[str]]:
+    """Alerts that fire in one message share an incident, which closes with the last of them.
+
+    Return the notices with their incidents, and the incidents that this message opens or closes.
+    """
+    if news == "firing":
+        notices = [replace(notice, labels=notice.labels or {"incident": notices[0].alert}) for notice in notices]
+        return notices, sorted(set(map(_incident, notices)))
+    ending = {notice.alert for notice in notices}
+    still_open = {_incident(notice) for notice in known if notice.told and notice.alert not in ending}
+    return notices, sorted(set(map(_incident, notices)) - still_open)
+
+
+def _incident(notice: Notice) -> str:
+    return (notice.labels or {}).get("incident", notice.alert)
 
 
 def due(first: float, latest: float, pace: Pace, timing: Timing, *, is_all_clear: bool = False) -> float:

@@ -1,5 +1,6 @@
 """Times to run at."""
 
+import re
 from collections.abc import Collection
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -40,6 +41,38 @@ def runs_a_year(clock: CronSchedule) -> float:
     by_weekday = min(sum(1 if isinstance(day, int) else 0.25 for day in fields.weekdays) / 7, 1)
     share_of_days = by_date * by_weekday if fields.day_and else min(by_date + by_weekday, 1)
     return len(fields.minutes) * len(fields.hours) * len(fields.months) * 30.4 * share_of_days
+
+
+def for_croniter(clock: CronSchedule) -> str:
+    """The same times for croniter, which Airflow and Dagster use. Raises ValueError.
+
+    It reads steps, ranges and the two day fields in its own way, so all but the plainest fields are spelt out.
+    """
+    fields = _fields(clock.cron)
+    minute, hour, date, month, weekday = clock.cron.split()
+    plain = {day % 7 for day in fields.weekdays if isinstance(day, int)}
+    counted = {(day[0] % 7, day[1]) for day in fields.weekdays if not isinstance(day, int)}
+    every_date, every_weekday = set(range(1, 32)) <= fields.days, len(plain) == 7
+    if (every_date and every_weekday) or (not fields.day_and and (every_date or every_weekday)):
+        date = weekday = "*"
+    else:
+        is_mixed = bool(counted and (plain or not every_date)) and not every_weekday
+        needs_both = fields.day_and and not every_date and not every_weekday
+        is_no_date = fields.months == {2} and min(fields.days) > 29
+        if is_mixed or needs_both or is_no_date or CronSim.LAST_WEEKDAY in fields.days:
+            raise ValueError(f"cannot run on the days of {clock.cron!r}. Give plain dates or plain weekdays")
+        dates = ",".join("L" if day == CronSim.LAST else str(day) for day in sorted(fields.days))
+        nth = ",".join(f"L{day}" if n == CronSim.LAST else f"{day}#{n}" for day, n in sorted(counted))
+        date = "*" if every_date else _unless_plain(date, dates)
+        weekday = "*" if every_weekday else nth or _unless_plain(weekday, _listed(plain, 7), stops_at=6)
+    minute, hour = _unless_plain(minute, _listed(fields.minutes, 60)), _unless_plain(hour, _listed(fields.hours, 24))
+    return f"{minute} {hour} {date} {_unless_plain(month, _listed(fields.months, 12))} {weekday}"
+
+
+def _unless_plain(given: str, spelt_out: str, stops_at: int = 59) -> str:
+    if span := re.fullmatch(r"(\d+)-(\d+)", given):
+        return given if int(span[1]) < int(span[2]) <= stops_at else spelt_out
+    return given if re.fullmatch(r"\*/\d+", given) and "," in spelt_out else spelt_out
 
 
 def quartz(clock: CronSchedule) -> str:

@@ -68,6 +68,12 @@ def _dialect(name: str) -> str:
     return name
 
 
+def _workdir(path: str) -> str:
+    if not path or "{" in path or not path.isprintable():
+        raise ValueError("expected a folder with no braces in its name, which Airflow would read as a template")
+    return path
+
+
 def _ledger_url(url: str) -> str:
     resolve_url(url)
     return url
@@ -154,6 +160,7 @@ class Settings(Strict):
     job_name: Annotated[str, AfterValidator(_naming_rule)] = "build_{dataset}"
     event_commands: bool = False
     executable: Annotated[str, Field(min_length=1)] = "tallystick"
+    workdir: Annotated[str, AfterValidator(_workdir)] | None = None
     url: Annotated[str, AfterValidator(_ledger_url)] | None = None
     recent: Recent = Recent()
     sql: Sql = Sql.model_validate({})

@@ -73,7 +73,7 @@ def alertmanager(program, folder, port, pager):
 def test_a_real_alertmanager_fires_relearns_and_resolves(program, bench, listener, tmp_path, cli):
     port = free_port()
     settings = {"receivers": {"am": {"alertmanager": f"http://127.0.0.1:{port}"}}, "link": "http://127.0.0.1:8470"}
-    bench.ahead = -600  # The jumps below must not carry our clock past Alertmanager's.
+    bench.ahead = 600  # An alert must end though our clock is ahead of Alertmanager's.
     bench.start(**settings).emit({"type": "job", "job": "load_orders", "owner": "finance"})
     with alertmanager(program, tmp_path / "first", port, listener) as active:
         bench.emit(*load("r1", partition="day=1")).after(6)

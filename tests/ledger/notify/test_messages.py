@@ -1,8 +1,11 @@
 import email
 import email.policy
 
+import pytest
 from aiosmtpd.controller import Controller
+from apprise.plugins import pagerduty
 from apprise.plugins.slack import NotifySlack
+from apprise.plugins.splunk import NotifySplunk
 
 from tallystick_ledger.queries.alerts import brief
 from tests.support.kafka import free_port
@@ -114,3 +117,60 @@ def test_an_email_arrives_once_its_server_is_back(bench):
     assert message["Subject"].startswith("FIRING: mismatch in ") and "žluť" in message["Subject"]
     assert "Next: tallystick show r1" in message.get_body(["plain"]).get_content()
     assert "<b>" not in message.get_body().get_content()
+
+
+def test_a_recipient_that_is_refused_costs_the_others_no_repeat_and_no_delay(bench):
+    class Mailbox(list):
+        refuses = "away@example.com"
+
+        async def handle_RCPT(self, server, session, envelope, address, options):
+            if address == self.refuses:
+                return "450 Try again later"
+            envelope.rcpt_tos.append(address)
+            return "250 OK"
+
+        async def handle_DATA(self, server, session, envelope):
+            self.append((*envelope.rcpt_tos, email.message_from_bytes(envelope.content)["Subject"].partition(":")[0]))
+            return "250 OK"
+
+    mailbox, port = Mailbox(), free_port()
+    url = (
+        f"mailto://127.0.0.1:{port}?smtp=127.0.0.1&mode=insecure&from=a@example.com&to=away@example.com,on@example.com"
+    )
+    smtp = Controller(mailbox, hostname="127.0.0.1", port=port, ready_timeout=60)
+    smtp.start()
+    try:
+        bench.start(receivers={"mail": {"apprise": url}}).emit(*load("r1")).after(6).after(2)
+        bench.start(receivers={"mail": {"apprise": url}}).emit(*load("r2", 1000)).after(6).after(31).after(31)
+        assert mailbox == [("on@example.com", "FIRING"), ("on@example.com", "RESOLVED")]
+        mailbox.refuses = None
+        bench.after(300)
+    finally:
+        smtp.stop()
+    assert mailbox[2:] == [("away@example.com", "FIRING"), ("away@example.com", "RESOLVED")]
+
+
+@pytest.mark.parametrize(
+    ("url", "action", "key", "opens", "closes"),
+    [
+        ("pagerduty://routing@api", "event_action", "dedup_key", "trigger", "resolve"),
+        ("splunk://routing@api", "message_type", "entity_id", "CRITICAL", "RECOVERY"),
+    ],
+)
+def test_an_incident_closes_with_the_last_alert_that_opened_it(
+    bench, listener, monkeypatch, url, action, key, opens, closes
+):
+    def events():
+        return [(request.json()[action], request.json()[key]) for request in listener.requests]
+
+    monkeypatch.setitem(pagerduty.PAGERDUTY_API_LOOKUP, "us", listener.url)
+    monkeypatch.setattr(NotifySplunk, "notify_url", listener.url)
+    bench.start(receivers={"pager": {"apprise": url}})
+    bench.emit(*load("a", partition="day=1"), *load("b", partition="day=2")).after(6)
+    bench.emit(*load("c", partition="day=3")).after(600)
+    (_, backfill), (_, alone) = events()
+    assert backfill != alone
+    bench.start(receivers={"pager": {"apprise": url}})
+    for day in (1, 3, 2):
+        bench.emit(*load(f"again {day}", 1000, partition=f"day={day}")).after(600)
+    assert events() == [(opens, backfill), (opens, alone), (closes, alone), (closes, backfill)]

@@ -109,6 +109,6 @@ def test_the_dockerfile_copies_all_that_its_install_needs(tmp_path):
         elif step == "RUN" and words[0] == "uv":
             subprocess.run([uv, *words[1:], "--quiet"], cwd=source, env=environment, check=True)
     shutil.rmtree(source)
-    imports = "import tallystick_stream.worker.process, tallystick_ledger.ingest.kafka.host"
+    imports = "import apprise, tallystick_stream.worker.process, tallystick_ledger.ingest.kafka.host"
     subprocess.run([target / "bin" / "python", "-I", "-c", imports], check=True)
     subprocess.run([target / "bin" / "tallystick", "serve", "--help"], check=True, capture_output=True)

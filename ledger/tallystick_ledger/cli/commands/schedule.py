@@ -13,11 +13,8 @@ from tallystick_ledger.formatting import printable
 from tallystick_ledger.workflows.schedule import engines
 
 if TYPE_CHECKING:
-    from types import ModuleType
-
     from tallystick_ledger.workflows.overrides import Overrides
     from tallystick_ledger.workflows.schedule.model import JobGraph, Note
-    from tallystick_ledger.workflows.schedule.output import Output
     from tallystick_ledger.workflows.schedule.workflow import Workflow
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -26,7 +23,7 @@ _DIFF_LINES_SHOWN = 400
 
 
 @click.command()
-@click.argument("engine", type=click.Choice(engines.names()))
+@click.argument("engine", type=click.Choice(engines.NAMES))
 @click.option("--out", type=click.Path(file_okay=False, path_type=Path), metavar="DIR", help="Where the file goes.")
 @click.option("--overrides", "overrides_file", type=_FILE, metavar="FILE", help="YAML or TOML. It wins over lineage.")
 @click.option("--edges", type=_FILE, multiple=True, metavar="FILE", help="Lines of `input -> output`, or CSV.")
@@ -72,15 +69,19 @@ def command(
 
     if check + explain + deploy > 1 or (out is None and not explain):
         raise click.UsageError("Give --out DIR, with at most one of --check and --deploy; or give --explain.")
-    module, overrides = engines.engine(engine), Overrides.load(overrides_file, **settings)
-    if overrides.settings.by not in module.MODES:
-        raise click.UsageError(f"{engine} cannot run jobs by {overrides.settings.by}. Use: {', '.join(module.MODES)}.")
-    server = _server(engine, module, overrides) if deploy else None
+    chosen, overrides = engines.engine(engine), Overrides.load(overrides_file, **settings)
+    if overrides.settings.by not in chosen.modes:
+        raise click.UsageError(f"{engine} cannot run jobs by {overrides.settings.by}. Use: {', '.join(chosen.modes)}.")
+    if deploy and chosen.deploy is None:
+        raise click.UsageError(f"{engine} takes no upload. Point --out at the folder that it reads.")
+    server = _server(engine, overrides) if deploy else None
+    if engine == "airflow" and overrides.settings.workdir is None and overrides_file and out:
+        overrides.settings = overrides.settings.model_copy(update={"workdir": _way_up(out, overrides_file.parent)})
     workflow = arrange(_graph(url, edges, folders, overrides), overrides.settings)
     if explain or out is None:
         _explain(workflow, output_format)
         return 0
-    generated: Output = module.render(workflow)
+    generated = chosen.render(workflow)
     if _tell([*workflow.notes, *generated.notes]) and strict:
         click.echo("Nothing was written, because of --strict.", err=True)
         return 1
@@ -91,9 +92,15 @@ def command(
         f"{_counted(len(graph.jobs), 'job')}, {_counted(sum(len(graph.upstream(job)) for job in graph.jobs), 'edge')}"
     )
     click.echo(printable(f"{'Wrote' if is_new else 'Unchanged:'} {out / generated.name} ({size})"))
-    for line in module.deploy(overrides.server(server), workflow, generated) if server else ():
-        click.echo(printable(line))
+    if server and chosen.deploy:
+        click.echo("\n".join(map(printable, chosen.deploy(overrides.server(server), workflow, generated))))
     return 0
+
+
+def _way_up(folder: Path, project: Path) -> str | None:
+    """From a folder to the project that holds it. Such a path exists wherever the folder is copied to."""
+    folder, project = folder.resolve(), project.resolve()
+    return "/".join(".." for _ in folder.relative_to(project).parts) if project in folder.parents else None
 
 
 def _graph(url: str | None, edges: tuple[Path, ...], folders: tuple[Path, ...], overrides: "Overrides") -> "JobGraph":
@@ -121,11 +128,9 @@ def _graph(url: str | None, edges: tuple[Path, ...], folders: tuple[Path, ...], 
     return graph
 
 
-def _server(engine: str, module: "ModuleType", overrides: "Overrides") -> str:
+def _server(engine: str, overrides: "Overrides") -> str:
     from tallystick_ledger.notify.outbox.http import checked_url
 
-    if not hasattr(module, "deploy"):
-        raise click.UsageError(f"{engine} takes no upload. Point --out at the folder that it reads.")
     names = [name for name, server in overrides.settings.servers.items() if (server.kind or name) == engine]
     if len(names) != 1:
         raise click.UsageError(f"--deploy needs exactly one {engine} among the `servers` of the overrides file.")

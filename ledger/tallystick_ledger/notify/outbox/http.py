@@ -21,6 +21,8 @@ class Answer(NamedTuple):
     status: int
     body: bytes
     retry_after: float = 0
+    date: float | None = None
+    """The time by the destination's own clock."""
 
     def check(self) -> None:
         """Only 2xx is success."""
@@ -58,7 +60,8 @@ def request(url: str, body: bytes | None, headers: Mapping[str, str] | None = No
     )
     try:
         with _opener(parts.hostname).open(asked, timeout=TIMEOUT_SECONDS) as response:
-            return Answer(response.status, response.read(_ANSWER_BYTES), _seconds(response.headers["Retry-After"]))
+            times = _seconds(response.headers["Retry-After"]), _instant(response.headers["Date"])
+            return Answer(response.status, response.read(_ANSWER_BYTES), *times)
     except (OSError, http.client.HTTPException) as error:
         raise Retry(f"{host} did not answer: {getattr(error, 'reason', error)}") from None
 
@@ -74,11 +77,14 @@ def _opener(hostname: str | None) -> urllib.request.OpenerDirector:
 
 
 def _seconds(retry_after: str | None) -> float:
-    if not retry_after:
-        return 0
+    if retry_after and retry_after.isdecimal():
+        return float(retry_after)
+    until = _instant(retry_after)
+    return 0 if until is None else until - time.time()
+
+
+def _instant(header: str | None) -> float | None:
     try:
-        return (
-            int(retry_after) if retry_after.isdigit() else parsedate_to_datetime(retry_after).timestamp() - time.time()
-        )
+        return parsedate_to_datetime(header or "").timestamp()
     except (ValueError, OverflowError):
-        return 0
+        return None

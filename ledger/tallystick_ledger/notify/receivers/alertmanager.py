@@ -57,9 +57,23 @@ class Alertmanager:
         self._headers = headers
 
     def __call__(self, message: Message) -> None:
-        lease = {"endsAt": wording.instant(time.time() + _LEASE_SECONDS)}
-        alerts = [lease | alert for alert in json.loads(message.body)]
+        alerts, now = json.loads(message.body), time.time()
+        answer = self._post([{"endsAt": wording.instant(now + _LEASE_SECONDS)} | alert for alert in alerts])
+        if answer.date is None:
+            return
+        # Of two ends it keeps the later, which is the lease, unless the new one is past by its own clock.
+        its_now = wording.instant(answer.date)
+        if ahead := [alert for alert in alerts if _is_over(alert) and alert["endsAt"] > its_now]:
+            self._post([alert | {"startsAt": min(alert["startsAt"], its_now), "endsAt": its_now} for alert in ahead])
+
+    def _post(self, alerts: list[dict[str, Any]]) -> http.Answer:
         answer = http.request(self._url, json.dumps(alerts).encode(), self._headers)
         if answer.status in (400, 422):  # It has kept the alerts that it could, and would refuse the rest again.
             raise Refused(f"it answered {answer.status} {answer.body[:200].decode(errors='replace')!r}")
         answer.check()
+        return answer
+
+
+def _is_over(alert: dict[str, Any]) -> bool:
+    """The test message has an end too, while it fires."""
+    return "endsAt" in alert and alert["annotations"].get("state") != "firing"

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from tallystick_ledger.errors import LedgerError
 from tallystick_ledger.workflows import commands
-from tallystick_ledger.workflows.cron import CronSchedule, runs_a_year
+from tallystick_ledger.workflows.cron import CronSchedule, for_croniter, runs_a_year
 from tallystick_ledger.workflows.overrides import Settings
 from tallystick_ledger.workflows.schedule.model import Job, JobGraph, Link, Note
 from tallystick_ledger.workflows.schedule.names import digest
@@ -29,6 +30,13 @@ class Flow(NamedTuple):
     name: str
     clock: CronSchedule | None
     tasks: list[Task]
+
+    def croniter_schedule(self, engine: str) -> str | None:
+        try:
+            return self.clock and for_croniter(self.clock)
+        except ValueError as error:
+            jobs = _some([task.job.name for task in self.tasks])
+            raise LedgerError(f"Nothing was written. {engine} {error}, in the `schedule` of: {jobs}.") from None
 
 
 @dataclass(frozen=True)

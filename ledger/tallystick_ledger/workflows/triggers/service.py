@@ -38,7 +38,7 @@ def senders(overrides: Overrides) -> dict[str, Sender]:
 
 def _sender(overrides: Overrides, name: str) -> Sender:
     server = overrides.server(name)
-    starters = {kind: getattr(engines.engine(kind), "starter", None) for kind in engines.names()}
+    starters = {kind: engines.engine(kind).starter for kind in engines.NAMES}
     try:
         http.checked_url(server.url)
         if server.kind == "webhook":
@@ -48,7 +48,7 @@ def _sender(overrides: Overrides, name: str) -> Sender:
             raise ValueError(
                 f"{server.kind!r} is not a `kind` that takes triggers. {suggest(server.kind or '', known)}"
             )
-        return cast(Sender, starter(server, overrides.settings))
+        return starter(server, overrides.settings)
     except ValueError as error:
         raise overrides.error(("servers", name), str(error)) from None
 

@@ -2,10 +2,9 @@
 
 import tallystick
 from tallystick_ledger.workflows import commands
-from tallystick_ledger.workflows.schedule.sources.ledger import graph_of
 from tallystick_ledger.workflows.triggers.deciding import Current, Start, decide
 from tests.support.planning import rows
-from tests.support.schedules import overrides
+from tests.support.schedules import graph_of, overrides
 from tests.support.served import SECRETS, TOKENS, bearer, serving
 
 

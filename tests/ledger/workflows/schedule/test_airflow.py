@@ -3,6 +3,7 @@
 import json
 import subprocess
 from itertools import pairwise
+from pathlib import Path
 
 import pytest
 
@@ -57,6 +58,21 @@ def test_it_imports_the_order_and_the_settings(cli, samples, tmp_path):
     assert {asset["name"] for asset in awaited["objects"]} == written - {"us.rejects"}
     assert len(dags["food"]["tasks"]) == 13
     assert edges_of(dags["food"]) == [tuple(job.replace(":", "_") for job in edge) for edge in expected]
+
+
+def test_a_relative_command_is_found_from_the_project_or_from_workdir(cli, tmp_path):
+    airflow = Airflow(tmp_path / "airflow")
+    (edges := tmp_path / "edges").write_text("a -> b")
+    for name, given in {"project": {}, "given": {"workdir": "../sql"}}.items():
+        settings = saved(tmp_path, name=name, jobs={"*": {"command": "bin/load.sh"}}, **given)
+        assert (
+            cli(
+                "schedule", "airflow", "--edges", edges, "--url", "", "--overrides", settings, "--out", airflow.dags
+            ).status
+            == 0
+        )
+    folders = {name: Path(dag["tasks"]["build_b"]["cwd"]).resolve() for name, dag in airflow.imported().items()}
+    assert folders == {"project": tmp_path, "given": airflow.home / "sql"}
 
 
 def test_hostile_names_arrive_as_they_are(tmp_path):

@@ -136,7 +136,7 @@ def test_any_graph_is_ordered_once_the_advice_is_taken_and_the_order_of_facts_is
     order = list(graph(known, **settings).jobs)
     assert sorted(order) == sorted(jobs)
     assert all(order.index(writer) < order.index(reader) for writer, reader in edges(graph(known, **settings)))
-    for name in engines.names():
+    for name in engines.NAMES:
         render = engines.engine(name).render
         assert render(workflow(known, **settings)) == render(workflow(shuffled, **settings))
 

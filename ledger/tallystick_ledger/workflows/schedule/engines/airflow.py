@@ -24,6 +24,7 @@ _URI_PATHS = Rule(re.compile(r"[^A-Za-z0-9_.-]+"), 200)
 _NOT_PLAIN = re.compile(r"\{[{%#]|[\x00-\x1f\x7f]|\.(?:ba)?sh$")
 
 _PREAMBLE = f"""{HEADER}
+import os
 from datetime import timedelta
 
 import pendulum
@@ -31,8 +32,7 @@ from airflow.providers.standard.operators.bash import BashOperator
 from airflow.sdk import DAG, Asset
 
 asset = {{}}
-task = {{}}
-"""
+task = {{}}"""
 
 
 def dag_id(settings: Settings, job: str) -> str:
@@ -41,12 +41,14 @@ def dag_id(settings: Settings, job: str) -> str:
 
 def render(workflow: Workflow) -> Output:
     writer = _Writer(workflow)
-    lines = [_PREAMBLE, *writer.assets()]
+    # Left to itself, Airflow runs each command in an empty temporary folder.
+    workdir = f"workdir = os.path.join(os.path.dirname(__file__), {workflow.settings.workdir or '.'!r}, '')\n"
+    lines = [_PREAMBLE, workdir, *writer.assets()]
     for flow in workflow.flows:
         if workflow.settings.by == "time":
             lines += writer.dag_of_flow(flow)
         else:
-            lines += [line for task in flow.tasks for line in writer.dag_of_task(task, flow.clock)]
+            lines += [line for task in flow.tasks for line in writer.dag_of_task(task, flow)]
     return Output(f"{workflow.settings.name}_dags.py", "\n".join([*lines, ""]).encode())
 
 
@@ -66,7 +68,7 @@ class _Writer:
             yield f"asset[{name!r}] = Asset(name={name!r}, uri={'x-tallystick://asset/' + _URI_PATHS.id(name)!r})"
 
     def dag_of_flow(self, flow: Flow) -> Iterator[str]:
-        yield from _dag(flow.name, repr(flow.clock.cron if flow.clock else None), flow.clock, starts_paused=True)
+        yield from _dag(flow.name, repr(flow.croniter_schedule("Airflow")), flow.clock, starts_paused=True)
         for task in flow.tasks:
             yield from self._operator(task)
             for link in task.waits:
@@ -74,15 +76,15 @@ class _Writer:
             for writer in dict.fromkeys(link.writer for link in task.waits):
                 yield f"    task[{self._ids[writer]!r}] >> task[{self._ids[task.job.name]!r}]"
 
-    def dag_of_task(self, task: Task, clock: CronSchedule | None) -> Iterator[str]:
+    def dag_of_task(self, task: Task, flow: Flow) -> Iterator[str]:
         awaited = [*map(self._assets.of, task.waits)] or self._assets.sources(task.job.name)
         if task.clock or not awaited or self._workflow.settings.by != "assets":
-            schedule = repr(task.clock.cron if task.clock else None)
+            schedule = repr(task.clock and flow.croniter_schedule("Airflow"))
         else:
             schedule = self._listed(awaited) if task.job.wait_for == "all" else self._listed(awaited, " | ", "()")
         # A paused DAG would miss what starts it, and one that only follows others does nothing by itself.
         name = dag_id(self._workflow.settings, task.job.name)
-        yield from _dag(name, schedule, clock, starts_paused=not task.waits)
+        yield from _dag(name, schedule, flow.clock, starts_paused=not task.waits)
         yield from (f"    {comment(self._workflow.graph.why(link))}" for link in task.waits)
         yield from self._operator(task)
 
@@ -92,6 +94,7 @@ class _Writer:
         arguments = {
             "task_id": repr(task_id),
             "bash_command": repr(" && ".join(map(_bash, task.steps))),
+            "cwd": "workdir",
             # Otherwise a job that exits with 99 would count as skipped.
             "skip_on_exit_code": "None",
             "do_xcom_push": "False",

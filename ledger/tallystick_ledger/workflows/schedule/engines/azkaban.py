@@ -42,6 +42,8 @@ def render(workflow: Workflow) -> Output:
         )
     if any(task.job.pool for task in workflow.tasks):
         notes.append(Note("Azkaban has no pools, so `pool` is left out."))
+    if workflow.settings.workdir:
+        notes.append(Note("Azkaban runs commands in the project's own folder, so `workdir` is left out."))
     return Output(f"{name}.zip", zipped(members), tuple(notes))
 
 

@@ -4,12 +4,11 @@ import keyword
 import re
 from collections.abc import Iterator
 
-from tallystick_ledger.workflows.cron import CronSchedule
 from tallystick_ledger.workflows.overrides import Settings
 from tallystick_ledger.workflows.schedule.assets import Asset, Assets
 from tallystick_ledger.workflows.schedule.names import Rule
 from tallystick_ledger.workflows.schedule.output import HEADER, Output, comment
-from tallystick_ledger.workflows.schedule.workflow import Task, Workflow
+from tallystick_ledger.workflows.schedule.workflow import Flow, Task, Workflow
 
 MODES = ("time", "assets")
 
@@ -20,6 +19,7 @@ _IDS = Rule(re.compile(r"[^A-Za-z0-9_]+|^(?=[0-9])"), 180, frozenset(_RESERVED))
 _EMAIL = re.compile(r"[\w.+-]+@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)*\.[A-Za-z]{2,7}", re.ASCII)
 
 _PREAMBLE = f"""{HEADER}
+import os
 import subprocess
 
 import dagster as dg
@@ -30,7 +30,7 @@ schedules = []
 
 
 def run(step, timeout):
-    with subprocess.Popen(step) as process:
+    with subprocess.Popen(step, cwd=workdir) as process:
         try:
             status = process.wait(timeout)
         except BaseException:
@@ -65,11 +65,13 @@ def job(name, keys, cron=None, zone=None):
 
 def render(workflow: Workflow) -> Output:
     writer = _Writer(workflow)
-    lines = [_PREAMBLE, *writer.sources()]
+    given = workflow.settings.workdir
+    workdir = given and f"os.path.join(os.path.dirname(__file__), {given!r})"
+    lines = [_PREAMBLE, f"workdir = {workdir}", *writer.sources()]
     for flow in workflow.flows:
         lines += [line for task in flow.tasks for line in writer.task(task)]
         started = flow.tasks if workflow.settings.by == "time" else [task for task in flow.tasks if not task.waits]
-        lines += writer.job(flow.name, started, flow.clock)
+        lines += writer.job(flow, started)
     lines.append("\ndefs = dg.Definitions(assets=assets, jobs=jobs, schedules=schedules)\n")
     return Output(_file_name(workflow.settings), "\n".join(lines).encode())
 
@@ -109,12 +111,12 @@ class _Writer:
             yield f"    pool={_IDS.ids([job.pool])[job.pool]!r},"
         yield ")"
 
-    def job(self, flow: str, tasks: list[Task], clock: CronSchedule | None) -> Iterator[str]:
-        yield f"\njob(\n    {flow + '_job'!r},\n    keys=["
+    def job(self, flow: Flow, tasks: list[Task]) -> Iterator[str]:
+        yield f"\njob(\n    {flow.name + '_job'!r},\n    keys=["
         yield from (f"        {self._keys[asset]!r}," for task in tasks for asset in self._made_by(task))
         yield "    ],"
-        if clock:
-            yield f"    cron={clock.cron!r},\n    zone={clock.zone!r},"
+        if flow.clock:
+            yield f"    cron={flow.croniter_schedule('Dagster')!r},\n    zone={flow.clock.zone!r},"
         yield ")"
 
     def _made_by(self, task: Task) -> list[Asset]:

@@ -6,9 +6,7 @@ from typing import Any
 from tallystick_ledger.errors import LedgerError
 from tallystick_ledger.queries.lineage.loading import Source
 from tallystick_ledger.store.ledger import MAX_LIMITS
-from tallystick_ledger.workflows.overrides import Overrides, Recent
-from tallystick_ledger.workflows.schedule.graph import build
-from tallystick_ledger.workflows.schedule.model import JobGraph
+from tallystick_ledger.workflows.overrides import Recent
 from tallystick_ledger.workflows.schedule.sources.facts import DIRECTIONS, Facts
 
 # A run with no job's name is a job of its own, which nobody could schedule.
@@ -69,11 +67,6 @@ _STARTED_BY = f"""
 _DECLARED_JOBS = "select job, inputs, outputs, sql, command, schedule, owner from declared_jobs"
 _DECLARED_DATASETS = "select dataset, job, inputs, owner from declared_datasets"
 _ALIASES = "select dataset, alias from aliases"
-
-
-def graph_of(ledger: Source, overrides: Overrides) -> JobGraph:
-    """Raises Cycle."""
-    return build(facts_of(ledger, overrides.settings.recent), overrides)
 
 
 def facts_of(ledger: Source, recent: Recent) -> Facts:

@@ -17,6 +17,7 @@ for dag in bag.dags.values():
         task.render_template_fields({})
         found[dag.dag_id]["tasks"][task.task_id] = {
             "command": task.bash_command,
+            "cwd": task.cwd,
             "after": sorted(task.upstream_task_ids),
             "outlets": [asset.name for asset in task.outlets],
             "settings": [task.retries, str(task.retry_delay), str(task.execution_timeout), task.owner, task.pool],
