@@ -10,6 +10,8 @@ from typing import Any
 from tallystick_schemas import canonical
 from tallystick_schemas.figures import exact
 
+# A longer cell is printed whole, but no other is padded to match it.
+_WIDEST_COLUMN = 200
 _PLAIN_NUMBER = re.compile(r"(-?)([1-9][0-9]{0,99}|0)(\.[0-9]+)?")
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 _INSTANT = re.compile(r"(\d{4}-\d\d-\d\d)T(\d\d:\d\d:\d\d)(?:\.\d+)?Z")
@@ -28,7 +30,7 @@ def as_csv(rows: Sequence[Sequence[Any]]) -> str:
 def table(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> list[str]:
     cells = [[cell(value) for value in row] for row in rows]
     headings = [printable(name) for name in columns]
-    widths = [max(map(_width, column)) for column in zip(headings, *cells, strict=True)]
+    widths = [min(max(map(_width, column)), _WIDEST_COLUMN) for column in zip(headings, *cells, strict=True)]
     numeric = [
         bool(cells) and all(not row[i] or exact.number(row[i]) is not None for row in cells)
         for i in range(len(columns))

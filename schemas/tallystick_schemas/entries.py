@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable
-from typing import Annotated, Any, ClassVar, Literal, get_args
+from functools import cache
+from typing import Annotated, Any, ClassVar, Literal, TypeVar, get_args
 
 import msgspec
 from msgspec import Meta, Struct
@@ -335,6 +336,19 @@ MODELS: dict[str, type[Entry]] = {msgspec.structs.fields(model)[1].default: mode
 
 encode: Callable[[Entry], bytes] = msgspec.json.Encoder().encode
 """One line of JSON."""
+
+_Model = TypeVar("_Model", bound=BaseEntry)
+
+
+def from_stored(model: type[_Model], line: str) -> _Model:
+    """From a line as the logs hash it, which leaves out nulls."""
+    return model(**_nulls(model) | msgspec.json.decode(line))
+
+
+@cache
+def _nulls(model: type[BaseEntry]) -> dict[str, None]:
+    return {field.name: None for field in msgspec.structs.fields(model) if field.required}
+
 
 _START = re.compile(rb'\{"format":([1-9][0-9]{0,8}),"entry":"')
 

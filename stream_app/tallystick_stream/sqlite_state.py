@@ -45,6 +45,9 @@ class Disk:
             if self._db.in_transaction:
                 self._db.execute("rollback")
 
+    def is_whole(self) -> bool:
+        return self._db.execute("pragma quick_check(1)").fetchall() == [("ok",)]
+
     def clear(self) -> None:
         self.close()
         sqlite_file.delete(self._path)

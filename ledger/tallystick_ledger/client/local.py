@@ -5,7 +5,9 @@ from typing import Any, Self
 
 from tallystick_ledger.audit import log
 from tallystick_ledger.client.progress import Progress
+from tallystick_ledger.errors import StateLost
 from tallystick_ledger.ingest.embedded.fold import Embedded
+from tallystick_ledger.ingest.embedded.restore import restore
 from tallystick_ledger.ingest.source import EMBEDDED, FED_BY, feed
 from tallystick_ledger.store.database import Store
 from tallystick_ledger.store.folder import Folder
@@ -21,6 +23,7 @@ class Local(Ledger):
         self._fold = Embedded(folder, self.store)
         self._is_current = False
         self._has_submitted = False
+        self._state_lost: str | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -55,7 +58,19 @@ class Local(Ledger):
             return f"This ledger is fed by {fed_by} and its server is not running. Start `tallystick serve --kafka`."
         self._is_current = False
         self.catch_up()
-        return None
+        return self._state_lost
+
+    def restore_state(self) -> bool:
+        """Return whether it had been lost."""
+        if self.store.fact(FED_BY) not in (None, EMBEDDED):
+            return False
+        try:
+            self._fold.check_state()
+        except StateLost:
+            restore(self.folder, self.store)
+            self._state_lost, self._is_current = None, False
+            return True
+        return False
 
     def catch_up(self) -> None:
         if self._is_current:
@@ -64,7 +79,12 @@ class Local(Ledger):
         if fed_by is None:
             feed(self.store, self.folder, EMBEDDED)
         if fed_by in (None, EMBEDDED):
-            self._fold.tick(progress=self._progress.folded)
+            try:
+                self._fold.tick(progress=self._progress.folded)
+            except StateLost as error:
+                if self._state_lost is None:
+                    self._progress.say(f"Warning: {error}")
+                self._state_lost = str(error)
         else:
             self._progress.say(f"This ledger is fed by {fed_by} and its server is not running, so it may be behind.")
         self._is_current = True

@@ -11,6 +11,7 @@ import duckdb
 
 from tallystick_ledger.errors import LedgerError
 from tallystick_ledger.store import by_table, derived, guarded_query, schema, wide_rows
+from tallystick_ledger.store.damage import is_damage
 from tallystick_ledger.store.ledger import Ledger, Limits, Result
 from tallystick_ledger.store.tables import tables
 
@@ -69,7 +70,7 @@ class Store(Ledger):
     def query(self, sql: str, params: Sequence[Any] = (), limits: Limits | None = None) -> Result:
         self._reopen_if_broken()
         with self._explaining("read"), self._db.cursor() as cursor:
-            return guarded_query.query(cursor, sql, params, limits or Limits())
+            return guarded_query.query(cursor, sql, params, limits or Limits(), self._memory)
 
     def fact(self, name: str) -> str | None:
         self._reopen_if_broken()
@@ -111,6 +112,7 @@ class Store(Ledger):
         db = _connect(self._path)
         try:
             schema.prepare(db, self._path)
+            ((self._memory,),) = db.execute("select parse_formatted_bytes(current_setting('memory_limit'))").fetchall()
             positions = dict(db.execute("from kept.positions").fetchall())
             if not wide_rows.is_bulky(positions):
                 db.execute("reset max_vacuum_tasks")
@@ -161,6 +163,11 @@ class Store(Ledger):
             yield
         except duckdb.Error as error:
             self._is_broken |= isinstance(error, duckdb.FatalException)
+            if is_damage(error):
+                raise LedgerError(
+                    f"{self._path} is damaged: {error} Restore the folder from a backup. "
+                    "A server on Kafka can also be given an empty folder, which it fills from the topics."
+                ) from error
             raise LedgerError(
                 f"{self._path} could not be {verb}: {error} Nothing that was accepted is lost. "
                 "Check the disk's free space and the folder's permissions, and try again."
@@ -176,6 +183,7 @@ def _connect(path: Path) -> duckdb.DuckDBPyConnection:
             "autoload_known_extensions": False,
             "python_enable_replacements": False,
             "memory_limit": os.environ.get("TALLYSTICK_MEMORY", "256MB"),
+            "allocator_bulk_deallocation_flush_threshold": "128MB",
             "max_temp_directory_size": "4GB",
             "max_vacuum_tasks": 0,  # Until the ledger is known not to be bulky.
             "storage_compatibility_version": "v2.0.0",

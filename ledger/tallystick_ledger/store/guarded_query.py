@@ -3,8 +3,7 @@
 import json
 import math
 import re
-import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from functools import lru_cache
@@ -13,10 +12,13 @@ from typing import Any
 import duckdb
 
 from tallystick_ledger.errors import QueryError
+from tallystick_ledger.store.damage import is_damage
 from tallystick_ledger.store.ledger import Limits, Result
+from tallystick_ledger.store.watchdog import Watchdog
 
 _QUERY_CHARACTERS = 1024 * 1024
 _RESULT_CHARACTERS = 64 * 1024 * 1024
+_ROOM_FOR_THE_RESULT = 6 * _RESULT_CHARACTERS
 _ROWS_AT_ONCE = 2048
 
 # Other table functions change the database, run SQL that was never checked, or open files.
@@ -29,32 +31,33 @@ _STARTS_AS_A_QUERY = re.compile(r"(?:\s|\(|--[^\n]*\n)*(select|from|with|pivot|u
 _READS_ONLY = "Only one query that reads is allowed, such as SELECT. Nothing was run."
 
 
-def query(cursor: duckdb.DuckDBPyConnection, sql: str, params: Sequence[Any], limits: Limits) -> Result:
-    timer = threading.Timer(limits.seconds, cursor.interrupt)
-    timer.daemon = True
-    timer.start()
+def query(cursor: duckdb.DuckDBPyConnection, sql: str, params: Sequence[Any], limits: Limits, memory: int) -> Result:
+    """`memory` is DuckDB's own limit, in bytes."""
+    watchdog = Watchdog(cursor.interrupt, limits.seconds, memory + _ROOM_FOR_THE_RESULT)
     try:
-        _admit(sql)
-        # A query can still hold a DELETE, in a WITH clause.
-        cursor.execute("begin transaction read only")
-        cursor.execute(sql, params)
-        return _fetch(cursor, limits)
-    except duckdb.InterruptException:
+        with watchdog:
+            _admit(sql)
+            # A query can still hold a DELETE, in a WITH clause.
+            cursor.execute("begin transaction read only")
+            cursor.execute(sql, params)
+            return _fetch(cursor, limits)
+    except (duckdb.InterruptException, duckdb.OutOfMemoryException, MemoryError) as error:
+        if isinstance(error, duckdb.InterruptException) and not watchdog.is_over_memory:
+            raise QueryError(
+                f"The query was stopped at the time limit of {limits.seconds:g} s. Narrow it, or raise the timeout."
+            ) from None
         raise QueryError(
-            f"The query was stopped at the time limit of {limits.seconds:g} s. Narrow it, or raise the timeout."
-        ) from None
-    except (duckdb.OutOfMemoryException, MemoryError):
-        raise QueryError(
-            "The query was stopped at the memory limit. Narrow it, or raise TALLYSTICK_MEMORY where the ledger runs."
+            f"The query was stopped at the memory limit of {memory / 1e6:,.0f} MB. "
+            "Narrow it, or raise TALLYSTICK_MEMORY where the ledger runs."
         ) from None
     except duckdb.PermissionException:
         raise QueryError("A query cannot open files or addresses; it can read only the ledger's views.") from None
     except (duckdb.FatalException, duckdb.ConnectionException):
         raise
     except (duckdb.Error, OverflowError, RecursionError, UnicodeError) as error:
+        if is_damage(error):
+            raise
         raise QueryError(str(error)) from None
-    finally:
-        timer.cancel()
 
 
 def _admit(sql: str) -> None:
@@ -107,14 +110,26 @@ def _fetch(cursor: duckdb.DuckDBPyConnection, limits: Limits) -> Result:
     columns = [column[0] for column in cursor.description]
     rows: list[list[Any]] = []
     size = 0
-    while batch := cursor.fetchmany(min(_ROWS_AT_ONCE, len(rows) + 1)):
-        if len(rows) + len(batch) > limits.rows:
-            return Result(columns, rows + [list(map(_plain, row)) for row in batch[: limits.rows - len(rows)]], True)
-        rows += [list(map(_plain, row)) for row in batch]
-        size += sum(len(value) if isinstance(value, str | list | bytes) else 8 for row in batch for value in row)
+    while batch := cursor.fetchmany(min(_ROWS_AT_ONCE, len(rows) + 1, limits.rows + 1 - len(rows))):
+        size += _size(batch)
         if size > _RESULT_CHARACTERS:
             raise QueryError(f"The result is larger than the limit of {_RESULT_CHARACTERS >> 20} MiB. Select less.")
+        rows += [list(map(_plain, row)) for row in batch]
+        if len(rows) > limits.rows:
+            return Result(columns, rows[: limits.rows], True)
     return Result(columns, rows)
+
+
+def _size(values: Iterable[Any]) -> int:
+    size = 0
+    for value in values:
+        if isinstance(value, str | bytes):
+            size += len(value)
+        elif isinstance(value, list | tuple | dict):
+            size += _size(value.items() if isinstance(value, dict) else value)
+        else:
+            size += 8
+    return size
 
 
 def _plain(value: Any) -> Any:

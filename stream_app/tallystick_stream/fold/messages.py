@@ -172,6 +172,8 @@ class Died(Record, tag="died"):
 
     run: str
     at: int
+    is_final: bool = False
+    """Seal it even if it has ended and is waiting for more."""
 
     @property
     def shard(self) -> int:

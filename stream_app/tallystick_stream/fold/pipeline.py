@@ -14,9 +14,9 @@ from tallystick_stream.fold.subjects import SubjectStage
 class Pipeline:
     """Give input to `router`, then `fold` it."""
 
-    def __init__(self, backing: Backing) -> None:
+    def __init__(self, backing: Backing, *, meets_run_deadlines: bool = True) -> None:
         self.router = Router()
-        self._runs = RunStage(backing)
+        self._runs = RunStage(backing, meets_deadlines=meets_run_deadlines)
         self._subjects = SubjectStage(backing)
 
     def fold(self, then: Iterable[ToRuns] = ()) -> Effects[Never]:

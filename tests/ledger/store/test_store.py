@@ -84,6 +84,7 @@ def test_ordinary_queries_pass(store, sql):
         ("select count(*) from range(10_000_000_000_000) where random() < 0", 0.2, "time limit"),
         ("select length(list(range::varchar || 'padding padding')) from range(100_000_000)", 100, "memory limit"),
         ("select repeat('x', 1_000_000) from range(100)", 100, "larger than the limit"),
+        ("select {a: [repeat('x', 1_000_000)]} from range(100)", 100, "larger than the limit"),
     ],
 )
 def test_limits_stop_a_query_by_name_and_leave_the_ledger_usable(store, sql, seconds, message):
@@ -157,7 +158,7 @@ def newer_state(folder):
     [
         (newer_ledger, "ledger format 99"),
         (newer_state, "state format 99"),
-        (lambda folder: (folder / "state.sqlite").unlink(), "do not belong together"),
+        (lambda folder: (folder / "ledger.duckdb").unlink(), "entries are missing"),
     ],
 )
 def test_a_folder_that_cannot_be_trusted_is_refused(tmp_path, damage, message):

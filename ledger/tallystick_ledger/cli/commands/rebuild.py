@@ -11,10 +11,16 @@ from tallystick_ledger.cli.connect import TerminalProgress
 def command(url: str | None) -> None:
     """Make the views, and the tables that keep them fast, again from the entries.
 
-    No entry changes, and nobody is notified. A server keeps new events waiting meanwhile.
+    If state.sqlite is lost or damaged, that is made again too. No entry changes.
+    A server keeps new events waiting meanwhile.
     """
-    from tallystick_ledger.client import audit
+    from tallystick_ledger.client import audit, connection
+    from tallystick_ledger.client.local import Local
 
+    connection.refuse_if_absent(url)
+    with connection.connect(url, TerminalProgress()) as held:
+        if isinstance(held, Local) and held.restore_state():
+            click.echo("Made state.sqlite again from the events.")
     with audit.opened(url, TerminalProgress()) as ledger:
         entries = ledger.rebuild()
     click.echo(f"Rebuilt the views from {entries:,} entries.")

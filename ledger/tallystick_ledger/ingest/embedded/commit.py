@@ -17,7 +17,7 @@ from typing import Protocol
 
 import cramjam
 
-from tallystick_ledger.errors import LedgerError
+from tallystick_ledger.errors import LedgerError, StateLost
 from tallystick_ledger.store.ledger import EntrySink
 from tallystick_schemas import entries
 from tallystick_schemas.limits import MIB
@@ -28,6 +28,10 @@ from tallystick_stream.fold.state import Backing, Changes, Uncommitted
 
 BATCH, _LINES = "batch", "lines of the next batch"
 _NUMBER, _ENTRIES, _POSITION = b"jnumber", b"jentries", b"p"
+WAY_OUT = (
+    "The entries are intact, but no new event is checked until `tallystick rebuild` makes the file again from them. "
+    "Or restore the folder from a backup."
+)
 _PART_BYTES = 16 * MIB
 
 
@@ -48,10 +52,12 @@ class Committer:
         done = ledger.positions().get(_LINES, 0)
         if stored == self._batch - 1 and waiting is not None:
             self._store(bytes(cramjam.lz4.decompress_block(waiting)).split(b"\n"), done)
-        elif stored != self._batch or done:
+        elif stored > self._batch or (stored == self._batch and done):
+            raise StateLost(f"state.sqlite is missing, or older than ledger.duckdb. {WAY_OUT}")
+        elif stored != self._batch:
             raise LedgerError(
                 f"The folder's files do not belong together: state.sqlite is at batch {self._batch} and "
-                f"ledger.duckdb at {stored}. Nothing was changed. Restore both from one backup."
+                f"ledger.duckdb at {stored}, so entries are missing. Nothing was changed. Restore both from one backup."
             )
 
     def positions(self) -> dict[str, int]:
@@ -75,6 +81,13 @@ class Committer:
         for start, stop in cuts(lines, self._part_bytes, done):
             positions = {_LINES: stop} if stop < len(lines) else {BATCH: self._batch, _LINES: 0}
             self._ledger.append(lines[start:stop], positions)
+
+
+def join(state: StateStore, ledger: EntrySink, lines: list[bytes]) -> None:
+    """Make a new state the ledger's own, with these entries as its last batch."""
+    batch = ledger.positions().get(BATCH, 0) + 1
+    state.apply({_NUMBER: b"%d" % batch})
+    ledger.append(lines, {BATCH: batch, _LINES: 0})
 
 
 def cuts(pieces: list[bytes], most_bytes: int, start: int = 0) -> Iterator[tuple[int, int]]:

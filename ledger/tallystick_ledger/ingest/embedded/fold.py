@@ -6,13 +6,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from tallystick.delivery import spool
-from tallystick_ledger.errors import LedgerError
-from tallystick_ledger.ingest.embedded.commit import Committer, cuts
+from tallystick_ledger.errors import LedgerError, StateLost
+from tallystick_ledger.ingest.embedded.commit import WAY_OUT, Committer, cuts
 from tallystick_ledger.store.database import Store
 from tallystick_ledger.store.folder import Folder
 from tallystick_schemas.formats import NewerFormat
 from tallystick_schemas.limits import MIB
 from tallystick_schemas.submission import Channel, Receipt
+from tallystick_stream import sqlite_file
 from tallystick_stream.fold.clock import SET_BACK
 from tallystick_stream.fold.messages import Died, ServerAlive, Tick, ToRuns
 from tallystick_stream.sqlite_state import Disk
@@ -76,6 +77,12 @@ class Embedded:
         for claim in dead:
             claim.forget()
 
+    def check_state(self) -> None:
+        """Reads all of it, so it finds damage that folding has not yet met."""
+        with self._committing():
+            if self._disk is not None and not self._disk.is_whole():
+                raise StateLost(f"{self._folder.state} is damaged. {WAY_OUT}")
+
     def close(self) -> None:
         self._committer = None
         if self._disk is not None:
@@ -101,6 +108,8 @@ class Embedded:
             raise LedgerError(str(error)) from None
         except sqlite3.Error as error:
             self.close()
+            if sqlite_file.is_damage(error):
+                raise StateLost(f"{self._folder.state} is damaged: {error}. {WAY_OUT}") from error
             raise LedgerError(
                 f"{self._folder.state} could not be written: {error}. Nothing that was accepted is lost. "
                 "Check the disk's free space and the folder's permissions, and try again."

@@ -1,6 +1,5 @@
 """The records that make the topics look as if the workers had folded the folder's history themselves."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -24,11 +23,10 @@ def history(store: Store, layout: Layout) -> Iterator[Sends]:
     source, output, size = EntryLines(store), Output(layout.topics, layout.partitions, None), 0
     for table in sorted(source.line, key=lambda table: table == "seal"):
         model = entries.MODELS["event" if table == "statement" else table]
-        nulls = {field.name: None for field in msgspec.structs.fields(model) if field.required}
         wanted = "run not in (select run from entry.seal)" if table == "progress" else "true"
         for start, end in pages(0, store.last_entry):
             for _, line in source.of(table, start, end, wanted):
-                output.add_entries([model(**nulls | json.loads(line))])
+                output.add_entries([entries.from_stored(model, line)])
                 if (size := size + len(line)) > _BYTES_AT_ONCE:
                     yield output.take()
                     size = 0

@@ -41,7 +41,8 @@ _TOO_MANY = f"the run has {limits.EVENTS_IN_A_RUN:,} events, which is the limit;
 class RunStage:
     """`source` is this stage's partition, out of `sources`."""
 
-    def __init__(self, backing: Backing, source: int = 0, sources: int = 1) -> None:
+    def __init__(self, backing: Backing, source: int = 0, sources: int = 1, *, meets_deadlines: bool = True) -> None:
+        self._deadlines_in_a_tick = _DEADLINES_IN_A_TICK if meets_deadlines else 0
         self._state = State(backing, b"r", Stored)
         self._source, self._sources = source, sources
         self._clock: Clock = self._state.group(_CLOCK).get("clock") or Clock()
@@ -65,6 +66,8 @@ class RunStage:
                 case Died():
                     if (run := self._find(message.run)) is not None and run.head.end is None:
                         self._lose(run, message.at, "its process is gone")
+                    elif run is not None and message.is_final:
+                        self._seal(run, message.at)
                 case StandaloneEvent():
                     self._messages.append(message)
                 case Attachment():
@@ -189,7 +192,7 @@ class RunStage:
         if not moved:
             return
         self._arm()
-        for _, name in self._state.timers.take_due(clock.now, _DEADLINES_IN_A_TICK):
+        for _, name in self._state.timers.take_due(clock.now, self._deadlines_in_a_tick):
             if (run := self._find(name)) is not None:
                 run.head.timer = None
                 self._meet_deadline(run)
