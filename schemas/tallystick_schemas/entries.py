@@ -3,12 +3,13 @@
 import re
 from collections.abc import Callable
 from functools import cache
-from typing import Annotated, Any, ClassVar, Literal, TypeVar, get_args
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar, get_args
 
 import msgspec
 from msgspec import Meta, Struct
 
 from tallystick_schemas import formats
+from tallystick_schemas.figures.balance import Comparison
 
 REPORTED = "\x1f"
 """In the `id` of a read or version that came of a report, it parts the report's id from a number."""
@@ -119,6 +120,19 @@ class CheckEntry(BaseEntry, frozen=True, kw_only=True):
     tolerance: str | None
     received: Instant
     judgement: int | None = None
+
+    @classmethod
+    def of(cls, result: Comparison, **where: Any) -> Self:
+        return cls(
+            measure=result.measure,
+            expected=result.expected,
+            actual=result.actual,
+            difference=result.difference,
+            ok=result.ok,
+            reason=result.reason,
+            tolerance=result.tolerance,
+            **where,
+        )
 
     def address(self) -> tuple[Topic, str]:
         return ("runs", self.run) if self.scope == "run" else ("datasets", self.dataset or self.job)

@@ -24,10 +24,10 @@ from tallystick_schemas.fields import (
     Version,
 )
 from tallystick_schemas.figures.balance import Expect
+from tallystick_schemas.run_checks.records import Role
 
 SCHEMA_VERSION = 1
 
-Role = Literal["reads", "writes", "appends"]
 State = Literal["started", "running", "succeeded", "failed", "aborted"]
 ShortText = Annotated[str, Field(max_length=limits.NAME_CHARACTERS)]
 
@@ -74,6 +74,7 @@ class Checkpoint(RunEvent):
     name: Name
     measures: Measures
     rounding: dict[str, Bound] | None = Field(None, description="How far float rounding may have moved a sum.")
+    unread: dict[Name, LastSequence] | None = Field(None, description="How many values each sum could not read.")
     frame: Name | None = Field(None, description="Default: main.")
     after: Names | None = None
     plus: Names | None = None

@@ -27,7 +27,12 @@ def results(rule, actual, *after, plus=()):
         (Rule(), "min(digest)", "1e99999", "1e99999", True),
         (Rule(tolerance={"sum(x)": "0.01"}), "sum(x)", "10", "9.99", True),
         (Rule(tolerance={"sum(x)": "0.01"}), "sum(x)", "10", "10.011", False),
-        (Rule(tolerance={"sum(x)": "0.01"}), "sum(y)", "10", "9.99", False),
+        (Rule("subset", tolerance={"sum(x)": "1%"}), "sum(x)", "1000", "1010", True),
+        (Rule("subset", tolerance={"sum(x)": "1%"}), "sum(x)", "1000", "99000", False),
+        (Rule("subset", tolerance="1%"), "sum(x)", "1000", "989", False),
+        (Rule("subset", tolerance="5"), "sum(x)", "1000", "995", True),
+        (SUBSET, "sum(x)", "1000", "1", None),
+        (Rule("any", tolerance="1%"), "count", "10", "10", None),
         (Rule(tolerance="0.1%"), "sum(x)", "-1000", "-1001", True),
         (Rule(tolerance="0.1%"), "sum(x)", "1000", "998.99", False),
         (SUBSET, "count", "10", "0", True),
@@ -98,3 +103,32 @@ def test_the_merkle_root_is_that_of_the_rfcs_recursive_definition(size):
 
     leaves = [bytes([n]) for n in range(size)]
     assert merkle.root(leaves) == tree(leaves)
+
+
+@pytest.mark.parametrize(
+    ("rule", "expected"),
+    [
+        (Rule(tolerance={"sum(y)": "1"}), {"count": True, "sum(x)": False, "sum(y)": None}),
+        (Rule("subset", tolerance={"cuont": "1%"}), {"count": True, "cuont": None}),
+        (Rule("subset", keeps=["count", "sun(x)"]), {"count": True, "sun(x)": None}),
+        (Rule("subset", renames={"sum(w)": "sum(x)"}), {"count": True, "sum(w)": None}),
+        (Rule("subset", tolerance="2"), {"count": True}),
+        (Rule(keeps=["count"], tolerance={"sum(x)": "1"}), {"count": True, "sum(x)": True}),
+        (Rule(keeps=[]), {"count": None, "sum(x)": None}),
+    ],
+)
+def test_no_option_is_without_effect(rule, expected):
+    assert results(rule, {"count": "4", "sum(x)": "9"}, {"count": "4", "sum(x)": "10"}) == expected
+
+
+def test_a_tolerance_follows_its_measure_through_a_rename():
+    rule = Rule(renames={"sum(a)": "sum(b)"}, tolerance={"sum(a)": "1"})
+    assert results(rule, {"sum(b)": "2"}, {"sum(a)": "3"}) == {"sum(b)": True}
+
+
+@pytest.mark.parametrize("now", ["10.50", "10210.50"])
+def test_a_sum_that_left_values_out_neither_passes_nor_fails(now):
+    before = Figures({"count": "3", "sum(x)": "10.50"}, unread={"sum(x)": 2})
+    count, total = judge(Rule(), Figures({"count": "3", "sum(x)": now}), [before])
+    assert (count.ok, total.ok) == (True, None)
+    assert "left out 2 value(s)" in total.reason

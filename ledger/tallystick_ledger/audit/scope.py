@@ -29,6 +29,10 @@ _ATTEMPTS = f"""
     order by started, run
 """
 _KNOWN = f"select exists (from versions where {_HERE}) or exists (from reads where {_HERE})"
+_IS_A_SOURCE_THAT_WAS_READ = f"""
+    select not exists (from versions where {_HERE} and role != 'reads')
+        and exists (from reads where {_HERE} and time >= $3::timestamp and time < $4::timestamp)
+"""
 _READS = """
     select distinct reads.dataset, reads.partition, version, started, time
     from reads join runs using (run) where run in (select unnest($1::varchar[]))
@@ -59,8 +63,13 @@ class Runs(NamedTuple):
 def runs_of(source: EntryLines, subject: Subject) -> Runs:
     where = [subject.dataset, subject.partition]
     attempts = [run for (run,) in source.rows(_ATTEMPTS, [*where, *subject.span])]
-    if not attempts and not source.rows(_KNOWN, where)[0][0]:
+    if not attempts and not source.rows(_IS_A_SOURCE_THAT_WAS_READ, [*where, *subject.span])[0][0]:
         what = subject.dataset if subject.partition is None else f"partition {subject.partition} of {subject.dataset}"
+        if source.rows(_KNOWN, where)[0][0]:
+            raise QueryError(
+                f"No run of {what} started in that time, so no pack was made. --from and --to are the times of runs, "
+                "not the dates in the data: choose the data with --partition."
+            )
         raise QueryError(f"The ledger holds nothing about {what}. `tallystick sql 'from datasets'` lists what it has.")
     seen, newest, writes = dict.fromkeys(attempts), attempts, dict[str, Any]()
     while newest:

@@ -62,3 +62,14 @@ def run_report(ledger: Ledger, run: Row) -> Row:
             [run["run"]],
         ).records(),
     }
+
+
+def checks_of_checkpoint(ledger: Ledger, run: str, event_id: str) -> list[Row] | None:
+    """None if the ledger lacks the event. The checks of shards go under the first one's id, and the last one's time."""
+    found = ledger.query("from checkpoints where run = $1 and id = $2", [run, event_id]).records()
+    if not found:
+        return None
+    point = found[0]
+    of_its_shards = "$3::bigint is not null and frame = $4 and checkpoint = $5 and received = $6::timestamp"
+    params = [run, event_id, *(point[column] for column in ("shard", "frame", "checkpoint", "received"))]
+    return ledger.query(f"from checks where run = $1 and (id = $2 or {of_its_shards})", params, MAX_LIMITS).records()

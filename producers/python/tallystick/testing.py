@@ -13,16 +13,18 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
 from tallystick.delivery.spool import Reader
 from tallystick.delivery.transports import inbox_of
-from tallystick.recording.steps import rule_of
+from tallystick.recording.steps import step_of
 from tallystick.wire import Event
-from tallystick_schemas.figures import balance, exact
-from tallystick_schemas.figures.measures import Figures, combine
+from tallystick_schemas.figures import exact
+from tallystick_schemas.run_checks import judging, placing
+from tallystick_schemas.run_checks.index import CheckpointIndex
+from tallystick_schemas.run_checks.records import Placement
 
 __all__ = ["Capture", "Check", "capture", "tallystick_capture"]
 
@@ -45,7 +47,7 @@ class Check(NamedTuple):
 
 
 class Capture:
-    """What the runs sent. It judges within each run, by the ledger's own rule, and not between runs."""
+    """What the runs sent. It judges within each run, with the ledger's own code, and not between runs."""
 
     def __init__(self, folder: str) -> None:
         self.url = folder
@@ -63,8 +65,7 @@ class Capture:
 
     @property
     def checks(self) -> list[Check]:
-        checkpoints = self._of_type("checkpoint")
-        return [check for event in checkpoints if event.get("shard", 1) == 1 for check in _judge(event, checkpoints)]
+        return [check for run in self._runs().values() for check in run.checks]
 
     @property
     def mismatches(self) -> list[Check]:
@@ -73,10 +74,16 @@ class Capture:
     def measures(self, checkpoint: str, frame: str | None = None) -> dict[str, Decimal | str]:
         """Those of the last checkpoint with this name. Numbers are Decimals, which equal the same integers."""
         checkpoints = self._of_type("checkpoint")
-        named = [event for event in checkpoints if event["name"] == checkpoint and frame in (None, event["frame"])]
+        named = [
+            event
+            for event in checkpoints
+            if event["name"] == checkpoint and frame in (None, event.get("frame", "main"))
+        ]
         if not named:
             raise AssertionError(f"No checkpoint {checkpoint!r} was sent, only {[e['name'] for e in checkpoints]}.")
-        values = (_figures(named[-1], checkpoints) or Figures({})).measures
+        points = self._runs()[named[-1]["run"]].checkpoints
+        use = points.last_use(named[-1].get("frame", "main"), checkpoint)
+        values = points[use.last].step.figures.measures if use else {}
         return {name: text if (number := exact.number(text)) is None else number for name, text in values.items()}
 
     def assert_balanced(self, *, allow_unchecked: bool = False) -> None:
@@ -90,10 +97,17 @@ class Capture:
                 problems.append(f"{start['job']}: the run {end['outcome']}: {end.get('error', '')}".rstrip(": "))
         for info in () if allow_unchecked else self._of_type("info"):
             problems += (f"{name} was never measured" for name in info["values"].get("not_measured", ()))
-        if not problems and not any(check.ok for check in checks):
+        if not any(check.ok is not None for check in checks):
             problems.append("Nothing was compared. A run needs two checkpoints, and must not be given another url.")
         if problems:
             raise AssertionError("\n".join(problems))
+
+    def _runs(self) -> dict[str, "_Replay"]:
+        events: dict[str, list[Event]] = {}
+        for event in self.events:
+            if "run" in event:
+                events.setdefault(event["run"], []).append(event)
+        return {run: _Replay(ours) for run, ours in events.items()}
 
     def _of_type(self, kind: str) -> list[Event]:
         return [event for event in self.events if event["type"] == kind]
@@ -113,39 +127,29 @@ def capture() -> Iterator[Capture]:
             captured._events = captured.events  # They must outlive the folder.
 
 
-def _judge(event: Event, checkpoints: Sequence[Event]) -> list[Check]:
-    if not event.get("after") or event.get("expect") == "any":
-        return []
-    ours = [other for other in checkpoints if other["run"] == event["run"]]
-    after, plus = ([_named(name, event, ours) for name in event.get(side, ())] for side in ("after", "plus"))
-    actual = _figures(event, ours)
-    if actual is None or None in after or None in plus:
-        comparisons = balance.unchecked(actual, "a checkpoint or a shard that it needs never came")
-    else:
-        in_parts = any("shard" in other and other["name"] in (event["name"], *event["after"]) for other in ours)
-        sides = list(filter(None, after)), list(filter(None, plus))
-        comparisons = balance.judge(rule_of(event), actual, *sides, in_parts=in_parts)
-    job = event.get("job") or event["run"]
-    return [Check(job, event["name"], c.measure, c.expected, c.actual, c.ok, c.reason) for c in comparisons]
+class _Replay:
+    """One run's checkpoints, put through the code that judges them in the ledger."""
 
+    def __init__(self, events: Sequence[Event]) -> None:
+        self.job: str = next((event["job"] for event in events if event.get("job")), events[0]["run"])
+        self.points = self.undecided = 0
+        self._values: dict[str, Any] = {}
+        self.get, self.put = self._values.get, self._values.__setitem__
+        self.checkpoints: CheckpointIndex[Placement] = CheckpointIndex(self, self)
+        judged = []
+        for number, event in enumerate(events):
+            if event["type"] == "checkpoint":
+                emitter = event.get("emitter", "") if "seq" in event else None
+                point = Placement(self.points, event.get("id", str(number)), "", step_of(event), emitter, 0, 0, 0)
+                judged += placing.place(self.checkpoints, point).judged
+        self.checks = [
+            Check(self.job, point.step.name, c.measure, c.expected, c.actual, c.ok, c.reason)
+            for point, _, _, results in judged + judging.finish(self.checkpoints).judged
+            for c in results
+        ]
 
-def _named(reference: str, event: Event, checkpoints: Sequence[Event]) -> Figures | None:
-    earlier = reversed(checkpoints[: checkpoints.index(event)])
-    found = [other for other in checkpoints if other["id"] == reference] or [
-        e for e in earlier if e["name"] == reference
-    ]
-    return _figures(found[0], checkpoints) if found else None
-
-
-def _figures(event: Event, checkpoints: Sequence[Event]) -> Figures | None:
-    if "shard" not in event:
-        return Figures(event["measures"], event.get("rounding"))
-    shards = {
-        other["shard"]: Figures(other["measures"], other.get("rounding"))
-        for other in checkpoints
-        if "shard" in other and all(other[key] == event[key] for key in ("run", "frame", "name"))
-    }
-    return combine(list(shards.values())) if len(shards) == event["shards"] else None
+    def items(self, prefix: str) -> list[tuple[str, Any]]:
+        return [(key, value) for key, value in self._values.items() if key[0] == prefix and value is not None]
 
 
 def _fixture() -> Iterator[Capture]:

@@ -1,8 +1,8 @@
 """The balance rule: a checkpoint, with those in `plus`, must equal the sum of those in `after`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from decimal import Decimal
-from typing import Literal
+from typing import Literal, TypeVar
 
 from msgspec import Struct
 
@@ -10,6 +10,11 @@ from tallystick_schemas.figures.exact import EXACT, ZERO, number, plain
 from tallystick_schemas.figures.measures import AT_LEAST, NOT_FINITE, Figures, add, kind_of, rounding_of
 
 Expect = Literal["same", "subset", "any"]
+T = TypeVar("T")
+
+_MEASURES_SHOWN = 8
+_NO_MEASURE = "no measure of the earlier checkpoint carries over this step; take one that adds up, such as count"
+_NO_MEASURE_FOR_A_FILTER = "a filter is checked on count or abs_sum; take one of them, or give it a tolerance"
 
 
 class Rule(Struct, array_like=True, frozen=True, gc=False):
@@ -43,18 +48,33 @@ def judge(
 ) -> list[Comparison]:
     """Judge one step. `in_parts` says that a side was itself summed from shards."""
     if rule.expect == "any" or not after:
-        return []
+        return list(_alone(rule, actual, follows=bool(after)).values())
+    misnamed = _misnamed(rule, [actual, *plus, *after], after)
     if rule.renames:
         after = [_renamed(side, rule.renames) for side in after]
         plus = [_renamed(side, _unapplied(rule.renames, side)) for side in plus]
     in_parts = in_parts or len(after) > 1 or bool(plus)
-    results, ours = [], [actual, *plus]
-    for measure in _named(rule, after):
-        kind = kind_of(measure)
-        if (rule.expect == "subset" and not kind.only_falls) or (in_parts and not kind.adds):
-            continue
-        results.append(_check(rule, measure, ours, after))
-    return results
+    results, ours, called_for = {}, [actual, *plus], _called_for(rule, after)
+    for measure in called_for:
+        if not in_parts or kind_of(measure).adds:
+            results[measure] = _check(rule, measure, ours, after)
+        elif measure in _tolerances(rule):
+            results[measure] = _not_made(measure, actual, f"{measure} does not add up, so parts cannot be held to it")
+    results |= misnamed
+    if not results:
+        return unchecked(actual, _NO_MEASURE_FOR_A_FILTER if rule.expect == "subset" else _NO_MEASURE)
+    if actual.unread:
+        results |= {name: _unread(name, None, actual) for name in actual.unread if name not in results}
+    return list(results.values())
+
+
+def keeps_nothing(rule: Rule, results: Sequence[Comparison]) -> bool:
+    """Whether a filter with no bound has dropped every row, which any filter that is broken could do as well."""
+    if rule.expect != "subset" or rule.tolerance is not None or any(result.ok is False for result in results):
+        return False
+    passed = [result for result in results if result.ok]
+    telling = [result for result in passed if result.measure == "count"] or passed
+    return not any(number(c.actual or "0") for c in telling) and any(number(c.expected or "0") for c in telling)
 
 
 def judge_read(rule: Rule, read: Figures, content: Figures) -> list[Comparison]:
@@ -63,12 +83,14 @@ def judge_read(rule: Rule, read: Figures, content: Figures) -> list[Comparison]:
         return [_against_floor(rule, read, content.measures[AT_LEAST])]
     if rule.renames:
         content = _renamed(content, _unapplied(rule.renames, content))
-    keeps = rule.keeps if rule.keeps is not None else content.measures
-    kept = {(rule.renames or {}).get(name, name) for name in keeps}
+    shared = Figures({name: value for name, value in content.measures.items() if name in read.measures})
+    called_for = _called_for(rule, [shared])
+    # A sum that left values out is already unchecked in the run that took it.
+    unread = {*(read.unread or ()), *(content.unread or ())}
     return [
         _check(rule, measure, [read], [content])
         for measure in read.measures
-        if measure in kept and measure in content.measures and (rule.expect == "same" or kind_of(measure).only_falls)
+        if measure in called_for and measure in shared.measures and measure not in unread
     ]
 
 
@@ -86,14 +108,72 @@ def unchecked(actual: Figures | None, reason: str) -> list[Comparison]:
     return [Comparison(name, None, value, None, None, reason) for name, value in actual.measures.items()]
 
 
-def _named(rule: Rule, after: Sequence[Figures]) -> Iterable[str]:
+def _not_made(measure: str, actual: Figures, reason: str) -> Comparison:
+    return Comparison(measure, None, actual.measures.get(measure), None, None, reason)
+
+
+def _alone(rule: Rule, actual: Figures, *, follows: bool) -> dict[str, Comparison]:
+    """What can be said of a checkpoint that is compared with no earlier one."""
+    found = {name: _unread(name, None, actual) for name in actual.unread or ()}
+    if rule.expect != "any":
+        return found | _misnamed(rule, [actual], ())
+    if follows and rule.tolerance is not None:
+        return {c.measure: c for c in unchecked(actual, "its tolerance bounds nothing while its expect is any")} | found
+    return found
+
+
+def _misnamed(rule: Rule, sides: Sequence[Figures], after: Sequence[Figures]) -> dict[str, Comparison]:
+    """A name that is no measure would leave the user believing in a check that is not made."""
+    if rule.keeps is None and not rule.renames and not isinstance(rule.tolerance, dict):
+        return {}
+    renames, taken = rule.renames or {}, dict.fromkeys(name for side in sides for name in side.measures)
+    if after:
+        wrong = {old: "renames" for old in renames if not any(old in side.measures for side in after)}
+    else:
+        wrong = {new: "renames" for new in renames.values() if new not in taken}
+    for option, names in (("keeps", rule.keeps or ()), ("tolerance", _tolerances(rule))):
+        wrong |= {name: option for name in names if name not in taken and renames.get(name) not in taken}
+    known = ", ".join(list(taken)[:_MEASURES_SHOWN]) or "none"
+    return {
+        name: _not_made(name, sides[0], f"{option} names {name}, which is not measured; take it, or name: {known}")
+        for name, option in wrong.items()
+    }
+
+
+def _called_for(rule: Rule, after: Sequence[Figures]) -> Collection[str]:
+    """The measures that the step speaks of, by their new names. `after` is already renamed."""
+    names: Collection[str]
     if rule.keeps is not None:
-        renames = rule.renames or {}
-        new_names = set(renames.values())
-        return dict.fromkeys(name if name in new_names else renames.get(name, name) for name in rule.keeps)
-    if len(after) == 1:
-        return after[0].measures
-    return dict.fromkeys(name for side in after for name in side.measures)
+        names = dict.fromkeys(_new_name(rule, name) for name in rule.keeps)
+    elif len(after) == 1:
+        names = after[0].measures
+    else:
+        names = dict.fromkeys(name for side in after for name in side.measures)
+    if rule.expect == "subset":
+        falling = [name for name in names if kind_of(name).only_falls]
+        # A bare amount is in the unit of the rows where they are counted, and would mean nothing for a sum.
+        bounds_sums = isinstance(rule.tolerance, str) and (rule.tolerance.endswith("%") or not falling)
+        names = [name for name in names if kind_of(name).only_falls or (bounds_sums and kind_of(name).is_amount)]
+    return dict.fromkeys([*names, *_tolerances(rule)]) if isinstance(rule.tolerance, dict) else names
+
+
+def _new_name(rule: Rule, name: str) -> str:
+    return name if not rule.renames or name in rule.renames.values() else rule.renames.get(name, name)
+
+
+def _tolerances(rule: Rule) -> dict[str, str]:
+    """Those that are given by measure."""
+    if not isinstance(rule.tolerance, dict):
+        return {}
+    return (
+        {_new_name(rule, name): amount for name, amount in rule.tolerance.items()} if rule.renames else rule.tolerance
+    )
+
+
+def _unread(measure: str, expected: str | None, ours: Figures, others: Sequence[Figures] = ()) -> Comparison:
+    count = sum((side.unread or {}).get(measure, 0) for side in (ours, *others))
+    reason = f"{measure} left out {count:,} value(s) that are not numbers; clean or cast the column before measuring it"
+    return Comparison(measure, expected, ours.measures.get(measure), None, None, reason)
 
 
 def _unapplied(renames: dict[str, str], side: Figures) -> dict[str, str]:
@@ -102,12 +182,14 @@ def _unapplied(renames: dict[str, str], side: Figures) -> dict[str, str]:
 
 
 def _renamed(side: Figures, renames: dict[str, str]) -> Figures:
-    def apply(values: dict[str, str]) -> dict[str, str]:
+    def apply(values: dict[str, T]) -> dict[str, T]:
         # A renamed column replaces one that already had the new name.
         kept = {name: value for name, value in values.items() if name not in renames}
         return kept | {renames[name]: value for name, value in values.items() if name in renames}
 
-    return Figures(apply(side.measures), side.rounding and apply(side.rounding))
+    return Figures(
+        apply(side.measures), side.rounding and apply(side.rounding), None, side.unread and apply(side.unread)
+    )
 
 
 def _total(measure: str, sides: Sequence[Figures]) -> str | None:
@@ -123,7 +205,10 @@ def _check(rule: Rule, measure: str, ours: Sequence[Figures], theirs: Sequence[F
     if actual is None:
         where = "a checkpoint in plus" if measure in ours[0].measures else "this checkpoint"
         return Comparison(measure, expected, None, None, None, f"{measure} is not measured at {where}")
-    tolerance = rule.tolerance.get(measure) if isinstance(rule.tolerance, dict) else rule.tolerance
+    for side in (*ours, *theirs):
+        if side.unread and measure in side.unread:
+            return _unread(measure, expected, ours[0], [*ours[1:], *theirs])
+    tolerance = _tolerances(rule).get(measure) if isinstance(rule.tolerance, dict) else rule.tolerance
     adds = kind_of(measure).adds
     if adds and expected == actual and expected not in NOT_FINITE:
         return Comparison(measure, expected, actual, "0", True, None, tolerance)
@@ -139,7 +224,9 @@ def _check(rule: Rule, measure: str, ours: Sequence[Figures], theirs: Sequence[F
         return _of_other_rows(measure, expected, actual, int(difference) % modulus, tolerance)
     if difference:
         allowed = None if tolerance is None else allowance(tolerance, wanted)
-        reason = _objection(rule.expect, difference, allowed, rounding_of(measure, [*ours, *theirs]))
+        # Dropping rows can move a signed sum either way.
+        expect = rule.expect if kind_of(measure).only_falls else "same"
+        reason = _objection(expect, difference, allowed, rounding_of(measure, [*ours, *theirs]))
     return Comparison(measure, expected, actual, plain(difference), reason is None, reason, tolerance)
 
 

@@ -1,5 +1,6 @@
 """What each kind of measure can say, and the arithmetic of figures."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from decimal import Decimal, InvalidOperation
 from functools import lru_cache, reduce
@@ -25,13 +26,15 @@ class Kind(NamedTuple):
     counts: bool = False
     """It is a whole number, zero or more."""
     modulus: int | None = None
+    is_amount: bool = False
+    """A small change in the rows makes a small change in it, so a tolerance can bound it."""
 
 
 KINDS = {
     "count": Kind(adds=True, only_falls=True, counts=True),
-    "sum": Kind(adds=True),
+    "sum": Kind(adds=True, is_amount=True),
     "abs_sum": Kind(adds=True, only_falls=True),
-    "trunc_sum": Kind(adds=True),
+    "trunc_sum": Kind(adds=True, is_amount=True),
     "abs_trunc_sum": Kind(adds=True, only_falls=True),
     "crc32": Kind(adds=True),
     "fingerprint": Kind(adds=True, modulus=FINGERPRINT_PRIME),
@@ -53,6 +56,8 @@ class Figures(Struct, array_like=True, frozen=True, gc=False, omit_defaults=True
     measures: dict[str, str]
     rounding: dict[str, str] | None = None
     sketch: Sketch | None = None
+    unread: dict[str, int] | None = None
+    """How many values each sum left out, because they were not numbers."""
 
 
 def add(measure: str, values: Sequence[str]) -> str:
@@ -85,16 +90,25 @@ def combine(parts: Sequence[Figures]) -> Figures:
         if kind_of(name).adds and all(name in part.measures for part in parts)
     }
     sketch = parts[0].sketch and sketches.add([part.sketch for part in parts])
+    unread = _unread(parts) if any(part.unread for part in parts) else None
     if not any(part.rounding for part in parts):
-        return Figures(measures, None, sketch)
+        return Figures(measures, None, sketch, unread)
     bounds = {name: rounding_of(name, parts) for name in measures}
-    return Figures(measures, {name: plain(bound) for name, bound in bounds.items() if bound}, sketch)
+    return Figures(measures, {name: plain(bound) for name, bound in bounds.items() if bound}, sketch, unread)
+
+
+def _unread(parts: Sequence[Figures]) -> dict[str, int] | None:
+    counts = Counter[str]()
+    for part in parts:
+        counts.update(part.unread or {})
+    return dict(+counts) or None
 
 
 def negate(figures: Figures) -> Figures:
     """Return the figures that take these out of a total, rounding included."""
     sketch = figures.sketch and sketches.negate(figures.sketch)
-    return Figures(_negated(figures.measures), figures.rounding and _negated(figures.rounding), sketch)
+    unread = figures.unread and {name: -count for name, count in figures.unread.items()}
+    return Figures(_negated(figures.measures), figures.rounding and _negated(figures.rounding), sketch, unread)
 
 
 def _negated(values: dict[str, str]) -> dict[str, str]:

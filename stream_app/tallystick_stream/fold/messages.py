@@ -9,9 +9,10 @@ from msgspec import Struct
 
 from tallystick_schemas import formats
 from tallystick_schemas.entries import AlertRule, Outcome
-from tallystick_schemas.events import Role, State
+from tallystick_schemas.events import State
 from tallystick_schemas.figures.balance import Rule
 from tallystick_schemas.figures.measures import Figures
+from tallystick_schemas.run_checks.records import Step as Step
 from tallystick_schemas.submission import Channel
 
 
@@ -52,23 +53,6 @@ class Started(Record, tag="started"):
     params: str | None
     overdue_after: int | None
     lost_after: int | None
-
-
-class Step(Record, tag="step"):
-    """A checkpoint."""
-
-    name: str
-    frame: str
-    figures: Figures
-    rule: Rule
-    after: list[str] | None
-    plus: list[str] | None
-    role: Role | None
-    dataset: str | None
-    partition: str | None
-    version: str | None
-    shard: int | None
-    shards: int | None
 
 
 class Edges(Record, tag="edges"):

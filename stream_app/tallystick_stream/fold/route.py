@@ -137,10 +137,11 @@ def _step(event: events.Checkpoint) -> Step:
     rule, dataset = _SAME, event.dataset
     if event.expect or event.keeps is not None or event.renames or event.tolerance is not None:
         rule = Rule(event.expect or "same", event.keeps, event.renames, event.tolerance)
+    unread = event.unread and {name: count for name, count in event.unread.items() if count}
     return Step(
         event.name,
         event.frame or "main",
-        Figures(event.measures, event.rounding, event.sketch),
+        Figures(event.measures, event.rounding, event.sketch, unread or None),
         rule,
         event.after,
         event.plus,

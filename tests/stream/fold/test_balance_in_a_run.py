@@ -10,7 +10,8 @@ def numbered(*events, emitter="e"):
 
 
 def compared(fold):
-    return sorted((check.checkpoint, check.against, check.ok) for check in fold.all("check", measure="count"))
+    checks = [check for check in fold.all("check", measure="count") if "with nothing" not in (check.reason or "")]
+    return sorted((check.checkpoint, check.against, check.ok) for check in checks)
 
 
 CASES = {
@@ -137,3 +138,54 @@ def test_a_long_run_is_judged_like_a_short_one(fold):
     assert [ok for _, _, ok in fold.checks()] == [True] * 150 + [False]
     assert (fold.seal().events, fold.strays()) == (302, [])
     assert len([key for key in fold.store if key.startswith(b"rgr")]) <= 258
+
+
+def task(name, *events):
+    return numbered(*events, emitter=name)
+
+
+def part(shard, count, **fields):
+    return point("out", count, shard=shard, shards=2, appends="d", **fields)
+
+
+RETRIES = {
+    "every shard": ([point("in", 10), *task("a", part(1, 4)), *task("b", part(2, 6))], [part(1, 4), part(2, 6)], [10]),
+    "every shard of a filter": (
+        [point("in", 12), *task("a", part(1, 4, expect="subset")), *task("b", part(2, 6, expect="subset"))],
+        [part(1, 4, expect="subset"), part(2, 6, expect="subset")],
+        [10],
+    ),
+    "a task with a checkpoint of its own": (
+        [*task("a", point("in", 4), part(1, 4)), *task("b", point("in", 6), part(2, 6))],
+        [*task("a2", point("in", 4), part(1, 4)), *task("b2", point("in", 6), part(2, 6))],
+        [10],
+    ),
+    "one shard, and then the next round": (
+        [point("in", 10), *task("a", part(1, 4)), *task("a2", part(1, 4)), *task("b", part(2, 6))],
+        [point("in", 3), part(1, 1), part(2, 2)],
+        [10, 3],
+    ),
+    "no retry, but an equal round": (
+        [point("in", 10), *task("a", part(1, 4)), *task("b", part(2, 6))],
+        [point("in", 10, id="again"), part(1, 4), part(2, 6)],
+        [10, 10],
+    ),
+}
+
+
+@pytest.mark.parametrize(("first", "then", "appended"), RETRIES.values(), ids=RETRIES)
+def test_retried_shards_count_once(fold, first, then, appended):
+    fold.send(*first, *then, end())
+    written = {version.serial: int(version.written["count"]) for version in fold.all("version")}
+    assert (list(written.values()), fold.seal().verdict, fold.alerts()) == (appended, "balanced", [])
+
+
+def test_a_sum_that_left_values_out_is_unchecked_where_it_was_taken(fold):
+    raw = point("raw", 3, measures={"sum(x)": 1}, unread={"sum(x)": 2})
+    fold.send(raw, point("out", 2, measures={"sum(x)": 1}, expect="subset"), end())
+    assert (fold.checks(), fold.seal().verdict) == ([("raw", "sum(x)", None), ("out", "count", True)], "unchecked")
+
+
+def test_assertions_alone_do_not_balance_a_run(fold):
+    report = {"type": "report", "run": "r", "assertions": [{"name": "unique", "ok": True}]}
+    assert fold.send(report, end()).seal().verdict == "unchecked"

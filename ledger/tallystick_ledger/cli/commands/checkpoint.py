@@ -8,9 +8,12 @@ import click
 from tallystick_ledger.cli import options
 from tallystick_ledger.cli.file_options import file_options, key_options, named_key, note, reading_options
 from tallystick_ledger.errors import LedgerError
+from tallystick_ledger.formatting import printable
 
 if TYPE_CHECKING:
     from tallystick.measuring.reading import Reading
+
+_FOLD_SECONDS = 30
 
 
 @click.command()
@@ -40,13 +43,21 @@ if TYPE_CHECKING:
 @click.option("--shard", type=int)
 @click.option("--shards", type=int)
 @click.option("--info", multiple=True, metavar="KEY=VALUE")
+@click.option(
+    "--on-mismatch",
+    type=click.Choice(["alert", "warn", "fail"]),
+    default="alert",
+    show_default=True,
+    help="The ledger always alerts. warn also prints what failed, and fail then exits 1.",
+)
 @file_options
 @key_options
 @options.url
-def command(name: str, run: str | None, job: str | None, frame: str, url: str | None, **given: Any) -> None:
+def command(name: str, run: str | None, job: str | None, frame: str, url: str | None, **given: Any) -> int:
     """Send one checkpoint, from figures such as count=10, from --file, or from --from-csv.
 
     Like the SDK, it succeeds with the ledger down, and its event waits for `tallystick flush`.
+    With --on-mismatch fail it asks the ledger, and exits 1 if a check failed, or 3 if no answer comes.
     """
     import tallystick
     from tallystick import runs, wire
@@ -58,9 +69,38 @@ def command(name: str, run: str | None, job: str | None, frame: str, url: str | 
         wire.name("name", name), wire.name("frame", frame)
         reading = _reading(given["figures"], given["names"], given["from_csv"], given)
         with tallystick.join(run, url=url, job=job) if run else tallystick.run(job or name, url=url) as joined:
-            runs.send_reading(joined, name, frame, reading, step)
+            sent = runs.send_reading(joined, name, frame, reading, step)
     except ValueError as error:
         raise LedgerError(str(error)) from None
+    if given["on_mismatch"] == "alert":
+        return 0
+    status = _report_checks(url, joined.id, sent.id)
+    return status if given["on_mismatch"] == "fail" else 0
+
+
+def _report_checks(url: str | None, run: str, event_id: str) -> int:
+    """Only the ledger has the figures that other commands sent."""
+    from tallystick_ledger.cli.connect import opened
+    from tallystick_ledger.queries import runs
+
+    checks = None
+    try:
+        with opened(url) as ledger:
+            if (trouble := ledger.await_fold(_FOLD_SECONDS)) is None:
+                checks = runs.checks_of_checkpoint(ledger, run, event_id)
+    except LedgerError as error:
+        trouble = str(error)
+    if checks is None:
+        click.echo(printable(f"Not known: {trouble or 'the checkpoint has not reached the ledger.'}"), err=True)
+        return 3
+    for check in checks:
+        where = f"{check['measure']} at {check['checkpoint']}"
+        if check["ok"] is False:
+            figures = f"{check['actual']}, against {check['expected']} ({check['against']})"
+            click.echo(printable(f"Mismatch: {where} is {figures}"), err=True)
+        elif check["ok"] is None:
+            note(f"{where} is unchecked: {check['reason']}")
+    return int(any(check["ok"] is False for check in checks))
 
 
 def _reading(pairs: Sequence[str], names: Sequence[str], table: BinaryIO | None, given: dict[str, Any]) -> "Reading":

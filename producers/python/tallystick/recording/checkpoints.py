@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
 from typing import Any, Literal
 
 from tallystick import wire
@@ -10,6 +11,7 @@ from tallystick.errors import Mismatch, warn
 from tallystick.measuring.reading import Reading, rounding
 from tallystick.recording import steps
 from tallystick.recording.emitter import Emitter, new_id
+from tallystick.recording.lines import Lines
 from tallystick.wire import Event
 from tallystick_schemas.figures import balance, sketches
 from tallystick_schemas.figures.balance import Comparison
@@ -70,9 +72,9 @@ class CheckpointLog:
         self.checkpoints: list[Checkpoint] = []
         self._emitter = emitter
         self._sees_whole_run = sees_whole_run
-        self._by_frame: dict[str, list[Checkpoint]] = {}
+        self._lines = Lines()
+        self._frames: set[str] = set()
         self._latest: dict[tuple[str | None, str], Checkpoint] = {}
-        self._first_followed: dict[tuple[str, str], str | None] = {}
         self._unjudged: list[Checkpoint] = []
         self._warned: set[tuple[str, str]] = set()
 
@@ -91,7 +93,7 @@ class CheckpointLog:
                 checkpoint._after = self._resolve(step.get("after"), frame)
             elif "reads" not in checkpoint._fields:
                 checkpoint._after = list(self._default_after(checkpoint, came_from))
-                if not checkpoint._after and not self._sees_whole_run and came_from is None:
+                if not checkpoint._after and came_from is None and self._may_follow_another_process(checkpoint):
                     checkpoint._fields["after"] = None  # Only the ledger knows what the others have sent.
         return checkpoint
 
@@ -101,10 +103,11 @@ class CheckpointLog:
         if renames:
             checkpoint._fields["renames"] = dict(renames)
         with self.lock:
-            key = (checkpoint.frame, checkpoint.name)
-            self._first_followed.setdefault(key, next((side.name for side in self._frame(checkpoint)[-1:]), None))
-            self._latest[key] = self._latest[None, checkpoint.name] = checkpoint
-            self._frame(checkpoint).append(checkpoint)
+            frame, name = checkpoint.frame, checkpoint.name
+            dataset = next((checkpoint._fields[role] for role in steps.ROLES if role in checkpoint._fields), None)
+            self._lines.of(frame).add(len(self.checkpoints), name, _names(checkpoint._after), dataset)
+            self._latest[frame, name] = self._latest[None, name] = checkpoint
+            self._frames.add(frame)
             self.checkpoints.append(checkpoint)
 
     def settle(self, checkpoint: Checkpoint, reading: Reading) -> None:
@@ -112,17 +115,20 @@ class CheckpointLog:
         with self.lock:
             if not checkpoint.pending:
                 return
-            bounds = _rounding(checkpoint, reading)
-            checkpoint._reading, checkpoint._figures = reading, Figures(reading.values, bounds or None)
+            bounds, unread = _rounding(checkpoint, reading), reading.skipped() or None
+            checkpoint._reading, checkpoint._figures = reading, Figures(reading.values, bounds or None, None, unread)
             checkpoint._ride = None
             self._unjudged.append(checkpoint)
             ready = [c for c in self._unjudged if not any(side.pending for side in c._sides())]
             self._unjudged = [c for c in self._unjudged if c not in ready]
-        extras = wire.given(rounding=bounds or None, sketch=reading.sketch and sketches.to_json(reading.sketch))
+        sketch = reading.sketch and sketches.to_json(reading.sketch)
+        extras = wire.given(rounding=bounds or None, sketch=sketch, unread=unread)
         self._emitter.emit("checkpoint", _event(checkpoint, reading.values) | extras)
         for measure, count in reading.skipped().items():
             self.warn_once(
-                checkpoint, f"{measure} leaves out {count:,} value(s) of text that is not a number.", measure
+                checkpoint,
+                f"{measure} leaves out {count:,} value(s) that are not numbers, so it is unchecked.",
+                measure,
             )
         for judged in ready:
             judged.checks = _judge(judged)
@@ -151,30 +157,34 @@ class CheckpointLog:
             self._warned.add(key)
             warn(f"checkpoint {checkpoint.name!r} of {checkpoint.frame!r}: {message}")
 
-    def _frame(self, checkpoint: Checkpoint) -> list[Checkpoint]:
-        return self._by_frame.setdefault(checkpoint.frame, [])
+    def _may_follow_another_process(self, checkpoint: Checkpoint) -> bool:
+        """To the ledger our threads are one emitter, so it could give a new name another thread's checkpoint."""
+        is_first = checkpoint.frame not in self._frames
+        return not self._sees_whole_run and (is_first or (checkpoint.frame, checkpoint.name) in self._latest)
+
+    def _named(self, frame: str, name: str) -> Checkpoint | None:
+        """This thread's own use comes first."""
+        if (own := self._lines.of(frame).last_named(name)) is not None:
+            return self.checkpoints[own]
+        return self._latest.get((frame, name)) or self._latest.get((None, name))
 
     def _default_after(self, checkpoint: Checkpoint, came_from: Sequence[Checkpoint] | None) -> Sequence[Checkpoint]:
         if came_from is not None:
             # A part that was checkpointed and then put in `plus` leaves us following what it followed.
             parents = (p for side in came_from for p in (side._after if side in checkpoint._plus else [side]))
             return list(dict.fromkeys(parent for parent in parents if isinstance(parent, Checkpoint)))
-        earlier = (side for side in reversed(self._frame(checkpoint)) if side not in checkpoint._plus)
-        key = (checkpoint.frame, checkpoint.name)
-        previous = next(earlier, None)
-        if key not in self._first_followed:
-            self._first_followed[key] = previous.name if previous else None
-            return [previous] if previous else []
-        followed = self._first_followed[key]
-        return [self._latest[checkpoint.frame, followed]] if followed else []
+        line = self._lines.of(checkpoint.frame)
+        if same_name := line.turn(checkpoint.name).goes_back_to:
+            return [side for name in same_name.follows if (side := self._named(checkpoint.frame, name))]
+        earlier = (self.checkpoints[number] for number in reversed(line.numbers))
+        return list(islice((side for side in earlier if side not in checkpoint._plus), 1))
 
     def _resolve(self, references: Any, frame: str) -> list[Checkpoint | str]:
         found: list[Checkpoint | str] = []
         is_one = hasattr(type(references), "_as_reference")
         for reference in [] if references is None else [references] if is_one else steps.listed(references):
             if isinstance(reference, str):
-                known = self._latest.get((frame, reference)) or self._latest.get((None, reference))
-                found.append(known or wire.name("after", reference))
+                found.append(self._named(frame, reference) or wire.name("after", reference))
             elif hasattr(type(reference), "_as_reference"):
                 found += reference._as_reference()
             else:
@@ -190,7 +200,7 @@ class CheckpointLog:
         failed = [check for check in checkpoint.checks if check.ok is False]
         for check in checkpoint.checks:
             if check.ok is None:
-                self.warn_once(checkpoint, f"{check.measure} is not checked here: {check.reason}.")
+                self.warn_once(checkpoint, f"{check.measure} is not checked here: {check.reason}.", check.measure)
         if failed and self.on_mismatch == "warn":
             warn(describe(checkpoint.name, _names(checkpoint._after), failed))
         elif failed:

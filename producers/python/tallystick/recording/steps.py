@@ -9,6 +9,8 @@ from tallystick.measuring.catalog import FUNCTIONS
 from tallystick.measuring.names import parse
 from tallystick.wire import Amount, Event, Label, Partition
 from tallystick_schemas.figures.balance import Expect, Rule
+from tallystick_schemas.figures.measures import Figures
+from tallystick_schemas.run_checks import records
 
 
 class Recorded(Protocol):
@@ -18,7 +20,7 @@ class Recorded(Protocol):
 
 
 Reference: TypeAlias = Recorded | str
-ROLES = ("reads", "writes", "appends")
+ROLES: tuple[records.Role, ...] = get_args(records.Role)
 
 
 class Step(TypedDict, total=False):
@@ -48,7 +50,7 @@ def fields_of(step: Step) -> Event:
     """The step's part of the event, apart from `after`, `plus` and `renames`, which depend on the run."""
     _refuse_unknown(step)
     options: dict[str, Any] = wire.given(**step)
-    fields = {role: wire.name(role, options[role]) for role in ROLES if role in options}
+    fields: Event = {role: wire.name(role, options[role]) for role in ROLES if role in options}
     if len(fields) > 1:
         raise ValueError(f"A checkpoint takes only one of {' and '.join(fields)}. Take a checkpoint for each.")
     if options.get("expect", "same") not in get_args(Expect):
@@ -69,6 +71,26 @@ def fields_of(step: Step) -> Event:
 
 def rule_of(event: Event) -> Rule:
     return Rule(event.get("expect") or "same", event.get("keeps"), event.get("renames"), event.get("tolerance"))
+
+
+def step_of(event: Event) -> records.Step:
+    """A checkpoint event, as the ledger reads it."""
+    measures = {name: str(value) for name, value in event["measures"].items()}
+    role = next((role for role in ROLES if role in event), None)
+    return records.Step(
+        event["name"],
+        event.get("frame", "main"),
+        Figures(measures, event.get("rounding"), None, event.get("unread")),
+        rule_of(event),
+        event.get("after"),
+        event.get("plus"),
+        role,
+        event[role] if role else None,
+        event.get("partition"),
+        event.get("version"),
+        event.get("shard"),
+        event.get("shards"),
+    )
 
 
 def listed(values: Any) -> list[Any]:

@@ -7,30 +7,26 @@ from tallystick_schemas import times
 from tallystick_schemas.entries import Entry, StrayEntry
 from tallystick_schemas.limits import quoted
 from tallystick_stream.fold.messages import Finding, Reported, RunEvent, ToSubjects
-from tallystick_stream.fold.runs.state import Tombstone
-from tallystick_stream.fold.state import Group
+from tallystick_stream.fold.runs.state import RunMemory, Tombstone
 
 _ID_BYTES, _HASH_BYTES = 8, 12
 _BUCKETS = 256
 
 
-def shrink_to_digests(group: Group, hashes: dict[str, bytes], tombstone: Tombstone) -> None:
+def shrink_to_digests(run: RunMemory, hashes: dict[str, bytes], tombstone: Tombstone) -> None:
     """Replace all that an open run needed with 20 bytes for each event, which is enough to know it again."""
-    strays = list(group.items("x"))
-    group.clear()
     tombstone.buckets = 1 if len(hashes) <= _BUCKETS else _BUCKETS
     buckets: dict[int, list[bytes]] = {}
     for event_id, digest in hashes.items():
         key = _key(event_id)
         buckets.setdefault(key[0] % tombstone.buckets, []).append(key + digest[:_HASH_BYTES])
-    for name, value in [("h", tombstone), *strays, *((f"d{n}", b"".join(keys)) for n, keys in buckets.items())]:
-        group.put(name, value)
+    run.shrink(tombstone, {bucket: b"".join(keys) for bucket, keys in buckets.items()})
 
 
-def recall(group: Group, tombstone: Tombstone, event_id: str) -> bytes | None:
+def recall(run: RunMemory, tombstone: Tombstone, event_id: str) -> bytes | None:
     """The start of the hash of the sealed run's event with this id."""
     key = _key(event_id)
-    digests: bytes = group.get(f"d{key[0] % tombstone.buckets}") or b""
+    digests = run.digests(key[0] % tombstone.buckets)
     found = digests.find(key)
     while found > 0 and found % (_ID_BYTES + _HASH_BYTES):
         found = digests.find(key, found + 1)
@@ -57,7 +53,7 @@ def other_job(event: RunEvent, job: str, *, named_by_step: bool) -> str | None:
 
 
 def set_aside(
-    group: Group,
+    run: RunMemory,
     event: RunEvent,
     kind: Literal["rejected", "conflict", "late"],
     reason: str,
@@ -68,10 +64,8 @@ def set_aside(
     is_harmless: bool = False,
 ) -> bool:
     """Record a stray, unless this very event is one already. Return whether it is new."""
-    mark = "x" + event.hash[:16].hex()
-    if group.get(mark):
+    if not run.add_stray(event.hash):
         return False
-    group.put(mark, 1)
     at = event.received
     body = (event.type == "report" and event.message) or event.body
     entries.append(

@@ -1,61 +1,46 @@
-"""Judging a placed checkpoint, and telling the next stage what it means for alerts and datasets."""
+"""Recording the checks of each checkpoint, and telling the next stage what they mean for alerts and datasets."""
 
 from msgspec.structs import replace
 
 from tallystick_schemas import times
 from tallystick_schemas.entries import CheckEntry
-from tallystick_schemas.figures import balance
 from tallystick_schemas.figures.balance import Comparison
-from tallystick_schemas.figures.measures import Figures
+from tallystick_schemas.run_checks import judging, placing
+from tallystick_schemas.run_checks.judging import Judged
 from tallystick_stream.fold import findings, records
-from tallystick_stream.fold.messages import Finding, Read, Settled, Write
+from tallystick_stream.fold.messages import Finding, Reached, Read, RunEvent, Settled, Step, Write
 from tallystick_stream.fold.runs.state import PlacedCheckpoint, Run, RunState
 
 _NAMES_SHOWN = 8
+_LABEL_BYTES = 8
 
 
-def judge(run: Run, point: PlacedCheckpoint, after: list[PlacedCheckpoint], plus: list[PlacedCheckpoint]) -> None:
-    step = point.step
-    if step.rule.expect == "any":
-        results = []
-    elif point.doubt:
-        results = balance.unchecked(step.figures, point.doubt)
-    elif plus and not after:
-        results = balance.unchecked(step.figures, "it has a plus, and there is no earlier checkpoint to compare with")
-    else:
-        results = balance.judge(
-            step.rule,
-            step.figures,
-            [other.step.figures for other in after],
-            [other.step.figures for other in plus],
-            in_parts=(step.shards or 1) > 1 or (len(after) == 1 and (after[0].step.shards or 1) > 1),
-        )
-    _record(run, point, after, plus, results)
+def take(run: Run, event: RunEvent, step: Step, at: int, gap_at: int | None = None) -> None:
+    """`gap_at` is how many checkpoints the run had at the last gap before this event, if there is one."""
+    emitter, time = None if event.seq is None else event.emitter, at if event.time is None else event.time
+    point = PlacedCheckpoint(run.head.points, event.id, label(event, step), step, emitter, at, time, event.received)
+    whole, judged = placing.place(run.checkpoints, point, gap_at)
+    if whole is not None:
+        tell_dataset(run, whole)
+        run.reached = run.reached or []
+        run.reached.append(Reached(whole.id, step.frame, step.name, whole.step.figures.measures, whole.received))
+    for each in judged:
+        _record(run, each)
 
 
-def give_up(run: Run, missing: list[str]) -> None:
-    """At the seal, say of each checkpoint that is still waiting what never came."""
-    absent: dict[str, None] = {}
-    for point in sorted((point for _, point in run.group.items("p") if not point.judged), key=lambda p: p.number):
-        if point.only_echoes:
-            continue
-        after, plus = [run.point(n) for n in point.after], [run.point(n) for n in point.plus]
-        lacks = [f"checkpoint {name}" for name in (*point.awaits_after, *point.awaits_plus)]
-        lacks += [
-            f"{other.shards_out} of the {other.step.shards} shards of {other.step.name}"
-            for other in (point, *after, *plus)
-            if other.shards_out
-        ]
-        results = balance.unchecked(point.step.figures, f"{_listed(lacks, ', ')} never came")
-        if point.shards_out:
-            # A part of the figures would be compared as if it were the whole, so the dataset is told none.
-            point.step = replace(point.step, figures=Figures({}))
-            tell_dataset(run, point)
-        elif point.step.rule.expect == "any":
-            results = []
-        absent.update(dict.fromkeys(lacks))
-        _record(run, point, after, plus, results)
-    missing.extend(list(absent)[: 2 * _NAMES_SHOWN])
+def label(event: RunEvent, step: Step) -> str:
+    """The name of the version that a checkpoint makes."""
+    return step.version or event.hash[:_LABEL_BYTES].hex()
+
+
+def finish(run: Run) -> list[str]:
+    """At the seal, record what could not be compared. Return what never came."""
+    judged, missing = judging.finish(run.checkpoints)
+    for each in judged:
+        if each.point.shards_out:
+            tell_dataset(run, each.point)
+        _record(run, each)
+    return missing
 
 
 def tell_dataset(run: Run, point: PlacedCheckpoint) -> None:
@@ -80,7 +65,7 @@ def tell_dataset(run: Run, point: PlacedCheckpoint) -> None:
         head.reads += 1
         run.messages.append(Read(*use, step.frame, step.name, step.rule, point.time))
         return
-    run.group.put(f"o{point.number}", point.number)
+    run.add_write(point)
     ended = None if head.writes_told is None else _ended(head, point)
     run.messages.append(Write(*use, step.role == "appends", head.writes_told, ended))
 
@@ -91,8 +76,7 @@ def settle_writes(run: Run) -> None:
     if head.end is None or head.writes_told == head.end.outcome:
         return
     head.writes_told = head.end.outcome
-    for number in sorted(number for _, number in run.group.items("o")):
-        point = run.point(number)
+    for point in run.writes():
         dataset, partition = point.step.dataset or "", point.step.partition or ""
         run.messages.append(Settled(dataset, partition, head.run, point.id, head.end.outcome, _ended(head, point)))
 
@@ -106,19 +90,10 @@ def _ended(head: RunState, write: PlacedCheckpoint) -> int:
     return write.at + max(head.end.received - write.received, 0) + head.end.unheard
 
 
-def _record(
-    run: Run,
-    point: PlacedCheckpoint,
-    after: list[PlacedCheckpoint],
-    plus: list[PlacedCheckpoint],
-    results: list[Comparison],
-) -> None:
-    point.judged = True
-    run.head.undecided -= 1
-    run.save(point)
+def _record(run: Run, judged: Judged[PlacedCheckpoint]) -> None:
+    point, after, plus, results = judged
     if results:
-        against = _listed([other.step.name for other in after] + point.awaits_after)
-        along = _listed([other.step.name for other in plus] + point.awaits_plus) if point.step.plus else None
+        against, along = judged.against, judged.along if point.step.plus else None
         _write_checks(run, point, results, against, along)
         named = point.step.figures.sketch and _name_records(run, point, after, plus, results, against)
         _report(run, point, results, against, along, named or "")
@@ -136,7 +111,8 @@ def _write_checks(
         head.failed += result.ok is False
         head.unchecked += result.ok is None
         run.entries.append(
-            CheckEntry(
+            CheckEntry.of(
+                result,
                 run=head.run,
                 job=head.name,
                 id=point.id,
@@ -146,13 +122,6 @@ def _write_checks(
                 partition=step.partition,
                 against=against,
                 plus=plus,
-                measure=result.measure,
-                expected=result.expected,
-                actual=result.actual,
-                difference=result.difference,
-                ok=result.ok,
-                reason=result.reason,
-                tolerance=result.tolerance,
                 received=received,
             )
         )
@@ -224,9 +193,3 @@ def _keep_losses(run: Run, append: PlacedCheckpoint) -> None:
             if not other.feeds_append:
                 other.feeds_append = True
                 way.append(other)
-
-
-def _listed(names: list[str], separator: str = " + ") -> str | None:
-    if len(names) > _NAMES_SHOWN:
-        names = [*names[:_NAMES_SHOWN], f"{len(names) - _NAMES_SHOWN} more"]
-    return separator.join(names) or None

@@ -55,11 +55,11 @@ def take(run: Run, event: RunEvent, report: Reported) -> Ended | None:
 def finish(run: Run) -> None:
     """At the seal: a step that never said that it was over shares the run's outcome."""
     if run.head.end is not None and run.head.open_steps:
-        for key, step in sorted(run.group.items("t")):
+        for step_id, step in run.reported_steps():
             if step.outcome is None:
                 step.outcome = run.head.end.outcome
                 _tell(run, step)
-                run.group.put(key, step)
+                run.save_reported_step(step_id, step)
 
 
 def is_harmless_when_late(event: RunEvent, report: Reported, sealed: Tombstone) -> bool:
@@ -81,7 +81,7 @@ def late_writes(event: RunEvent, report: Reported, sealed: Tombstone) -> list[Wr
 
 def _advance(run: Run, event: RunEvent, report: Reported, outcome: Outcome | None) -> None:
     compared = [use for use in report.inputs if use.whole and use.measures]
-    step: Progress | None = run.group.get("t" + report.step)
+    step = run.reported_step(report.step)
     if step is None:
         if not (report.outputs or compared or outcome or report.implied_end):
             return
@@ -100,7 +100,7 @@ def _advance(run: Run, event: RunEvent, report: Reported, outcome: Outcome | Non
         step.outcome = outcome if step.outcome is None else life.worst(step.outcome, outcome)
     if step.outcome is not None or (report.streaming and any(known.told is None for known in step.writes.values())):
         _tell(run, step)
-    run.group.put("t" + report.step, step)
+    run.save_reported_step(report.step, step)
 
 
 def _merged(known: Known, use: DatasetUse, rank: int) -> Known:
@@ -146,7 +146,7 @@ def _reach(run: Run, step: Progress, known: Known, verb: str) -> None:
         reached = Reached(known.told_id, step.frame, name, known.use.measures, step.received)
         run.reached = run.reached or []
         run.reached.append(reached)
-        run.group.put("m" + name, reached)
+        run.save_reported_figures(reached)
 
 
 def _certain(use: DatasetUse) -> dict[str, str]:
@@ -175,13 +175,12 @@ def _write(head: RunState, step: Progress, known: Known, identity: str) -> Write
 
 def _check(run: Run, event: RunEvent, report: Reported, assertion: Asserted) -> None:
     """A result counts as it comes, because a stream never ends. One that is only repeated counts once."""
-    head, mark = run.head, f"a{report.step}\0{assertion.dataset}\0{assertion.name}"
-    said = 1 + assertion.ok
-    if run.group.get(mark) == said:
+    head = run.head
+    if not run.add_assertion(report.step, assertion):
         return
-    run.group.put(mark, said)
     ok = None if assertion.only_warns and not assertion.ok else assertion.ok
     head.passed += ok is True
+    head.asserted += ok is True
     head.failed += ok is False
     head.unchecked += ok is None
     run.entries.append(

@@ -25,8 +25,8 @@ from tallystick_stream.fold.messages import (
     ToSubjects,
     Write,
 )
-from tallystick_stream.fold.runs import identity, judging, life, order, placing, reporting, summary
-from tallystick_stream.fold.runs.state import Ending, Run, RunState, Stored, Tombstone
+from tallystick_stream.fold.runs import identity, judging, life, order, reporting, summary
+from tallystick_stream.fold.runs.state import Ending, Run, RunMemory, RunState, Stored, Tombstone
 from tallystick_stream.fold.stage import Effects
 from tallystick_stream.fold.state import Backing, Group, State
 
@@ -83,7 +83,7 @@ class RunStage:
 
     def _find(self, name: str) -> Run | None:
         run = self._open.get(name)
-        if run is None and isinstance(head := self._group(name).get("h"), RunState):
+        if run is None and isinstance(head := RunMemory(self._group(name)).stored_head(), RunState):
             run = self._open[name] = Run(head, self._group(name), self._entries, self._messages)
         return run
 
@@ -97,8 +97,8 @@ class RunStage:
         run = self._open.get(event.run) or self._find(event.run)
         if run is None:
             group = self._group(event.run)
-            if (tombstone := group.get("h")) is not None:
-                self._after_the_seal(group, tombstone, event)
+            if isinstance(tombstone := (memory := RunMemory(group)).stored_head(), Tombstone):
+                self._after_the_seal(memory, tombstone, event)
                 return
             head = RunState(event.run, event.at, event.received, event.received, event.received, event.door, event.job)
             run = self._open[event.run] = Run(head, group, self._entries, self._messages)
@@ -106,19 +106,19 @@ class RunStage:
             self._accept(run, event)
 
     def _is_new(self, run: Run, event: RunEvent) -> bool:
-        known = run.group.get("i" + event.id)
+        known = run.event_hash(event.id)
         if known == event.hash:
             return False
         head, out = run.head, (self._entries, self._messages)
         if known is not None or order.is_taken(run, event):
             reason = identity.reused_seq(event) if known is None else identity.reused_id(event)
-            identity.set_aside(run.group, event, "conflict", reason, head.name, *out)
+            identity.set_aside(run, event, "conflict", reason, head.name, *out)
             return False
         if other := identity.other_job(event, head.name, named_by_step=head.named_by_step):
-            identity.set_aside(run.group, event, "conflict", other, head.name, *out)
+            identity.set_aside(run, event, "conflict", other, head.name, *out)
             return False
         if head.events >= limits.EVENTS_IN_A_RUN + (_ENDS_PAST_THE_LIMIT if event.type == "end" else 0):
-            head.refused += identity.set_aside(run.group, event, "rejected", _TOO_MANY, head.name, *out)
+            head.refused += identity.set_aside(run, event, "rejected", _TOO_MANY, head.name, *out)
             life.hear(run, max(event.received, self._clock.latest))
             return False
         return True
@@ -140,7 +140,7 @@ class RunStage:
             head.opened = event.received
         if event.door == "http":
             head.door = "http"
-        run.group.put("i" + event.id, event.hash)
+        run.add_event(event)
         self._changed[head.run] = None
         self._entries.append(summary.event_entry(head, event, names_job=names_job))
         # An event that waited in a backlog is a sign of life now: the job could not have been heard sooner.
@@ -159,19 +159,19 @@ class RunStage:
         if head.end is not None and life.is_whole(head):
             self._seal(run, event.received)
 
-    def _after_the_seal(self, group: Group, sealed: Tombstone, event: RunEvent) -> None:
-        known, out = identity.recall(group, sealed, event.id), (self._entries, self._messages)
+    def _after_the_seal(self, memory: RunMemory, sealed: Tombstone, event: RunEvent) -> None:
+        known, out = identity.recall(memory, sealed, event.id), (self._entries, self._messages)
         if known is not None:
             if not event.hash.startswith(known):
-                identity.set_aside(group, event, "conflict", identity.reused_id(event), sealed.job, *out)
+                identity.set_aside(memory, event, "conflict", identity.reused_id(event), sealed.job, *out)
             return
         if other := identity.other_job(event, sealed.job, named_by_step=sealed.named_by_step):
-            identity.set_aside(group, event, "conflict", other, sealed.job, *out)
+            identity.set_aside(memory, event, "conflict", other, sealed.job, *out)
             return
         reason = f"the run was already sealed as {sealed.outcome}; a retry needs a run id of its own"
         step = event.detail
         is_harmless = isinstance(step, Reported) and reporting.is_harmless_when_late(event, step, sealed)
-        is_new = identity.set_aside(group, event, "late", reason, sealed.job, *out, is_harmless=is_harmless)
+        is_new = identity.set_aside(memory, event, "late", reason, sealed.job, *out, is_harmless=is_harmless)
         if is_new and isinstance(step, Reported):
             self._messages += reporting.late_writes(event, step, sealed)
         if is_new and isinstance(step, Step) and step.dataset is not None and step.role != "reads":
@@ -226,7 +226,7 @@ class RunStage:
                     self._state.timers.cancel(head.timer, name)
                 self._state.timers.set(at, name)
                 head.timer = at
-            run.group.put("h", head)
+            run.save_head()
 
     def _lose(self, run: Run, at: int, why: str, unheard: int = 0) -> None:
         head = run.head
@@ -240,7 +240,7 @@ class RunStage:
         complete = False if head.gaps or head.refused else True if life.is_whole(head) else None
         judging.settle_writes(run)
         reporting.finish(run)
-        hashes = {key[1:]: digest for key, digest in run.group.items("i")}
+        hashes = run.event_hashes()
         seal = summary.seal(run, hashes, complete, missing, max(at, head.closed))
         _report_seal(run, seal, at)
         self._entries.append(seal)
@@ -249,14 +249,14 @@ class RunStage:
         ended = (head.end and head.end.time) or head.closed
         tombstone = Tombstone(head.name, seal.outcome, head.started, 1, ended)
         tombstone.named_by_step, tombstone.end_was_implied = head.named_by_step, bool(head.end and head.end.implied)
-        identity.shrink_to_digests(run.group, hashes, tombstone)
+        identity.shrink_to_digests(run, hashes, tombstone)
         del self._open[head.run]
 
 
 def _apply(run: Run, event: RunEvent, at: int, gap_at: int | None = None) -> None:
     """Take an event whose turn has come."""
     if isinstance(event.detail, Step):
-        placing.place(run, event, event.detail, at, gap_at)
+        judging.take(run, event, event.detail, at, gap_at)
     elif isinstance(event.detail, Noted):
         summary.note(run, event.detail)
 
@@ -270,8 +270,8 @@ def _give_up(run: Run) -> list[str]:
             _apply(run, event, at, gap_at)
     if head.refused:
         missing.append(f"{head.refused:,} events past the limit of {limits.EVENTS_IN_A_RUN:,}")
-    if head.undecided:
-        judging.give_up(run, missing)
+    if head.points:
+        missing += judging.finish(run)
     return missing
 
 
@@ -312,7 +312,7 @@ def _late_write(event: RunEvent, step: Step, dataset: str, sealed: Tombstone) ->
         limits.EVENTS_IN_A_RUN,
         figures,
         step.version,
-        placing.label(event, step),
+        judging.label(event, step),
         sealed.started,
         step.role == "appends",
         sealed.outcome,

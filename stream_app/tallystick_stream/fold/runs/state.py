@@ -1,33 +1,24 @@
-"""What the run stage remembers. These are stored, so add fields only at the end, with defaults.
+"""What the run stage remembers, and under which keys. Add fields only at the end, with defaults.
 
-Each run has one group. The first character of a value's name says what it is:
-
-    h  Head, or Tombstone once sealed     i  an event's hash, by its id      x  a stray already recorded
-    e  Emitter                            q  an event held behind a gap      v  the run's info
-    p  Point, by its number               c  a point's number, by an id      w  the points that wait for something
-    n  a name's use in a frame            r  a name's use in the run         f  a frame's last point
-    N, R, F  the same for one emitter     s, g  shards                       o  a point that wrote a dataset
-    t  a reported step's Progress         a  an assertion's last result      m  a reported step's figures, by name
-    d  the digests of a sealed run's events
+Each run has one group, which it shares with its `CheckpointIndex`. No two kinds of value start with the same letter.
 """
-
-from dataclasses import dataclass
 
 from msgspec import field
 
 from tallystick_schemas.entries import AlertRule, Entry, Outcome
-from tallystick_schemas.figures.measures import Figures
+from tallystick_schemas.run_checks.index import CheckpointIndex
+from tallystick_schemas.run_checks.records import NameUse, Placement, ShardUse, Waiting
 from tallystick_schemas.submission import Channel
 from tallystick_stream.fold.clock import Clock
 from tallystick_stream.fold.messages import (
     Activity,
+    Asserted,
     DatasetUse,
     Finding,
     Reached,
     Record,
     RunEvent,
     Started,
-    Step,
     ToSubjects,
 )
 from tallystick_stream.fold.state import Group
@@ -82,6 +73,8 @@ class RunState(Record, tag="head"):
     """When its latest step reported, if the run may send no end of its own."""
     named_by_step: bool = False
     """Only a step has named the job, and a step may spell its parent's name in another way."""
+    asserted: int = 0
+    """How many of the checks that passed are assertions."""
 
     @property
     def name(self) -> str:
@@ -106,45 +99,9 @@ class Emitter(Record, tag="emitter"):
     at: int = 0
 
 
-class PlacedCheckpoint(Record, tag="point"):
-    """A checkpoint in its place in the run, or all the shards of one."""
-
-    number: int
-    id: str
-    label: str
-    step: Step
-    emitter: str | None
-    """None without a seq."""
-    at: int
-    time: int
-    received: int
-    previous: int | None = None
-    after: list[int] = field(default_factory=list)
-    plus: list[int] = field(default_factory=list)
-    awaits_after: list[str] = field(default_factory=list)
-    awaits_plus: list[str] = field(default_factory=list)
-    shards_out: int = 0
-    only_echoes: bool = False
-    doubt: str | None = None
-    judged: bool = False
+class PlacedCheckpoint(Placement, tag="point"):
     failure: Finding | None = None
     feeds_append: bool = False
-
-
-class NameUse(Record, tag="use"):
-    last: int
-    follows: list[str]
-    """The names that its first use followed."""
-
-
-class ShardUse(Record, tag="shard"):
-    round: int
-    figures: Figures
-    emitter: str | None
-
-
-class Waiting(Record, tag="waiting"):
-    points: list[int]
 
 
 class Notes(Record, tag="notes"):
@@ -193,16 +150,49 @@ Stored = (
 )
 
 
-@dataclass(slots=True)
-class Run:
-    """An open run, and where its output goes."""
+class RunMemory:
+    """The part of a run's group that outlives the seal."""
 
-    head: RunState
-    group: Group
-    entries: list[Entry]
-    messages: list[ToSubjects]
-    reached: list[Reached] | None = None
-    """What the job has yet to be told, in this batch. None if there is no news, not even that the run began."""
+    __slots__ = ("_group",)
+
+    def __init__(self, group: Group) -> None:
+        self._group = group
+
+    def stored_head(self) -> RunState | Tombstone | None:
+        head: RunState | Tombstone | None = self._group.get("h")
+        return head
+
+    def add_stray(self, event_hash: bytes) -> bool:
+        """Return whether it is new."""
+        key = "x" + event_hash[:16].hex()
+        if self._group.get(key):
+            return False
+        self._group.put(key, 1)
+        return True
+
+    def digests(self, bucket: int) -> bytes:
+        found: bytes = self._group.get(f"d{bucket}") or b""
+        return found
+
+    def shrink(self, tombstone: Tombstone, digests: dict[int, bytes]) -> None:
+        """Forget all else, but for the strays."""
+        strays = self._group.items("x")
+        self._group.clear()
+        for key, value in [("h", tombstone), *strays, *((f"d{n}", joined) for n, joined in digests.items())]:
+            self._group.put(key, value)
+
+
+class Run(RunMemory):
+    """An open run, and where its output goes. A value that is changed in place must be saved again."""
+
+    __slots__ = ("checkpoints", "entries", "head", "messages", "reached")
+
+    def __init__(self, head: RunState, group: Group, entries: list[Entry], messages: list[ToSubjects]) -> None:
+        super().__init__(group)
+        self.head, self.entries, self.messages = head, entries, messages
+        self.checkpoints: CheckpointIndex[PlacedCheckpoint] = CheckpointIndex(group, head)
+        self.reached: list[Reached] | None = None
+        """What the job has yet to be told, in this batch. None if there is no news, not even that the run began."""
 
     @property
     def partition(self) -> str | None:
@@ -215,12 +205,83 @@ class Run:
             self.messages.append(Activity(*about, head.door, self.reached))
             self.reached = None
 
+    def save_head(self) -> None:
+        self._group.put("h", self.head)
+
     def point(self, number: int) -> PlacedCheckpoint:
-        point: PlacedCheckpoint = self.group.get(f"p{number}")
-        return point
+        return self.checkpoints[number]
 
     def save(self, point: PlacedCheckpoint) -> None:
-        self.group.put(f"p{point.number}", point)
+        self.checkpoints.save(point)
+
+    def add_write(self, point: PlacedCheckpoint) -> None:
+        self._group.put(f"o{point.number}", point.number)
+
+    def writes(self) -> list[PlacedCheckpoint]:
+        """The checkpoints that changed a dataset, in order."""
+        return [self.point(number) for number in sorted(number for _, number in self._group.items("o"))]
+
+    def event_hash(self, event_id: str) -> bytes | None:
+        known: bytes | None = self._group.get("i" + event_id)
+        return known
+
+    def add_event(self, event: RunEvent) -> None:
+        self._group.put("i" + event.id, event.hash)
+
+    def event_hashes(self) -> dict[str, bytes]:
+        return {key[1:]: digest for key, digest in self._group.items("i")}
+
+    def emitter(self, name: str) -> Emitter:
+        return self._group.get("e" + name) or Emitter()
+
+    def save_emitter(self, name: str, emitter: Emitter) -> None:
+        self._group.put("e" + name, emitter)
+
+    def emitters(self) -> list[tuple[str, Emitter]]:
+        return [(key[1:], emitter) for key, emitter in sorted(self._group.items("e"))]
+
+    def held_event(self, emitter: str, seq: int) -> RunEvent | None:
+        """One that waits behind a gap."""
+        event: RunEvent | None = self._group.get(f"q{seq}\0{emitter}")
+        return event
+
+    def set_held_event(self, emitter: str, seq: int, event: RunEvent | None) -> None:
+        self._group.put(f"q{seq}\0{emitter}", event)
+
+    def held_events(self) -> list[RunEvent]:
+        return [event for _, event in self._group.items("q")]
+
+    def notes(self) -> Notes | None:
+        notes: Notes | None = self._group.get("v")
+        return notes
+
+    def save_notes(self, notes: Notes) -> None:
+        self._group.put("v", notes)
+
+    def reported_step(self, step_id: str) -> Progress | None:
+        step: Progress | None = self._group.get("t" + step_id)
+        return step
+
+    def save_reported_step(self, step_id: str, step: Progress) -> None:
+        self._group.put("t" + step_id, step)
+
+    def reported_steps(self) -> list[tuple[str, Progress]]:
+        return [(key[1:], step) for key, step in sorted(self._group.items("t"))]
+
+    def save_reported_figures(self, reached: Reached) -> None:
+        self._group.put("m" + reached.name, reached)
+
+    def reported_figures(self) -> list[Reached]:
+        """By name, which puts what a step wrote after what it read."""
+        return [reached for _, reached in sorted(self._group.items("m"))] if self.head.told else []
+
+    def add_assertion(self, step_id: str, assertion: Asserted) -> bool:
+        """Return whether its result is not the one that it had last."""
+        key, result = f"a{step_id}\0{assertion.dataset}\0{assertion.name}", 1 + assertion.ok
+        if self._group.get(key) == result:
+            return False
+        self._group.put(key, result)
+        return True
 
     def fail(self, rule: AlertRule, at: int, message: str) -> None:
         """Raise one of the alerts that cover a whole job."""

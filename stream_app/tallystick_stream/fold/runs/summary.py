@@ -4,7 +4,7 @@ from typing import Any
 
 from tallystick_schemas import canonical, merkle, times
 from tallystick_schemas.entries import EventEntry, ProgressEntry, SealEntry, Verdict
-from tallystick_stream.fold.messages import Edges, Noted, Reached, Reported, RunEvent, Step
+from tallystick_stream.fold.messages import Edges, Noted, Reported, RunEvent, Step
 from tallystick_stream.fold.runs import life
 from tallystick_stream.fold.runs.state import Notes, Run, RunState
 
@@ -52,14 +52,14 @@ def event_entry(head: RunState, event: RunEvent, *, names_job: bool) -> EventEnt
 def note(run: Run, noted: Noted) -> None:
     if noted.frame is not None:
         return
-    notes: Notes = run.group.get("v") or Notes({})
+    notes = run.notes() or Notes({})
     for key, value in noted.values.items():
         if key in notes.values:
             notes.size -= len(key) + len(notes.values.pop(key))
         if notes.size + len(key) + len(value) <= _INFO_CHARACTERS:
             notes.values[key] = value
             notes.size += len(key) + len(value)
-    run.group.put("v", notes)
+    run.save_notes(notes)
 
 
 def progress(run: Run) -> ProgressEntry:
@@ -93,20 +93,15 @@ def seal(run: Run, hashes: dict[str, bytes], complete: bool | None, missing: lis
 def by_name(run: Run) -> tuple[dict[str, dict[str, str]], list[str]]:
     """The last figures under each checkpoint name, and the names whose figures do not fit."""
     figures, names, size = {}, [], 0
-    points = ((key[1:], run.point(number)) for key, number in run.group.items("r"))
-    found = [(name, point.step.figures.measures) for name, point in points if not point.shards_out]
-    for name, measures in found + [(reached.name, reached.measures) for reached in _reported(run)]:
+    points = run.checkpoints.last_of_each_name()
+    found = [(point.step.name, point.step.figures.measures) for point in points if not point.shards_out]
+    for name, measures in found + [(reached.name, reached.measures) for reached in run.reported_figures()]:
         size += len(name) + 1 + _weight(measures)
         if size <= _BASELINE_CHARACTERS:
             figures[name] = measures
         elif (size := size - _weight(measures)) <= _NAMES_CHARACTERS:
             names.append(name)
     return figures, names
-
-
-def _reported(run: Run) -> list[Reached]:
-    """By name, which puts what a step wrote after what it read."""
-    return [reached for _, reached in sorted(run.group.items("m"))] if run.head.told else []
 
 
 def _weight(measures: dict[str, str]) -> int:
@@ -116,13 +111,14 @@ def _weight(measures: dict[str, str]) -> int:
 def _verdict(head: RunState, complete: bool | None) -> Verdict:
     if head.failed:
         return "unbalanced"
-    return "balanced" if head.passed and not head.unchecked and complete is not False else "unchecked"
+    # An assertion speaks of the rows that are there, and says nothing of those that were lost.
+    return "balanced" if head.passed > head.asserted and not head.unchecked and complete is not False else "unchecked"
 
 
 def _frames(run: Run) -> dict[str, dict[str, str]]:
     frames, size = {}, 0
-    found = [(key[1:], run.point(number).step.figures.measures) for key, number in sorted(run.group.items("f"))]
-    for frame, measures in [(reached.frame, reached.measures) for reached in _reported(run)] + found:
+    found = [(point.step.frame, point.step.figures.measures) for point in run.checkpoints.last_of_each_frame()]
+    for frame, measures in [(reached.frame, reached.measures) for reached in run.reported_figures()] + found:
         size += len(frame) + 1 + _weight(measures)
         if size > _FRAMES_CHARACTERS:
             break
@@ -132,7 +128,7 @@ def _frames(run: Run) -> dict[str, dict[str, str]]:
 
 def _summary(run: Run) -> dict[str, Any]:
     head, start, end = run.head, run.head.start, run.head.end
-    notes: Notes | None = run.group.get("v")
+    notes = run.notes()
     ended = None
     if end is not None and end.outcome != "lost":
         ended = times.spell(end.received if end.time is None else end.time)

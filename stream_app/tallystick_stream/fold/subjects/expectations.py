@@ -156,7 +156,8 @@ def _compare(measure: str, text: str | None, limits: Limits, before: str | None)
 
 
 def _check(run: Activity | Closed, point: Reached, against: str, result: Comparison) -> CheckEntry:
-    return CheckEntry(
+    return CheckEntry.of(
+        result,
         scope="job",
         run=run.run,
         job=run.job,
@@ -166,13 +167,6 @@ def _check(run: Activity | Closed, point: Reached, against: str, result: Compari
         dataset=None,
         partition=run.partition,
         against=against,
-        measure=result.measure,
-        expected=result.expected,
-        actual=result.actual,
-        difference=result.difference,
-        ok=result.ok,
-        reason=result.reason,
-        tolerance=result.tolerance,
         received=times.spell(point.received),
     )
 
