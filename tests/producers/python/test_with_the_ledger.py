@@ -49,7 +49,7 @@ def test_two_jobs_in_one_process_are_two_runs_linked_by_their_dataset(sql):
         ["read", "sealed", True],
     ]
     assert sql("select job, direction from lineage order by job") == [["read", "input"], ["write", "output"]]
-    assert sql("select measure, ok from checks") == [["count", True]]
+    assert sql("select measure, ok from checks where scope = 'dataset'") == [["count", True]]
 
 
 def test_info_that_is_set_just_before_exit_arrives_and_its_last_value_wins(sql):
@@ -69,7 +69,7 @@ def test_floats_written_by_one_engine_and_read_by_the_others_raise_no_alert(sql)
     for name, engine in ENGINES.items():
         with tallystick.run(name) as run:
             run.checkpoint("in", engine(table.sort_by([("x", "descending")])), ["sum(x)"], reads="t", eager=True)
-    assert sql("select ok, count(*) from checks group by ok") == [[True, len(ENGINES)]]
+    assert sql("select ok, count(*) from checks where scope = 'dataset' group by ok") == [[True, len(ENGINES)]]
 
 
 @pytest.mark.parametrize(
