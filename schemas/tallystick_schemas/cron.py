@@ -23,10 +23,14 @@ _NICKNAMES = {
 _ANY_TIME = times.parse("2020-01-01T00:00:00Z")
 
 
+def spelt_out(expression: str) -> str:
+    return _NICKNAMES.get(expression, expression)
+
+
 def checked_expression(expression: str) -> str:
     try:
         if expression != NEVER:
-            CronSim(_NICKNAMES.get(expression, expression), _ANY_TIME)
+            CronSim(spelt_out(expression), _ANY_TIME)
     except (CronSimError, ValueError) as error:
         raise ValueError(f'{quoted(expression)} is not a cron expression such as "0 2 * * *": {error}') from None
     return expression
@@ -54,5 +58,5 @@ def local(instant: int, zone: str) -> datetime:
 
 
 def _first(expression: str, zone: str, instant: int, *, reverse: bool) -> int | None:
-    found = next(CronSim(_NICKNAMES.get(expression, expression), local(instant, zone), reverse=reverse), None)
+    found = next(CronSim(spelt_out(expression), local(instant, zone), reverse=reverse), None)
     return None if found is None else times.micros(found)

@@ -197,9 +197,9 @@ def test_thousands_of_unions_and_ctes_are_read():
 @pytest.mark.parametrize(
     ("sql", "limit"),
     [
-        ("select 1;" * 250_000, "limit is 2,000,000"),
+        ("select 1;" * 250_000, "limit is 1,000,000"),
         ("insert into t values " + "(1)," * 51_000 + "(1)", "limit is 200,000"),
-        ("select 1 from a " + "join b " * 60, "limit of 50 steps"),
+        ("select 1 from a " + "join b " * 60, r"limit of [\d,]+ steps"),
     ],
     ids=["script", "statement", "backtracking"],
 )

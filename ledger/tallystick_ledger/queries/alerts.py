@@ -11,9 +11,8 @@ from urllib.parse import quote
 from pydantic import BaseModel
 
 from tallystick_ledger.queries import lineage
-from tallystick_ledger.queries.lineage.loading import Source
 from tallystick_ledger.queries.lookup import Row
-from tallystick_ledger.store.ledger import MAX_LIMITS
+from tallystick_ledger.store.ledger import MAX_LIMITS, Ledger
 
 _FIGURES_KEPT = 10
 _JOBS_KEPT = 50
@@ -128,12 +127,12 @@ class AlertDetails(BaseModel):
             yield "To close", f"no later run restores these rows: tallystick ack {self.alert} --reason WHY"
 
 
-def brief(source: Source, alert: Row, base_url: str | None = None) -> AlertDetails:
+def brief(source: Ledger, alert: Row, base_url: str | None = None) -> AlertDetails:
     """`alert` is a row of `alerts` or `alert_history`, and `base_url` is where a person finds the pages."""
     return brief_all(source, [alert], base_url)[0]
 
 
-def brief_all(source: Source, alerts: Sequence[Row], base_url: str | None = None) -> list[AlertDetails]:
+def brief_all(source: Ledger, alerts: Sequence[Row], base_url: str | None = None) -> list[AlertDetails]:
     """The number of queries does not grow with the number of alerts."""
     runs = {row["run"]: row for row in _about(source, _RUNS, (alert["run"] for alert in alerts))}
     checks: dict[str, list[Row]] = defaultdict(list)
@@ -168,7 +167,7 @@ def bare(alert: Row, base_url: str | None) -> AlertDetails:
     return AlertDetails.model_validate(alert | {"link": link, "command": f"tallystick show {shlex.quote(name)}"})
 
 
-def owners(source: Source, alerts: Sequence[Row]) -> list[Row]:
+def owners(source: Ledger, alerts: Sequence[Row]) -> list[Row]:
     """For each alert: its `owner`, who is the job's or else the dataset's, `dataset_owner` and `runbook`."""
     jobs = {row["job"]: row for row in _about(source, _JOBS, (alert["job"] for alert in alerts))}
     datasets = {row["dataset"]: row["owner"] for row in _about(source, _DATASETS, (a["dataset"] for a in alerts))}
@@ -179,7 +178,7 @@ def owners(source: Source, alerts: Sequence[Row]) -> list[Row]:
     ]
 
 
-def _about(source: Source, sql: str, names: Iterable[str | None], *params: Any) -> list[Row]:
+def _about(source: Ledger, sql: str, names: Iterable[str | None], *params: Any) -> list[Row]:
     asked = sorted({name for name in names if name is not None})
     return source.query(sql, [json.dumps(asked), *params], MAX_LIMITS._replace(seconds=20)).records() if asked else []
 

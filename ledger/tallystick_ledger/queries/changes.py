@@ -3,8 +3,8 @@
 from collections.abc import Collection, Mapping
 from typing import Literal, NamedTuple
 
-from tallystick_ledger.queries.lineage.loading import Source
 from tallystick_ledger.queries.lookup import Row
+from tallystick_ledger.store.ledger import Ledger
 
 Kind = Literal["alert", "seal"]
 
@@ -24,7 +24,7 @@ class Change(NamedTuple):
 
 
 def between(
-    ledger: Source, after: int, until: int, kinds: Collection[Kind], filters: Mapping[str, str | None]
+    ledger: Ledger, after: int, until: int, kinds: Collection[Kind], filters: Mapping[str, str | None]
 ) -> tuple[list[Change], int]:
     """The first of the changes past `after`, and the place up to which none has been left out."""
     found: list[Change] = []

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from cronsim import CronSim
 
-from tallystick_schemas.cron import _NICKNAMES, NEVER, checked_expression, checked_zone
+from tallystick_schemas.cron import NEVER, checked_expression, checked_zone, spelt_out
 
 _WEEKDAYS = ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")
 
@@ -27,7 +27,7 @@ def clock(cron: str, zone: str | None = None) -> CronSchedule | None:
     text = " ".join(checked_expression(cron).split())
     if text == NEVER:
         return None
-    text = _NICKNAMES.get(text, text)
+    text = spelt_out(text)
     if len(text.split()) != 5:
         raise ValueError(f"{cron!r} has seconds, and a schedule takes five fields, such as 0 2 * * *")
     return CronSchedule(text, checked_zone(zone or "UTC"))

@@ -16,8 +16,7 @@ from tallystick_ledger.settings.parsed import Place
 from tallystick_ledger.settings.values import problem_at, suggest
 from tallystick_ledger.workflows.cron import CronSchedule, clock
 from tallystick_ledger.workflows.schedule.model import Gate
-
-OVERRIDES_FORMAT = 1
+from tallystick_schemas import formats
 
 Mode = Literal["time", "assets", "triggers"]
 
@@ -35,8 +34,7 @@ def pattern(text: str) -> re.Pattern[str]:
 
 
 def _format(version: int) -> int:
-    if version > OVERRIDES_FORMAT:
-        raise ValueError(f"this release reads up to version {OVERRIDES_FORMAT}. Upgrade Tallystick")
+    formats.OVERRIDES.check(version, "the file", ValueError)
     return version
 
 
@@ -153,7 +151,7 @@ class Server(Strict):
 
 
 class Settings(Strict):
-    version: Annotated[int, AfterValidator(_format)] = OVERRIDES_FORMAT
+    version: Annotated[int, AfterValidator(_format)] = formats.OVERRIDES.current
     name: Annotated[str, AfterValidator(_workflow_name)] = "tallystick"
     by: Mode = "time"
     schedule: Schedule | None = None

@@ -17,7 +17,7 @@ logging.getLogger("sqlglot").setLevel(logging.ERROR)
 TRANSACT = ("tsql", "fabric")
 
 # The parser tries one reading after another, which for some nestings doubles the work at each level.
-_NODES_FOR_A_TOKEN = 50
+_STEPS_FOR_A_TOKEN, _SPARE_STEPS = 4, 5_000
 _BATCH_END = re.compile(r"^[ \t]*go[ \t]*\r?$", re.IGNORECASE | re.MULTILINE)
 _NAME = r"""((?:"[^"]*"|`[^`]*`|\[[^\]]*\]|[\w$#@.-])++)"""
 _TEXT = r"('(?:[^'\\]|''|\\.)*+')"
@@ -155,11 +155,12 @@ def _parsed(tokens: list[Token], sql: str, dialect: Dialect) -> list[exp.Expr]:
         raise SqlError(
             line, f"the statement has {len(tokens):,} words and signs, and the limit is {limits.SQL_TOKENS:,}"
         )
+    steps = _STEPS_FOR_A_TOKEN * len(tokens) + _SPARE_STEPS
     try:
-        found = dialect.parser(max_nodes=_NODES_FOR_A_TOKEN * len(tokens)).parse(tokens, sql)
+        found = dialect.parser(max_nodes=steps).parse(tokens, sql)
     except ParseError as error:
         if "number of AST nodes" in str(error):
-            raise SqlError(line, f"parsing passed the limit of {_NODES_FOR_A_TOKEN} steps for a word") from None
+            raise SqlError(line, f"parsing passed the limit of {steps:,} steps for its length") from None
         first = error.errors[0] if error.errors else {}
         raise SqlError(first.get("line") or line, f"cannot be parsed near {first.get('highlight', '')!r}") from None
     except RecursionError:

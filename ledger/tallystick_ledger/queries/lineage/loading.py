@@ -1,13 +1,11 @@
 """Reading the graph from a ledger, once or again and again."""
 
 import threading
-from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Protocol
 
-from tallystick_ledger.errors import LedgerError
 from tallystick_ledger.queries.lineage.graph import Graph, Layer
 from tallystick_ledger.queries.lineage.tracing import Question, Trace, trace
-from tallystick_ledger.store.ledger import MAX_LIMITS, Limits, Result
+from tallystick_ledger.store.ledger import Ledger
 
 _OBSERVED = """
     select job, step, dataset, direction, epoch_us(min(first_seen)), epoch_us(max(last_seen)), null
@@ -26,18 +24,14 @@ _NEWS = """
 _RUNNING = "select distinct job from runs where status in ('running', 'overdue')"
 
 
-class Source(Protocol):
-    def query(self, sql: str, params: Sequence[Any] = (), limits: Limits | None = None) -> Result: ...
-
-
-class Growing(Source, Protocol):
+class Growing(Ledger, Protocol):
     @property
     def last_entry(self) -> int: ...
 
 
-def load(source: Source) -> Graph:
-    graph = Graph(_rows(source, _OBSERVED, 0), _rows(source, _DECLARED), _rows(source, _ALIASES))
-    graph.running = {job for (job,) in _rows(source, _RUNNING)}
+def load(ledger: Ledger) -> Graph:
+    graph = Graph(ledger.rows(_OBSERVED, [0]), ledger.rows(_DECLARED), ledger.rows(_ALIASES))
+    graph.running = {job for (job,) in ledger.rows(_RUNNING)}
     return graph
 
 
@@ -57,22 +51,15 @@ class LiveGraph:
 
     def _catch_up(self) -> None:
         store, graph = self._store, self._graph
-        ((named, has_declarations, aliases),) = _rows(store, _NEWS, self._last)
+        ((named, has_declarations, aliases),) = store.rows(_NEWS, [self._last])
         # A run that names its job late has its earlier edges under its own id.
         if any(run in graph.observed.named for run in named or ()):
-            graph.observed = Layer(_rows(store, _OBSERVED, 0))
+            graph.observed = Layer(store.rows(_OBSERVED, [0]))
         else:
-            graph.observed.add(_rows(store, _OBSERVED, self._last))
+            graph.observed.add(store.rows(_OBSERVED, [self._last]))
         if has_declarations:
-            graph.declared = Layer(_rows(store, _DECLARED))
+            graph.declared = Layer(store.rows(_DECLARED))
         if has_declarations or aliases != self._aliases:
-            graph.set_aliases(_rows(store, _ALIASES))
+            graph.set_aliases(store.rows(_ALIASES))
             self._aliases = aliases
-        graph.running = {job for (job,) in _rows(store, _RUNNING)}
-
-
-def _rows(source: Source, sql: str, *params: Any) -> list[Any]:
-    result = source.query(sql, params, MAX_LIMITS)
-    if result.truncated:
-        raise LedgerError(f"The graph has more than {MAX_LIMITS.rows:,} edges. Use upstream() and downstream() in SQL.")
-    return result.rows
+        graph.running = {job for (job,) in store.rows(_RUNNING)}

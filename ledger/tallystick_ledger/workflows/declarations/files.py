@@ -10,7 +10,7 @@ from tallystick_ledger import settings
 from tallystick_ledger.settings import Document, Seconds, Strict
 from tallystick_ledger.settings.parsed import Place
 from tallystick_ledger.settings.values import suggest
-from tallystick_schemas import canonical, events
+from tallystick_schemas import canonical, events, formats
 
 Kind = Literal["job", "dataset"]
 Problem = tuple[Place, str]
@@ -68,8 +68,10 @@ def _outline(document: Document) -> _File:
     if isinstance(document.data, dict):  # Keys that start with x_ are the user's own, such as a home for YAML anchors.
         document.data = {key: value for key, value in document.data.items() if not key.startswith("x_")}
     file = document.validate(_File)
-    if file.version > 1:
-        raise document.error((("version",), "this release reads version 1. Upgrade Tallystick"))
+    try:
+        formats.DECLARATIONS.check(file.version, "the file")
+    except formats.NewerFormat as error:
+        raise document.error((("version",), str(error).rstrip("."))) from None
     if not (file.jobs or file.datasets or file.source):
         raise document.error(((), "it declares nothing. Start with `jobs:` or `datasets:`"))
     return file

@@ -12,8 +12,7 @@ from msgspec import Struct
 
 from tallystick_ledger.errors import LedgerError
 from tallystick_ledger.queries.lineage.graph import alias_groups
-from tallystick_ledger.queries.lineage.loading import Source
-from tallystick_ledger.store.ledger import MAX_LIMITS
+from tallystick_ledger.store.ledger import MAX_LIMITS, Ledger
 from tallystick_ledger.workflows.plan.cascade import Edges, Uses
 from tallystick_ledger.workflows.plan.contents import Reading, Version
 from tallystick_ledger.workflows.plan.model import Unit
@@ -71,7 +70,7 @@ class Candidates:
 class Loader:
     """A dataset with aliases goes by one of its names throughout."""
 
-    def __init__(self, ledger: Source) -> None:
+    def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         groups = alias_groups((row[0], row[1]) for row in self._rows("select dataset, alias from aliases"))
         self._names = {name: min(group) for name, group in groups.items()}

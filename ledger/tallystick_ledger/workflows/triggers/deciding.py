@@ -10,7 +10,6 @@ from tallystick_ledger.queries.gate import Kind, Objection
 from tallystick_ledger.store.ledger import Ledger
 from tallystick_ledger.workflows.plan import planner
 from tallystick_ledger.workflows.schedule.model import JobGraph
-from tallystick_ledger.workflows.schedule.sources.ledger import rows
 
 # Under `exec`, the SDK's run of the same job is only a part: the outer run has the last word.
 _LATEST_RUN = """
@@ -42,8 +41,8 @@ class Current(NamedTuple):
 
 def decide(ledger: Ledger, graph: JobGraph, name: str) -> Start | Wait | Current:
     """Every reason not to start a job belongs here."""
-    latest = {writer: next(iter(rows(ledger, _LATEST_RUN, writer)), None) for writer in graph.upstream(name)}
-    versions = {dataset: rows(ledger, _VERSIONS, dataset) for dataset in graph.gated_inputs(name)}
+    latest = {writer: next(iter(ledger.rows(_LATEST_RUN, [writer])), None) for writer in graph.upstream(name)}
+    versions = {dataset: ledger.rows(_VERSIONS, [dataset]) for dataset in graph.gated_inputs(name)}
     measured = {dataset: found[0] for dataset, found in versions.items() if found}
     # Where a job leaves no version, its run stands for what it wrote.
     unmeasured = {
@@ -81,5 +80,5 @@ def _objections(
     for name in runs:
         yield from gate.of_run(ledger, name)
         # What the SDK checked inside a task is in a child run, and the task's own verdict says nothing of it.
-        for (child,) in rows(ledger, "select run from runs where parent = $1", name):
+        for (child,) in ledger.rows("select run from runs where parent = $1", [name]):
             yield from gate.of_run(ledger, child)

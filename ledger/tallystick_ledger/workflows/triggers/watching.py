@@ -11,7 +11,7 @@ from tallystick_ledger.workflows.overrides import Overrides
 from tallystick_ledger.workflows.schedule.graph import build
 from tallystick_ledger.workflows.schedule.model import JobGraph
 from tallystick_ledger.workflows.schedule.sources.facts import Facts
-from tallystick_ledger.workflows.schedule.sources.ledger import USES, facts_of, rows
+from tallystick_ledger.workflows.schedule.sources.ledger import USES, facts_of
 from tallystick_ledger.workflows.triggers.deciding import Current, Start, Wait, decide
 
 log = logging.getLogger(__name__)
@@ -59,7 +59,7 @@ class Watcher:
     def look(self) -> None:
         """Raises LedgerError, as for a cycle. Nothing is lost then: the next look starts from the same seals."""
         after, last = self._outbox.position(_POSITION) or 0, self._ledger.last_entry
-        sealed = {row[0]: row[1] for row in rows(self._ledger, _SEALED, after, last)}
+        sealed = {row[0]: row[1] for row in self._ledger.rows(_SEALED, [after, last])}
         if self._graph is None or self._is_out_of_date(after, last, sealed):
             self._graph = None
             self._facts, self._built = facts_of(self._ledger, self._overrides.settings.recent), self._outbox.clock()
@@ -75,13 +75,13 @@ class Watcher:
 
     def _is_out_of_date(self, after: int, last: int, sealed: dict[str, str]) -> bool:
         """Reading all lineage again is slow on a large ledger, and most runs bring no edge that is new."""
-        if rows(self._ledger, _HAS_DECLARATIONS, after):
+        if self._ledger.rows(_HAS_DECLARATIONS, [after]):
             return True
         if not sealed:
             return False
         return self._outbox.clock() - self._built > _GRAPH_KEPT_SECONDS or any(
             job not in self._facts.jobs or dataset not in self._facts.jobs[job].observed.get(direction, ())
-            for job, direction, dataset in rows(self._ledger, _SEALED_USES, after, last, min(sealed.values()))
+            for job, direction, dataset in self._ledger.rows(_SEALED_USES, [after, last, min(sealed.values())])
         )
 
     def _consider(self, graph: JobGraph, name: str, entry: int) -> None:
@@ -119,7 +119,7 @@ class Watcher:
             above += graph.upstream(job)
             entry, at = started.get(job, (0, 0))
             is_recent = self._outbox.clock() - at < (graph.jobs[job].timeout_seconds or _HOLD_SECONDS)
-            if job in started and is_recent and not rows(self._ledger, _HAS_RUN_SINCE, entry, job):
+            if job in started and is_recent and not self._ledger.rows(_HAS_RUN_SINCE, [entry, job]):
                 return job
         return None
 

@@ -11,6 +11,7 @@ from tallystick_ledger.client.connection import connect
 from tallystick_ledger.notify.outbox import Dispatcher, Outbox
 from tallystick_ledger.notify.receivers.webhook import new_secret
 from tallystick_ledger.store.folder import Folder
+from tallystick_ledger.store.ledger import Ledger
 from tallystick_ledger.workflows.schedule.graph import Cycle
 from tallystick_ledger.workflows.triggers.watching import Watcher
 from tests.support.kafka import wait_for
@@ -21,7 +22,7 @@ from tests.support.schedules import declared, overrides, run, saved
 STAR = [declared("dims", [], ["dim"]), declared("facts", [], ["fact"]), declared("report", ["dim", "fact", "raw"], [])]
 
 
-class Bench:
+class Bench(Ledger):
     """A real ledger and outbox, looked at by hand. Each `restart` forgets all that is not stored."""
 
     def __init__(self, ledger, path):

@@ -1,11 +1,8 @@
 """Facts from the ledger: declarations, and what each job's recent successful runs read and wrote."""
 
 import json
-from typing import Any
 
-from tallystick_ledger.errors import LedgerError
-from tallystick_ledger.queries.lineage.loading import Source
-from tallystick_ledger.store.ledger import MAX_LIMITS
+from tallystick_ledger.store.ledger import Ledger
 from tallystick_ledger.workflows.overrides import Recent
 from tallystick_ledger.workflows.schedule.sources.facts import DIRECTIONS, Facts
 
@@ -69,32 +66,25 @@ _DECLARED_DATASETS = "select dataset, job, inputs, owner from declared_datasets"
 _ALIASES = "select dataset, alias from aliases"
 
 
-def facts_of(ledger: Source, recent: Recent) -> Facts:
+def facts_of(ledger: Ledger, recent: Recent) -> Facts:
     facts, window = Facts(), (recent.runs, recent.days)
-    for name, inputs, outputs, sql, command, schedule, owner in rows(ledger, _DECLARED_JOBS):
+    for name, inputs, outputs, sql, command, schedule, owner in ledger.rows(_DECLARED_JOBS):
         job, when = facts.jobs[name], json.loads(schedule or "{}")
         job.sql, job.owner = [sql] if sql else [], owner
         job.declared = {
             way: names for way, names in zip(DIRECTIONS, (inputs, outputs), strict=True) if names is not None
         }
         job.command, job.cron, job.zone = json.loads(command or "null"), when.get("cron"), when.get("zone")
-    for name, direction, datasets in rows(ledger, _OBSERVED, *window):
+    for name, direction, datasets in ledger.rows(_OBSERVED, window):
         facts.jobs[name].observed[direction] = datasets
-    for name, sql in rows(ledger, _SQL_OF_RUNS, *window):
+    for name, sql in ledger.rows(_SQL_OF_RUNS, window):
         facts.jobs[name].sql_of_runs.append(sql)
-    for name, above in rows(ledger, _STARTED_BY, *window):
+    for name, above in ledger.rows(_STARTED_BY, window):
         if above != name and name in facts.jobs:
             facts.jobs[name].started_by = above
-    for name, builder, inputs, owner in rows(ledger, _DECLARED_DATASETS):
+    for name, builder, inputs, owner in ledger.rows(_DECLARED_DATASETS):
         dataset = facts.datasets[name]
         dataset.job, dataset.inputs, dataset.owner = builder, inputs or [], owner
-    for name, alias in rows(ledger, _ALIASES):
+    for name, alias in ledger.rows(_ALIASES):
         facts.datasets[name].aliases.append(alias)
     return facts
-
-
-def rows(ledger: Source, sql: str, *params: Any) -> list[list[Any]]:
-    result = ledger.query(sql, params, MAX_LIMITS)
-    if result.truncated:
-        raise LedgerError(f"The lineage has more than {MAX_LIMITS.rows:,} parts of one kind, too many to schedule.")
-    return result.rows
