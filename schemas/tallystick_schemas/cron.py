@@ -1,6 +1,6 @@
 """When a cron schedule is due, in its own zone and across its clock changes."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from cronsim import CronSim, CronSimError
@@ -51,6 +51,12 @@ def due_after(expression: str, zone: str, instant: int) -> int | None:
 def due_by(expression: str, zone: str, instant: int) -> int | None:
     """The latest time, up to and including `instant`."""
     return _first(expression, zone, instant + times.SECOND, reverse=True)
+
+
+def clock_change(instant: int, zone: str) -> int:
+    """How far the clocks move at this time or in the hour after it. Schedulers disagree by as much on when it comes."""
+    before, after = (local(instant + seconds * times.SECOND, zone).utcoffset() or timedelta() for seconds in (-1, 3600))
+    return abs(after - before) // timedelta(microseconds=1)
 
 
 def local(instant: int, zone: str) -> datetime:

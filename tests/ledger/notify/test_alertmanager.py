@@ -1,66 +1,46 @@
 import json
+import os
 import shutil
 import subprocess
-import tempfile
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
 
+from tests.support.environments import output_of
 from tests.support.kafka import free_port, wait_for
 from tests.support.kafka_stack import http
 from tests.support.parts import CACHE, missing
 from tests.support.receivers import load
 
-pytestmark = pytest.mark.integration
+pytestmark = [pytest.mark.integration, pytest.mark.timeout(900)]
 
-PACKAGE = "prometheus-alertmanager"
+VERSION = "v0.28.1"
 
 
 @pytest.fixture(scope="module")
 def program():
-    """One on the PATH, or else Debian's, unpacked and not installed, so that no service starts."""
-    if found := shutil.which(PACKAGE) or shutil.which("alertmanager"):
+    """One on the PATH, or else one that Go builds, once."""
+    if found := shutil.which("prometheus-alertmanager") or shutil.which("alertmanager"):
         return Path(found)
-    folder = CACHE / PACKAGE
-    if not folder.exists():
-        if not shutil.which("apt-get"):
-            missing("Put Alertmanager on the PATH.")
-        CACHE.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
-            unpack(Path(scratch)).rename(folder)
-    return folder / "usr/bin" / PACKAGE
-
-
-def unpack(scratch):
-    def run(*command):
-        return subprocess.run(command, cwd=scratch, capture_output=True, text=True, timeout=120)
-
-    if run("apt-get", "download", PACKAGE).returncode:
-        # A new machine may have no package lists. Lists of our own need no root, and change nothing else.
-        (scratch / "lists/partial").mkdir(parents=True)
-        own = ["-o", f"Dir::State::Lists={scratch}/lists", "-o", f"Dir::Cache={scratch}"]
-        run("apt-get", *own, "update")
-        if (result := run("apt-get", *own, "download", PACKAGE)).returncode:
-            missing(f"Put Alertmanager on the PATH. apt-get could not fetch it: {result.stderr}")
-    run("dpkg-deb", "--extract", next(scratch.glob("*.deb")), "unpacked").check_returncode()
-    # Debian builds in the place of its templates. A relative path of the same length finds the unpacked ones.
-    binary = scratch / "unpacked/usr/bin" / PACKAGE
-    binary.write_bytes(binary.read_bytes().replace(b"/usr/share/prometheus/", b"usr//share/prometheus/"))
-    return scratch / "unpacked"
+    built = CACHE / f"alertmanager-{VERSION}" / "alertmanager"
+    if not built.exists():
+        go = shutil.which("go") or missing("Put Alertmanager or Go on the PATH.")
+        command = [go, "install", f"github.com/prometheus/alertmanager/cmd/alertmanager@{VERSION}"]
+        output_of(*command, env=os.environ | {"GOBIN": str(built.parent), "CGO_ENABLED": "0"})
+    return built
 
 
 @contextmanager
 def alertmanager(program, folder, port, pager):
     folder.mkdir()
-    root = program.parent.parent.parent
     route = {"receiver": "pager", "group_by": ["alert"], "group_wait": "0s", "group_interval": "1s"}
     config = {"route": route, "receivers": [{"name": "pager", "webhook_configs": [{"url": pager.url}]}]}
     (folder / "config.yml").write_text(json.dumps(config))
     options = [f"--config.file={folder}/config.yml", f"--storage.path={folder}", "--cluster.listen-address="]
     with (folder / "log").open("w") as log:
-        process = subprocess.Popen([program, *options, f"--web.listen-address=127.0.0.1:{port}"], stderr=log, cwd=root)
+        process = subprocess.Popen([program, *options, f"--web.listen-address=127.0.0.1:{port}"], stderr=log)
     try:
         wait_for(lambda: process.poll() or http(f"http://127.0.0.1:{port}/-/ready")[0] == 200, "Alertmanager")
         assert process.poll() is None, (folder / "log").read_text()

@@ -92,6 +92,15 @@ def test_a_job_that_never_started_fires_after_its_grace_and_resolves_when_it_sta
     assert fold.send(run("a", 1)[0]).states() == [("missed_schedule", "resolved")]
 
 
+@pytest.mark.parametrize(("has_run", "alerts"), [(True, 0), (False, 1)])
+def test_a_scheduler_may_take_the_second_of_a_repeated_hour(fold, has_run, alerts):
+    fold.wait(146 * 24 * HOUR - HOUR)  # To 23:00 UTC, before the night in which Prague has 02:00 twice.
+    fold.send(job(schedule={"cron": "0 2 * * *", "zone": "Europe/Prague", "grace": 600}))
+    assert not fold.wait(2 * HOUR).alerts()
+    fold.send(*(run("second 02:00", 1) if has_run else ()))
+    assert len(fold.wait(601).alerts()) == alerts
+
+
 def test_a_punctual_job_raises_nothing_and_a_missed_day_does(fold):
     fold.send(job(schedule={"cron": "0 2 * * *"})).wait(2 * HOUR - 20)
     for day in range(3):

@@ -71,7 +71,7 @@ def look(group: Group, job: str, clock: Clock, alerts: Alerts) -> int | None:
     last: LastStart = group.get("l") or LastStart(0, "direct")
     if table.due is None:
         return None
-    deadline = clock.deadline(table.due, table.grace, last.door)
+    deadline = clock.deadline(table.due, table.grace + cron.clock_change(table.due, table.zone), last.door)
     if not clock.has_passed(deadline, last.door):
         return deadline if deadline > clock.now else clock.now + SECOND
     due = max(table.due, cron.due_by(table.cron, table.zone, clock.now - table.grace) or 0)

@@ -4,9 +4,7 @@ import json
 import re
 import shlex
 from collections.abc import Iterator
-from hashlib import sha256
-from typing import Any, NamedTuple
-from urllib.parse import urlencode
+from typing import Any
 
 from tallystick_ledger.errors import LedgerError
 from tallystick_ledger.notify.outbox import Gone, Message, Retry, Sender, http
@@ -24,7 +22,6 @@ _IDS = Rule(re.compile(r"[^A-Za-z0-9_-]+"), 100, frozenset({"ROOT"}))
 # Azkaban splits a command by itself, knows no escapes, and expands ${name} and $(expression) even in quotes.
 _BARE = re.compile(r"[\w@%+=:,./-]+", re.ASCII)
 _QUOTABLE = re.compile(r"[!#%&(-\[\]-~][ !#%&(-\[\]-~]*(?<! )")
-_FORM = {"Content-Type": "application/x-www-form-urlencoded"}
 
 
 def render(workflow: Workflow) -> Output:
@@ -114,11 +111,6 @@ def starter(server: Server, settings: Settings) -> Sender:
     return start
 
 
-class _Request(NamedTuple):
-    body: bytes
-    headers: dict[str, str]
-
-
 class _Session:
     """Azkaban answers 200 to nearly everything, and puts its refusals in the body."""
 
@@ -135,17 +127,12 @@ class _Session:
                 raise
 
     def upload(self, project: str, output: Output) -> dict[str, Any]:
-        boundary = sha256(output.content).hexdigest()
         fields = {"session.id": self._logged_in(), "ajax": "upload", "project": project}
-        opening = f"--{boundary}\r\nContent-Disposition: form-data; name="
-        head = "".join(f'{opening}"{name}"\r\n\r\n{value}\r\n' for name, value in fields.items())
-        head += f'{opening}"file"; filename="{output.name}"\r\nContent-Type: application/zip\r\n\r\n'
-        body = head.encode() + output.content + f"\r\n--{boundary}--\r\n".encode()
-        return self._post("/manager", _Request(body, {"Content-Type": f"multipart/form-data; boundary={boundary}"}))
+        return self._post("/manager", fields, {"file": (output.name, output.content, "application/zip")})
 
     def call(self, path: str, **fields: str) -> dict[str, Any]:
         try:
-            return self._post(path, _Request(urlencode({"session.id": self._logged_in(), **fields}).encode(), _FORM))
+            return self._post(path, {"session.id": self._logged_in(), **fields})
         except Retry:
             self._id = ""  # It may have expired.
             raise
@@ -153,11 +140,15 @@ class _Session:
     def _logged_in(self) -> str:
         if not self._id:
             login = {"action": "login", "username": self._server.username, "password": self._server.password}
-            self._id = str(self._post("/", _Request(urlencode(login).encode(), _FORM)).get("session.id", ""))
+            self._id = str(self._post("/", login).get("session.id", ""))
         return self._id
 
-    def _post(self, path: str, request: _Request) -> dict[str, Any]:
-        answer = http.request(self._server.url.rstrip("/") + path, *request)
+    def _post(self, path: str, fields: dict[str, Any], files: dict[str, Any] | None = None) -> dict[str, Any]:
+        import httpx2  # Slow to load, and generating needs none of it.
+
+        url = self._server.url.rstrip("/") + path
+        form = httpx2.Request("POST", url, data=fields, files=files)
+        answer = http.request(url, form.read(), {"Content-Type": form.headers["Content-Type"]})
         answer.check()
         try:
             said = dict(json.loads(answer.body))
