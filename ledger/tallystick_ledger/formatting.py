@@ -14,6 +14,8 @@ from tallystick_schemas.figures import exact
 _WIDEST_COLUMN = 200
 _PLAIN_NUMBER = re.compile(r"(-?)([1-9][0-9]{0,99}|0)(\.[0-9]+)?")
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+# An import may trim what is blank or unseen, and takes the wide signs for the plain ones.
+_FORMULA = re.compile(r"[\t\r]|[\s\x00-\x1f\u200b-\u200f\u2060\ufeff]*[-=+@\uff0b\uff0d\uff1d\uff20]")
 _INSTANT = re.compile(r"(\d{4}-\d\d-\d\d)T(\d\d:\d\d:\d\d)(?:\.\d+)?Z")
 
 
@@ -57,7 +59,7 @@ def _text(value: Any) -> str:
 
 def _inert(text: str) -> str:
     """A spreadsheet runs a cell that starts like a formula. An apostrophe makes it text again."""
-    is_formula = text[:1] in ("=", "+", "-", "@", "\t", "\r") and exact.number(text) is None
+    is_formula = _FORMULA.match(text) and exact.number(text) is None
     return "'" + text if is_formula else text
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from tallystick_ledger.errors import LedgerError
-from tallystick_schemas.framing import as_utf8
+from tallystick_schemas.text import decode
 
 Scope = Literal["emit", "read", "admin"]
 SCOPES: tuple[Scope, ...] = get_args(Scope)
@@ -74,9 +74,11 @@ def load(setting: str, file: Path | None) -> list[Token]:
     tokens = [parse(text, f"Token {place} of TALLYSTICK_TOKENS") for place, (_, text) in enumerate(_items(setting), 1)]
     if file is not None:
         try:
-            items = _items(as_utf8(file.read_bytes()).decode(errors="replace"))
+            items = _items(decode(file.read_bytes()))
         except OSError as error:
             raise LedgerError(f"The tokens file {file} cannot be read: {error.strerror}.") from None
+        except UnicodeError:
+            raise LedgerError(f"The tokens file {file} cannot be read as text. Save it as UTF-8.") from None
         if not items:
             raise LedgerError(f"{file} holds no token. Add a line that `tallystick token NAME --scope …` prints.")
         tokens += [parse(text, f"{file}, line {line}") for line, text in items]

@@ -31,6 +31,14 @@ FORMS = {
 """For each form of text, the types that have it."""
 
 
+def quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
 def form_of(dtype: object) -> str:
     for form, types in FORMS.items():
         if re.fullmatch(types, str(dtype), re.DOTALL):

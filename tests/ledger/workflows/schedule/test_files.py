@@ -53,7 +53,7 @@ def test_a_column_can_name_the_job(tmp_path):
         ("input,output\na,b\nc\n", "line 3"),
         ('input,output\na,"b\nc,d\n', "not CSV"),
         ("input,output,job\na,b,x\nc,b,y\n", "line 3: b is built by y here, and by x on line 2"),
-        ("input,output\na,é\n".encode("cp1252"), "line 2: this is not UTF-8"),
+        (bytes(200), "cannot be read as text"),
     ],
 )
 def test_an_unclear_edges_file_is_refused_with_its_line(tmp_path, content, message):

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from tallystick.errors import SourceError
 from tallystick.measuring.catalog import FUNCTIONS
 from tallystick.sources.files.csv_layout import layout_of, records
-from tallystick_schemas import framing
 from tallystick_schemas.figures.measures import kind_of
+from tallystick_schemas.text import decode
 
 # What database clients print around a result.
 _DECORATION = re.compile(r"\s*(?:[-+|=:, \t]*|```\w*|\(\d+ rows?(?: affected)?\)|\d+ rows? selected\.?)\s*")
@@ -30,9 +30,9 @@ def from_pairs(pairs: Iterable[str]) -> dict[str, str]:
 def from_csv(data: bytes) -> dict[str, str]:
     """One header and one row, or the `measure,value` rows that `tallystick measure --format csv` prints."""
     try:
-        lines = io.StringIO(framing.as_utf8(data).decode(), newline=None)
+        lines = io.StringIO(decode(data), newline=None)
     except UnicodeError:
-        raise SourceError("The CSV is not UTF-8. Save it as UTF-8.") from None
+        raise SourceError("The CSV cannot be read as text. Save it as UTF-8.") from None
     text = "".join(line for line in lines if not _DECORATION.fullmatch(line.strip("\x1a").replace(";", "")))
     layout = layout_of(text, (), None, has_header=True)
     if layout is None:

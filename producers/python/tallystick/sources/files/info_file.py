@@ -8,12 +8,13 @@ from tallystick.errors import ColumnNotFound, SourceError
 from tallystick.measuring.catalog import FUNCTIONS, known
 from tallystick.measuring.names import Measure
 from tallystick.measuring.reading import rounding
-from tallystick_schemas import canonical, framing
+from tallystick_schemas import canonical
 from tallystick_schemas.dialects import atum
 from tallystick_schemas.figures import balance
 from tallystick_schemas.figures.balance import Comparison
 from tallystick_schemas.figures.measures import Figures
 from tallystick_schemas.limits import Invalid
+from tallystick_schemas.text import decode
 
 if TYPE_CHECKING:
     from tallystick.sources.files.measuring import Files
@@ -23,11 +24,11 @@ def read_stage(path: Path, name: str | None) -> tuple[atum.Stage, list[str]]:
     """The named checkpoint or else the last, and why any of its controls has no value."""
     warnings: list[str] = []
     try:
-        document, _ = canonical.loads(framing.as_utf8(path.read_bytes()))
+        document, _ = canonical.loads(decode(path.read_bytes()).encode())
         if not isinstance(document, dict) or not atum.has_shape(document):
             raise Invalid("it has no metadata and no checkpoints")
         stages = [stage for stage in atum.stages(document, warnings) if name in (None, stage.name)]
-    except Invalid as error:
+    except (Invalid, UnicodeError) as error:
         raise SourceError(f"{path} is not an _INFO file that can be read: {error}.") from None
     if not stages:
         raise SourceError(f"{path} has no checkpoint{f' named {name!r}' if name else ''} to hold the data against.")
