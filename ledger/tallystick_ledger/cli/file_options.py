@@ -2,7 +2,7 @@
 
 import codecs
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
 import click
 
@@ -10,7 +10,7 @@ from tallystick_ledger.formatting import printable
 
 if TYPE_CHECKING:
     from tallystick.measuring.keys import Key
-    from tallystick.sources.files.measuring import Options
+    from tallystick.sources.files.options import Options
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -29,6 +29,17 @@ def _encoding(context: click.Context, parameter: click.Parameter, value: str | N
     except LookupError:
         raise click.BadParameter(f"{value!r} is not a known encoding. Try utf-8, cp1250 or latin-1.") from None
     return "utf-8-sig" if name == "utf-8" else name
+
+
+def _types(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
+    if not values:
+        return {}
+    from tallystick.sources.files.untyped import Type
+
+    types = {column: type for column, _, type in (value.rpartition("=") for value in values)}
+    if "" in types or not set(types.values()) <= set(get_args(Type)):
+        raise click.BadParameter(f"write COLUMN=TYPE, with one of: {', '.join(get_args(Type))}.")
+    return types
 
 
 _OPTIONS = [
@@ -54,12 +65,20 @@ _OPTIONS = [
         "--null", "nulls", multiple=True, metavar="TEXT", help="Text that means null, besides an empty field."
     ),
     click.option(
-        "--text", "texts", multiple=True, metavar="COLUMN", help="For a fingerprint, it is text whatever it looks like."
+        "--text", "texts", multiple=True, metavar="COLUMN", help="It is text, whatever it looks like."
+    ),
+    click.option(
+        "--type",
+        "types",
+        multiple=True,
+        callback=_types,
+        metavar="COLUMN=TYPE",
+        help="What a column held before it was written as text, such as float32, decimal or timestamp.",
     ),
     click.option(
         "--odd-rows",
         type=click.Choice(["keep", "skip"]),
-        help="For CSV rows that are empty, repeat the header or start with 'Total'.",
+        help="For CSV rows that are empty, repeat the header, start with 'Total', or are a trailer.",
     ),
 ]
 
@@ -75,6 +94,15 @@ _KEY_OPTIONS = [
     ),
     click.option("--capacity", type=int, default=300, show_default=True, help="How many rows the sketch can name."),
 ]
+
+
+def trailer_options(command: Command) -> Command:
+    command = click.option(
+        "--trailer-fields",
+        metavar="FIELDS",
+        help="What the trailer holds, such as '_,count+2,sum(amount)*100'.  [default: the count, then each sum]",
+    )(command)
+    return click.option("--trailer", is_flag=True, help="Check a CSV file against its own last line.")(command)
 
 
 def key_options(command: Command) -> Command:
@@ -96,11 +124,12 @@ def file_options(command: Command) -> Command:
 
 
 def reading_options(given: dict[str, Any]) -> "Options":
-    from tallystick.sources.files.csv_files import CsvOptions
-    from tallystick.sources.files.measuring import Options
+    from tallystick.sources.files.options import CsvOptions, Options
 
     csv = CsvOptions(given["separator"], not given["no_header"], given["encoding"])
-    return Options(csv, given["decimal"], given["odd_rows"], given["nulls"], texts=given["texts"])
+    types = dict.fromkeys(given["texts"], "text") | given["types"]
+    has_trailer = bool(given.get("trailer") or given.get("trailer_fields"))
+    return Options(csv, given["decimal"], given["odd_rows"], given["nulls"], types=types, has_trailer=has_trailer)
 
 
 def note(text: str) -> None:

@@ -12,6 +12,7 @@ from tallystick.engines import hashing
 from tallystick.engines.base import Call, Engine, sql_aliases
 from tallystick.engines.query import SUMMABLE_DIGITS, QueryScan
 from tallystick.measuring import floats, row_sql
+from tallystick.measuring.row_sql import quoted
 from tallystick.measuring.scan import Column, Kind, Later
 from tallystick.measuring.totals import How, Total, add_up, total_of
 from tallystick_schemas.figures.sketches import Sketch
@@ -33,10 +34,6 @@ _KINDS: dict[Kind, str] = {
 }
 # Commas that are outside quotes, and outside the brackets of a call.
 _ITEM = re.compile(r"""(?:"[^"]*"|'[^']*'|\([^()]*\)|[^,])+""")
-
-
-def quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
 
 
 class DuckDBScan(QueryScan):
@@ -61,7 +58,11 @@ class DuckDBScan(QueryScan):
 
     def field(self, parent: Column | None, name: str) -> Column:
         if parent is None:
-            return _column(quoted(name), self.relation.types[self.relation.columns.index(name)])
+            names = self.relation.columns
+            place = names.index(name)
+            # A name in another case would bind to the first column that has it.
+            is_second = name.lower() in map(str.lower, names[:place])
+            return _column(f"#{place + 1}" if is_second else quoted(name), self.relation.types[place])
         return _column(f"({parent.data}).{quoted(name)}", dict(parent.type.children)[name])
 
     def rows(self) -> Later[int]:
@@ -143,6 +144,8 @@ class DuckDBScan(QueryScan):
 
 def _column(sql: str, dtype: Any) -> Column:
     kind: Kind = next((kind for kind, ids in _KINDS.items() if re.fullmatch(ids, dtype.id)), "other")
+    if kind == "float":  # Parquet's statistics leave NaN out, and DuckDB trusts them for all but what is in `try`.
+        sql = f"try({sql})"
     is_coded = kind == "text" and dtype.id != "varchar"
     return Column(f"{sql}::VARCHAR" if is_coded else sql, kind, dtype, single=dtype.id == "float")
 

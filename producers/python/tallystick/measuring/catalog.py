@@ -10,7 +10,7 @@ from tallystick.errors import MeasureError
 from tallystick.measuring import floats, texts
 from tallystick.measuring.names import Measure, parse
 from tallystick.measuring.scan import Column, Later, Scan
-from tallystick.measuring.totals import BLANKS, WIDE, How, Total, number_in
+from tallystick.measuring.totals import WIDE, How, Total
 from tallystick_schemas import limits
 from tallystick_schemas.figures import exact, sketches
 from tallystick_schemas.figures.sketches import PRIME, Sketch
@@ -66,9 +66,11 @@ class Distinct(NamedTuple):
 class Extreme(NamedTuple):
     which: Literal["min", "max"]
     value: Any
+    single: bool = False
+    """It is a float of 32 bits."""
 
     def plus(self, other: "Extreme") -> "Extreme":
-        return Extreme(self.which, extreme_of([self.value, other.value], self.which))
+        return Extreme(self.which, extreme_of([self.value, other.value], self.which), self.single or other.single)
 
     def text(self) -> str:
         return texts.extreme_text(self.value)
@@ -165,21 +167,7 @@ def _extreme(which: Literal["min", "max"], scan: Scan, columns: Sequence[Column]
     if column.kind == "null":
         return lambda: Extreme(which, None)
     value = scan.extreme(column, which)
-    if scan.is_untyped and column.kind == "text":
-        batches = scan.values(column)
-        return lambda: _as_numbers(batches(), which) or Extreme(which, value())
-    return lambda: Extreme(which, extreme_of([value()], which))
-
-
-def _as_numbers(batches: Iterable[list[Any]], which: Literal["min", "max"]) -> Extreme | None:
-    """None unless every value is a number, as a job that reads the file would find."""
-    result = Extreme(which, None)
-    for batch in batches:
-        numbers = [number_in(text) for text in set(batch) if text and text.strip(BLANKS)]
-        if any(number is None for number in numbers):
-            return None
-        result = result.plus(Extreme(which, extreme_of(numbers, which)))
-    return result
+    return lambda: Extreme(which, extreme_of([value()], which), column.single)
 
 
 class Function(NamedTuple):

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from decimal import Decimal
 from typing import NamedTuple
 
 from tallystick import wire
 from tallystick.errors import MeasureError
 from tallystick.measuring import floats
-from tallystick.measuring.catalog import FUNCTIONS, Fingerprint, Result, Sum, fingerprint
+from tallystick.measuring.catalog import FUNCTIONS, Extreme, Fingerprint, Result, Sum, fingerprint
 from tallystick.measuring.names import Measure
 from tallystick.measuring.scan import Column, Later, Scan
 from tallystick.measuring.totals import Total
@@ -27,7 +28,7 @@ _ROWS_IF_UNKNOWN = 1_000_000
 class Reading(NamedTuple):
     values: dict[str, str]
     totals: dict[str, Total]
-    """For each sum that is not of whole numbers, what is known of its terms."""
+    """For each sum that is not of whole numbers, what is known of its terms. Likewise for a 32-bit extreme."""
     sketch: Sketch | None = None
 
     @classmethod
@@ -38,6 +39,11 @@ class Reading(NamedTuple):
                 values[name] = result.text()
         sums = {name: result for name, result in results.items() if isinstance(result, Sum)}
         totals = {name: s.total._replace(magnitude=0.0) if s.is_whole else s.total for name, s in sums.items()}
+        totals |= {
+            name: Total(Decimal(result.value), magnitude=abs(result.value), single=True)
+            for name, result in results.items()
+            if isinstance(result, Extreme) and result.single and result.value
+        }
         sketch = next((r.sketch for r in results.values() if isinstance(r, Fingerprint) and r.sketch), None)
         return cls(values, totals, sketch)
 
@@ -94,12 +100,12 @@ def columns_of(scan: Scan, measure: Measure) -> list[Column]:
 
 
 def rounding(
-    reading: Reading, before: Sequence[Reading | None], old_names: Mapping[str, str], *, aggregates: bool, stored: bool
+    reading: Reading, before: Sequence[Reading | None], old_names: Mapping[str, str], *, aggregates: bool
 ) -> dict[str, str]:
     """How far rounding may have moved each sum. `before` holds the readings that it follows, None if unknown.
 
     Rows that pass through a step unchanged keep their sum, so the bound is tight. It is wider only where the job
-    itself has rounded: it added floats up, or moved them into or out of 32 bits, as storing them may do too.
+    itself has rounded: it added floats up, or moved them into or out of 32 bits. Any export to text does that.
     """
     rows = sum(_rows_in(side) for side in before)
     bounds = {}
@@ -111,9 +117,9 @@ def rounding(
             continue
         widths = {side.single for side in sides}
         bound = floats.own_error(total)
-        if len(widths) > 1 or (stored and total.single):
+        if True in widths:
             bound += floats.SINGLE * magnitude
-        if aggregates and rows > total.floats:
+        if aggregates and kind_of(name).adds and rows > total.floats:
             bound += floats.aggregation_error(rows, magnitude, single=True in widths)
         if bound:
             bounds[name] = floats.spell_bound(bound)

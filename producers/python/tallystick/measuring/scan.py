@@ -31,8 +31,6 @@ class Scan(ABC):
     ignores_case = False
     is_part = False
     """The frame is one chunk of several."""
-    is_untyped = False
-    """The source has only text, as a CSV file does."""
 
     @abstractmethod
     def fields(self, parent: Column | None) -> list[str]:
@@ -98,6 +96,7 @@ class Scan(ABC):
             found = [other for other in names if other == name]
             if not found and self.ignores_case:
                 found = [other for other in names if other.lower() == name.lower()]
+                found += [other for other in names if found and other == f"{name}_1"]  # DuckDB's name for the second.
             if not found:
                 raise ColumnNotFound.among(reference, names or self.fields(None))
             if len(found) > 1:

@@ -11,6 +11,7 @@ from tallystick_schemas.figures import exact
 
 _SEPARATORS = ",;\t|"
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?\s*[\r\n]')
+_QUOTED = re.compile(r'"[^"]*+(?:""[^"]*+)*+"')
 _MOST_TITLE_ROWS = 30
 
 
@@ -20,11 +21,16 @@ class Layout(NamedTuple):
     skipped: int
     """The records before the first row of data, the header among them."""
     titles: tuple[str, ...] = ()
+    has_header: bool = True
+    is_padded: bool = False
+    """A space follows each separator, and is no part of the value."""
+    quotes_all: bool = False
+    """Even a null is in quotes."""
 
 
-def records(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
+def records(lines: Iterable[str], separator: str, *, is_padded: bool = True) -> Iterator[list[str]]:
     csv.field_size_limit(2**31 - 1)
-    return csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ")
+    return csv.reader(lines, delimiter=separator, skipinitialspace=is_padded and separator != " ")
 
 
 def is_blank(record: list[str]) -> bool:
@@ -41,15 +47,25 @@ def layout_of(sample: str, wanted: Collection[str], separator: str | None, *, ha
     filled = [index for index, row in enumerate(rows) if not is_blank(row) and not (declared and index == 0)]
     if not filled:
         return None
-    if not has_header:
-        return Layout(separator, tuple(f"column{n + 1}" for n in range(len(rows[filled[0]]))), filled[0])
-    header = _header_among(rows, filled, wanted)
-    titles = tuple(text for index in filled if index < header and (text := " ".join(rows[index]).strip()))
-    return Layout(separator, _names(rows[header]), header + 1, titles)
+    first = _header_among(rows, filled, wanted) if has_header else filled[0]
+    titles = tuple(text for index in filled if index < first and (text := " ".join(rows[index]).strip()))
+    names = _names(rows[first] if has_header else [""] * len(rows[first]))
+    # With each quoted value as one quote, a line is a record.
+    lines = re.split(r"\r\n?|\n", _QUOTED.sub('"', sample), maxsplit=len(rows))[first : len(rows)]
+    bare = [line.split(separator) for line in lines if line.strip(" \t\x1a")]
+    data = bare[has_header:]
+    is_padded = any(' "' in cells for cells in bare) or _is_padded(bare[:has_header]) or _is_padded(data)
+    quotes_all = all(cell.strip() == '"' for cells in data[:-1] or data for cell in cells)
+    return Layout(separator, names, first + has_header, titles, has_header, is_padded, quotes_all)
 
 
 def looks_like_data(cells: Iterable[str]) -> bool:
     return any(exact.number(cell.strip()) is not None for cell in cells)
+
+
+def _is_padded(rows: list[list[str]]) -> bool:
+    cells = [cell for row in rows for cell in row[1:] if cell]
+    return bool(cells) and all(cell.startswith(" ") for cell in cells)
 
 
 def _has(row: list[str], wanted: Collection[str]) -> bool:

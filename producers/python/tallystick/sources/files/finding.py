@@ -4,7 +4,6 @@ import codecs
 import glob
 import gzip
 import io
-import json
 import re
 import shutil
 import sys
@@ -12,9 +11,10 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Literal, TextIO
+from typing import IO, Literal, NamedTuple, TextIO
 
 from tallystick.errors import SourceError
+from tallystick_schemas.text import encoding_of
 
 Format = Literal["csv", "parquet", "json"]
 
@@ -33,11 +33,23 @@ _OTHER_FORMATS = {
     b"BZh9": "compressed with bzip2",
     b"\xfd7zXZ": "compressed with xz",
     b"%PDF-": "a PDF",
+    b"PARE\x15": "encrypted Parquet",
 }
 _TABLE_LOGS = ("_delta_log", ".hoodie", "metadata/version-hint.text")
 _BESIDE_THE_DATA = (".info", ".crc", ".md", ".md5", ".sha256")
 _GZIP = b"\x1f\x8b"
-_JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[{\]])')
+_JSON_START = re.compile(rb'\s*(\{\s*["}]|\[\s*[{\]])')
+_NOT_ASCII = bytes([0, *range(128, 256)])
+_BLOCK_BYTES = 256 * 1024
+_END_BYTES = 16 * 1024
+
+
+class Survey(NamedTuple):
+    encoding: str
+    end: str
+    """The last lines."""
+    is_whole: bool
+    """The end is all there is."""
 
 
 def data_files(names: Sequence[str], scratch: Path) -> list[Path]:
@@ -89,17 +101,28 @@ def is_gzip(path: Path) -> bool:
         return file.read(2) == _GZIP
 
 
-def unicode_encoding(path: Path) -> str:
-    """UTF-8, unless the first bytes say otherwise."""
+def survey(path: Path, encoding: str | None = None) -> Survey:
+    """One quick pass. ASCII fits most encodings, so the first block with anything else is the one that tells."""
     with open_bytes(path) as file:
-        found = json.detect_encoding(file.read(4))
-    return "utf-8-sig" if found == "utf-8" else codecs.lookup(found).name
+        start = telling = end = file.read(_BLOCK_BYTES)
+        while block := file.read(_BLOCK_BYTES):
+            telling += block if telling.isascii() and not block.isascii() else b""
+            end = end[-_END_BYTES:] + block
+    try:
+        encoding = encoding or encoding_of(telling)
+    except UnicodeError:
+        raise SourceError(f"{path} is not text. Give CSV, Parquet or JSON lines, or name its --encoding.") from None
+    decoder = codecs.getincrementaldecoder(encoding)("replace")
+    is_whole = len(start) <= _END_BYTES
+    # The first bytes say in which order the others come.
+    text = decoder.decode(start if is_whole else start[:4] + end[-_END_BYTES:])
+    return Survey(encoding, text, is_whole)
 
 
 def _format(path: Path) -> Format | None:
     """By its content first. None for an empty file, which engines write for an empty partition."""
     with open_bytes(path) as file:
-        start = file.read(8)
+        start = file.read(4096)
     if start.startswith(b"PAR1"):
         return "parquet"
     for magic, what in _OTHER_FORMATS.items():
@@ -107,8 +130,7 @@ def _format(path: Path) -> Format | None:
             raise SourceError(f"{path} is {what}. Give CSV, Parquet or JSON lines, plain or gzipped.")
     if not start and path.suffix not in (".parquet", ".parq", ".pq"):
         return None
-    with open_text(path, unicode_encoding(path), "replace") as text:
-        looks_like_json = _JSON_START.match(text.read(4096))
+    looks_like_json = _JSON_START.match(start.translate(None, _NOT_ASCII))
     return "json" if looks_like_json else _BY_SUFFIX.get(Path(path.name.lower().removesuffix(".gz")).suffix, "csv")
 
 

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from tallystick.errors import ColumnNotFound, SourceError
 from tallystick.measuring.catalog import FUNCTIONS, known
 from tallystick.measuring.names import Measure
-from tallystick.measuring.reading import rounding
+from tallystick.measuring.reading import Reading, rounding
 from tallystick_schemas import canonical
 from tallystick_schemas.dialects import atum
 from tallystick_schemas.figures import balance
@@ -39,18 +41,21 @@ def read_stage(path: Path, name: str | None) -> tuple[atum.Stage, list[str]]:
 def compare(files: "Files", stage: atum.Stage) -> list[Comparison]:
     expected = Figures({c.measure: c.value for c in stage.controls}, atum.rounding_bounds(stage.controls))
     measurable = {name: known(name) for name in expected.measures if name.partition("(")[0] in FUNCTIONS}
-    measured, absent = _measure_what_is_there(files, [measure for (measure,) in measurable.values()])
+    reading, absent = _measure_what_is_there(files, [measure for (measure,) in measurable.values()])
+    measured, left_out = Figures(reading.values, rounding(reading, [], {}, aggregates=False)), reading.skipped()
     checks = []
     for check in balance.judge(balance.Rule(), measured, [expected]):
         if check.measure in absent:
             check = Comparison(check.measure, check.expected, None, None, False, absent[check.measure])
+        elif check.ok and check.measure in left_out:
+            check = replace(check, ok=None, reason=f"it leaves out {left_out[check.measure]:,} value(s)")
         elif check.measure not in measurable:
             check = Comparison(check.measure, check.expected, None, None, None, "this control type is not known")
         checks.append(check)
     return checks
 
 
-def _measure_what_is_there(files: "Files", measures: Sequence[Measure]) -> tuple[Figures, dict[str, str]]:
+def _measure_what_is_there(files: "Files", measures: Sequence[Measure]) -> tuple[Reading, dict[str, str]]:
     """A control on a column that the data lacks is a failed check, and must not hide the others."""
     absent = {}
     try:
@@ -62,4 +67,4 @@ def _measure_what_is_there(files: "Files", measures: Sequence[Measure]) -> tuple
             except ColumnNotFound:
                 absent[measure.name] = f"the data has no column {measure.columns[0]!r}"
         reading = files.measure([measure for measure in measures if measure.name not in absent])
-    return Figures(reading.values, rounding(reading, [], {}, aggregates=False, stored=True)), absent
+    return reading, absent

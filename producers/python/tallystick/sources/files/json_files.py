@@ -7,12 +7,11 @@ from typing import Any
 
 import msgspec
 
-from tallystick.engines.duckdb import quoted
 from tallystick.errors import ColumnNotFound, SourceError
 from tallystick.measuring.names import path_of
 from tallystick.measuring.texts import hashed_text
-from tallystick.sources.files.csv_files import path_list, unique_names
-from tallystick.sources.files.finding import open_text, unicode_encoding
+from tallystick.sources.files.finding import open_text, survey
+from tallystick.sources.files.parts import Part, folder_values, path_list
 from tallystick_schemas import framing
 
 _decode = msgspec.json.Decoder(float_hook=str).decode
@@ -22,7 +21,7 @@ _NOT_FINITE = re.compile(r'("(?:[^"\\]|\\.)*")|(NaN)|(-?Infinity)')
 _ABSENT = object()
 
 
-def select(files: Sequence[Path], references: Sequence[str], scratch: Path) -> str:
+def part(files: Sequence[Path], references: Sequence[str], scratch: Path) -> Part:
     """A column for each reference, under the reference's own name. `*` brings every top-level key."""
     keys = (
         list(dict.fromkeys(key for path in files for record in _records(path) for key in record))
@@ -33,7 +32,7 @@ def select(files: Sequence[Path], references: Sequence[str], scratch: Path) -> s
     paths = [(column, path_of(column)) for column in columns]
     unseen, available = set(columns), dict[str, None]()
     with (scratch / "records.jsonl").open("wb") as copy:
-        for record in (record for path in files for record in _records(path)):
+        for record in _with_folders(files, references):
             values = [record[column] if column in record else _reach(record, path) for column, path in paths]
             if unseen:
                 unseen -= {column for column, value in zip(columns, values, strict=True) if value is not _ABSENT}
@@ -41,11 +40,18 @@ def select(files: Sequence[Path], references: Sequence[str], scratch: Path) -> s
             copy.write(_encode({"v": [_text(value) for value in values]}) + b"\n")
     if unseen and available:
         raise ColumnNotFound.among(min(unseen), list(available))
-    names = [f"v[{index}] AS {quoted(name)}" for index, name in enumerate(unique_names(columns), start=1)]
-    return (
+    names = [f"v[{index + 1}]" for index in range(len(columns))]
+    return Part(
         f"SELECT {', '.join(names) or 'v'} FROM read_json({path_list([scratch / 'records.jsonl'])}, "
-        "format = 'newline_delimited', columns = {v: 'VARCHAR[]'}, hive_partitioning = false)"
+        "format = 'newline_delimited', columns = {v: 'VARCHAR[]'}, hive_partitioning = false)",
+        columns or ["v"],
     )
+
+
+def _with_folders(files: Sequence[Path], references: Sequence[str]) -> Iterator[dict[str, Any]]:
+    for path in files:
+        folders = {key: value for key, value in folder_values(path).items() if key in references}
+        yield from (folders | record for record in _records(path)) if folders else _records(path)
 
 
 def _reach(value: Any, path: Sequence[str]) -> Any:
@@ -72,12 +78,12 @@ def _records(path: Path) -> Iterator[dict[str, Any]]:
                     raise SourceError(f"{path}, {place}: {text[:60]!r} is not an object, so it is not a row.")
                 yield record
     except UnicodeError:
-        raise SourceError(f"{path} is not UTF-8, as JSON must be. Save it as UTF-8.") from None
+        raise SourceError(f"{path} is in more than one encoding. Save it as UTF-8.") from None
 
 
 def _texts(path: Path) -> Iterator[tuple[str, str]]:
     """Line by line, unless the first line is not whole, as in an array or in indented objects."""
-    with open_text(path, unicode_encoding(path)) as file:
+    with open_text(path, survey(path).encoding) as file:
         is_first = True
         for number, raw in enumerate(file, start=1):
             if not (line := raw.strip(" \t\r\n\x1a\x1e\ufeff")):

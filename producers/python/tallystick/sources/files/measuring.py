@@ -2,205 +2,152 @@
 
 import re
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, TypeVar
 
 import duckdb
 
-from tallystick.engines.duckdb import DuckDBScan, quoted
+from tallystick.engines.duckdb import DuckDBScan
 from tallystick.errors import MeasureError, SourceError
 from tallystick.measuring.keys import Key, covering, settled
 from tallystick.measuring.names import Measure, path_of
 from tallystick.measuring.reading import Reading, ask
-from tallystick.measuring.scan import Column, Later
-from tallystick.measuring.totals import NUMBER
-from tallystick.sources.files import csv_files, json_files, untyped
-from tallystick.sources.files.csv_files import CsvOptions, literal, path_list
+from tallystick.measuring.row_sql import literal
+from tallystick.sources.files import amounts, column_types, csv_files, json_files, odd_rows, parquet_files, trailers
 from tallystick.sources.files.finding import Format, data_files, format_of
+from tallystick.sources.files.options import Note, Options
+from tallystick.sources.files.parts import Part, stacked
+from tallystick.sources.files.scan import FileScan
+from tallystick_schemas.figures.measures import Figures
 
-Note = Callable[[str], None]
+T = TypeVar("T")
 
 _SETTINGS: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-_TOTAL_ROW = r"(?i)\s*(grand |sub-?)?(totals?|sum|summe|gesamt)\s*:?\s*"
-_SPACES = r"\s\x{a0}\x{202f}\x{2009}"
-_DRESSING = rf"[{_SPACES}'’\p{{Sc}}]"  # noqa: RUF001
-_DIGIT = r"[\p{Nd}.,\x{ff0c}\x{ff0e}]"
-_DRESSED_NUMBER = rf"(?:{_DRESSING}|[(+\-\x{{2212}}=\x22])*{_DIGIT}(?:{_DIGIT}|{_DRESSING})*(?:{_DRESSING}|[)%\-\x22])*"
-_NULL_WORDS = r"(?i)\s*(null|none|nan|n/?a|#n/a|\\n|-)?\s*"
-
-
-class Options(NamedTuple):
-    csv: CsvOptions = CsvOptions()
-    decimal: Literal[".", ","] | None = None
-    """Given, it also lets numbers have separators of thousands, currency signs and brackets."""
-    odd_rows: Literal["keep", "skip"] | None = None
-    nulls: Sequence[str] = ()
-    as_atum: bool = False
-    """Null is a distinct value, and text that is not a plain number is left out without a question."""
-    texts: Sequence[str] = ()
-    """Columns that a fingerprint takes as text, whatever they look like."""
-
-
-class FileScan(DuckDBScan):
-    """A file can be read twice, so a column that goes to Python is streamed, and never held whole."""
-
-    def __init__(self, relation: duckdb.DuckDBPyRelation, database: duckdb.DuckDBPyConnection) -> None:
-        super().__init__(relation)
-        self._database = database
-        self.typed: dict[str, str] = {}
-        """The field text of each column that holds something else as text."""
-
-    def field_texts(self, columns: Sequence[Column]) -> list[str]:
-        texts = super().field_texts(columns)
-        return [self.typed.get(column.data, text) for column, text in zip(columns, texts, strict=True)]
-
-    def values(self, column: Column) -> Later[Iterable[list[Any]]]:
-        def batches() -> Iterator[list[Any]]:
-            rows = self._database.cursor().execute(self.relation.project(column.data).sql_query())
-            while batch := rows.fetchmany(65_536):
-                yield [value for (value,) in batch]
-
-        return batches
-
-    def count_where(self, condition: str) -> Later[int]:
-        return self._ask(f"count(*) FILTER ({condition})")
 
 
 class Files:
     def __init__(self, names: Sequence[str], options: Options, note: Note, scratch: Path) -> None:
-        self._options, self._scratch, self._said, self._say = options, scratch, set[str](), note
-        self._has_semicolons = False
+        self._scratch, self._said, self._say = scratch, set[str](), note
         self._paths = data_files(names, scratch)
         self._format: Format = format_of(self._paths)
+        if options.has_trailer and self._format != "csv":
+            raise SourceError(f"Only CSV has a trailer, and the data is {self._format}.")
+        # Spark, which Atum measures with, reads "" as null.
+        reads_as_spark = options.as_atum and self._format == "csv"
+        self._options = options._replace(nulls=[*options.nulls, ""]) if reads_as_spark else options
+        self._csv: list[csv_files.CsvFile] = []
+        self._copies: dict[Path, tuple[csv_files.CsvFile, list[str]]] = {}
         self._database = duckdb.connect(config=_SETTINGS | {"temp_directory": str(scratch / "spill")})
         self._database.execute("SET enable_progress_bar = false")
 
     def measure(self, measures: Sequence[Measure], key: Key | None = None) -> Reading:
         measures = covering(measures, key)
+        return self.scanned(measures, lambda scan: self._reading(scan, settled(scan, measures, key, insists=True)))
+
+    def scanned(self, measures: Sequence[Measure], use: Callable[[FileScan], T]) -> T:
+        """Give `use` a scan with the columns of these measures, and their types.
+
+        Only reading a CSV file to its end shows that DuckDB can. If it cannot, `use` is called again on a tidy copy.
+        """
         try:
             try:
-                return self._measure(self._relation(measures, carefully=False), measures, key)
+                return use(self._scan(measures, carefully=False))
             except duckdb.InvalidInputException:
-                if self._format != "csv":
+                if all(file.path in self._copies for file in self._csv):
                     raise
-                return self._measure(self._relation(measures, carefully=True), measures, key)
+                return use(self._scan(measures, carefully=True))
         except duckdb.Error as error:
-            raise SourceError(f"The data cannot be read as {self._format}: {str(error).splitlines()[0]}") from None
+            if self._format == "parquet":
+                raise parquet_files.why_unreadable(error) from None
+            reason = str(error).splitlines()[0].removeprefix("Invalid Input Error: ")
+            raise SourceError(f"The data cannot be read as {self._format}: {reason}") from None
+
+    def trailer(self, fields: Sequence[trailers.Field | None], measures: Sequence[Measure]) -> Figures:
+        """What the files' trailers say. See `trailers.figures`."""
+        self._csv_parts(_references(measures), carefully=True)
+        if missing := [path for path in self._paths if path not in self._copies]:
+            raise SourceError(f"{missing[0]} is empty, so it has no trailer. Fetch it again.")
+        found = [trailers.Trailer(path, cells) for path, (_, cells) in self._copies.items()]
+        return trailers.figures(found, fields, measures, self._plain, self._note)
 
     def _note(self, text: str) -> None:
         if text not in self._said:
             self._said.add(text)
             self._say(text)
 
-    def _relation(self, measures: Sequence[Measure], *, carefully: bool) -> duckdb.DuckDBPyRelation:
-        references = list(dict.fromkeys(column for measure in measures for column in measure.columns))
+    def _plain(self, number: str) -> str:
+        if not self._options.decimal:
+            return number
+        ((plain,),) = self._database.sql(f"SELECT {amounts.undressed(literal(number), self._options.decimal)}").fetchall()
+        return str(plain)
+
+    def _scan(self, measures: Sequence[Measure], *, carefully: bool) -> FileScan:
+        options = self._options
+        relation = self._relation([*_references(measures), *options.types], carefully=carefully)
+        if options.odd_rows == "skip" and (tests := self._odd_rows(relation)):
+            relation = relation.filter(" AND ".join(f"({test}) IS NOT TRUE" for test in tests.values()))
+        scan = FileScan(column_types.as_told(relation, measures, options), self._database)
+        if self._format != "parquet":
+            scan.spells_floats = not options.as_atum
+            quotes_all = all(file.layout.quotes_all for file in self._csv)
+            empty: column_types.Empty = "text" if self._format == "json" else "null" if quotes_all else "either"
+            column_types.settle(scan, measures, options, self._note, empty=empty)
+        return scan
+
+    def _relation(self, references: Sequence[str], *, carefully: bool) -> duckdb.DuckDBPyRelation:
         if self._format == "parquet":
             files = [path for path in self._paths if path.stat().st_size or path.suffix]
-            return self._database.sql(f"FROM read_parquet({path_list(files)}, union_by_name = true)")
-        if self._format == "json":
-            return self._database.sql(json_files.select(self._paths, references, self._scratch))
-        wanted = [".".join(path_of(name)) for name in references if name != "*"]
-        found = [
-            file for path in self._paths if (file := csv_files.inspect(path, wanted, self._options.csv, self._note))
-        ]
-        if not found:
+            parts = parquet_files.parts(self._database, files, references, self._note)
+        elif self._format == "json":
+            parts = [json_files.part(self._paths, references, self._scratch)]
+        else:
+            parts = self._csv_parts(references, carefully=carefully)
+        if not parts:
             self._note("The data is empty, without even a header.")
-            columns = ", ".join(f"NULL::VARCHAR AS {quoted(name)}" for name in wanted or ["column1"])
-            return self._database.sql(f"SELECT {columns} LIMIT 0")
-        self._has_semicolons = any(file.layout.separator == ";" for file in found)
-        for index, file in enumerate(found):
-            if carefully or not file.is_plain:
-                found[index] = csv_files.tidied(file, self._scratch / f"{index}.csv", self._options.csv, self._note)
-        return self._database.sql(csv_files.select(found))
+            names = _flat(references) or ["column1"]
+            parts = [Part(f"SELECT {', '.join(['NULL::VARCHAR'] * len(names))} LIMIT 0", names)]
+        return stacked(self._database, parts)
 
-    def _measure(self, relation: duckdb.DuckDBPyRelation, measures: Sequence[Measure], key: Key | None) -> Reading:
-        odd = _odd_rows(relation.columns) if self._format == "csv" and self._options.odd_rows != "keep" else {}
-        if odd and self._options.odd_rows == "skip":
-            relation, odd = relation.filter(" AND ".join(f"({test}) IS NOT TRUE" for test in odd.values())), {}
-        scan = FileScan(self._as_told(relation, measures), self._database)
-        scan.is_untyped = self._format != "parquet"
-        measures = settled(scan, measures, key, insists=True)
-        if scan.is_untyped:
-            self._type_columns(scan, measures)
+    def _csv_parts(self, references: Sequence[str], *, carefully: bool) -> list[Part]:
+        found = (csv_files.inspect(path, _flat(references), self._options, self._note) for path in self._paths)
+        self._csv, readable = [file for file in found if file], []
+        for index, file in enumerate(self._csv):
+            if carefully or not file.is_plain or file.path in self._copies:
+                # The layout depends on the columns that are wanted, so a copy serves only the same ones.
+                file, _ = self._copies[file.path] = csv_files.tidied(
+                    file, self._scratch / f"{index}.csv", self._options, self._note
+                )
+            readable.append(file)
+        return csv_files.parts(readable)
+
+    def _odd_rows(self, relation: duckdb.DuckDBPyRelation) -> dict[str, str]:
+        folders = {key for file in self._csv for key in file.folders}
+        return odd_rows.tests(DuckDBScan(relation), folders) if self._csv else {}
+
+    def _reading(self, scan: FileScan, measures: Sequence[Measure]) -> Reading:
+        options = self._options
         results = ask(scan, measures)
-        odd_counts = {kind: scan.count_where(test) for kind, test in odd.items()}
-        doubtful = {m.name: _dots_may_be_thousands(scan, m) for m in measures if self._doubts_dots(m)}
+        tests = {} if options.odd_rows else self._odd_rows(scan.relation)
+        odd = {kind: scan.count_where(test) for kind, test in tests.items()}
+        doubtful = {m.name: amounts.dots_may_be_thousands(scan, m) for m in measures if self._doubts_dots(m)}
         scan.run()
-        self._question_rows({kind: count() for kind, count in odd_counts.items()})
+        odd_rows.question({kind: count() for kind, count in odd.items()}, len(self._paths), self._note)
         for name in (name for name, is_doubtful in doubtful.items() if is_doubtful()):
             self._note(f"{name} reads the dot in a number such as 1.234 as a decimal mark. If not, pass --decimal ,")
         reading = Reading.of(results())
         for measure in measures:
             if skipped := reading.skipped().get(measure.name):
-                self._question_text(scan, measure, skipped)
-            if self._options.as_atum and measure.function == "distinct":
+                amounts.question_left_out(scan, measure, skipped, options, self._note)
+            if options.as_atum and measure.function == "distinct":
                 reading.values[measure.name] = _distinct_with_null(scan, measure)
         return reading
 
-    def _type_columns(self, scan: FileScan, measures: Sequence[Measure]) -> None:
-        hashed = {scan.column(name).data: name for m in measures if m.function == "fingerprint" for name in m.columns}
-        if not hashed:
-            return
-        texts, mark = {scan.column(name).data for name in self._options.texts}, self._options.decimal
-        undressed, guesses = _numbers(scan, measures), []
-        for sql, name in hashed.items():
-            if sql not in texts:
-                number = f"({_undressed(sql, mark)})" if mark and sql not in undressed else sql
-                scan.typed[sql], kind = untyped.field(scan.relation, sql, number)
-                guesses.append(f"{name} as {kind}")
-        if guesses:
-            self._note(f"The fingerprint reads {', '.join(guesses)}. To change that, see --text, --decimal and --null.")
-
-    def _as_told(self, relation: duckdb.DuckDBPyRelation, measures: Sequence[Measure]) -> duckdb.DuckDBPyRelation:
-        scan, nulls, mark = DuckDBScan(relation), self._options.nulls, self._options.decimal
-        if not nulls and not mark:
-            return relation
-        numbers = _numbers(scan, measures)
-        columns = []
-        for name in relation.columns:
-            sql = quoted(name)
-            if scan.field(None, name).kind == "text":
-                sql = f"(CASE WHEN {sql} NOT IN ({', '.join(map(literal, nulls))}) THEN {sql} END)" if nulls else sql
-                sql = _undressed(sql, mark) if mark and quoted(name) in numbers else sql
-            columns.append(f"{sql} AS {quoted(name)}")
-        return relation.project(", ".join(columns))
-
     def _doubts_dots(self, measure: Measure) -> bool:
         """Semicolons suggest a country where a dot separates thousands."""
-        return self._has_semicolons and not self._options.decimal and measure.function.endswith("sum")
-
-    def _question_rows(self, counts: dict[str, int]) -> None:
-        choice = "Pass --odd-rows skip to leave them out, or --odd-rows keep if they are data."
-        if counts.get("header"):
-            raise SourceError(f"{counts['header']} row(s) repeat the header, as when files are joined. {choice}")
-        if 0 < counts.get("total", 0) <= len(self._paths):
-            raise SourceError(f"A row starts with a word such as 'Total', and would be counted twice. {choice}")
-        if counts.get("empty"):
-            self._note(f"{counts['empty']:,} row(s) have only empty fields, and are counted as rows of nulls. {choice}")
-
-    def _question_text(self, scan: FileScan, measure: Measure, skipped: int) -> None:
-        """Words among numbers are left out, as Atum does. Numbers in another spelling must not be."""
-        sql = scan.column(measure.columns[0]).data
-        plain = literal(rf"\s*(?:{NUMBER})?\s*")
-        dressed = f"regexp_full_match({sql}, {literal(_DRESSED_NUMBER)})"
-        word = f"NOT {dressed} AND NOT regexp_full_match({sql}, {literal(_NULL_WORDS)})"
-        is_odd = f"NOT regexp_full_match({sql}, {plain})"
-        ((example, number, words, numbers),) = scan.relation.aggregate(
-            f"min({sql}) FILTER ({is_odd}), min({sql}) FILTER ({is_odd} AND {dressed}), "
-            f"count(*) FILTER ({is_odd} AND {word}), count(*) FILTER (NOT {is_odd} AND trim({sql}) <> '')"
-        ).fetchall()
-        if number is not None and not (words and numbers) and not self._options.as_atum:
-            mark = self._options.decimal
-            advice = "Mend the value." if mark else "Pass --decimal , or --decimal . to say which is its decimal mark."
-            raise SourceError(f"Cannot measure {measure.name}: {number[:40]!r} is not a plain number. {advice}")
-        shown = (number or example or "")[:40]
-        if words and not numbers and not self._options.as_atum:
-            raise SourceError(
-                f"Cannot measure {measure.name}: the column holds no numbers, only text such as {shown!r}."
-            )
-        self._note(f"{measure.name} leaves out {skipped:,} value(s) that are not numbers, such as {shown!r}.")
+        has_semicolons = any(file.layout.separator == ";" for file in self._csv)
+        return has_semicolons and not self._options.decimal and measure.function.endswith("sum")
 
 
 @contextmanager
@@ -212,45 +159,12 @@ def opened(names: Sequence[str], options: Options, note: Note) -> Iterator[Files
             raise SourceError(re.sub("^the ", "The ", str(error))) from None
 
 
-def _numbers(scan: DuckDBScan, measures: Sequence[Measure]) -> set[str]:
-    numeric = (m for m in measures if m.function.endswith("sum") or m.function in ("min", "max"))
-    return {scan.column(measure.columns[0]).data for measure in numeric}
+def _references(measures: Sequence[Measure]) -> list[str]:
+    return [column for measure in measures for column in measure.columns]
 
 
-def _odd_rows(columns: Sequence[str]) -> dict[str, str]:
-    """Rows that spreadsheets and `cat` add to the data. With one column there is no telling."""
-    if len(columns) < 2:
-        return {}
-    names = [quoted(name) for name in columns]
-    return {
-        "empty": " AND ".join(f"{name} IS NULL" for name in names),
-        "total": f"regexp_full_match({names[0]}, {literal(_TOTAL_ROW)})",
-        "header": " AND ".join(
-            f"ltrim({name}, chr(65279)) = {literal(text)}" for name, text in zip(names[:8], columns, strict=False)
-        ),
-    }
-
-
-def _dots_may_be_thousands(scan: FileScan, measure: Measure) -> Later[bool]:
-    sql = scan.column(measure.columns[0]).data
-    dotted = scan.count_where(f"contains({sql}, '.')")
-    grouped = scan.count_where(rf"regexp_full_match({sql}, '-?[1-9][0-9]{{0,2}}\.[0-9]{{3}}')")
-    return lambda: 0 < dotted() == grouped()
-
-
-def _undressed(sql: str, mark: str) -> str:
-    """Only a well-formed number is rewritten, so that the wrong mark is an error and never a wrong total."""
-    thousands = re.escape("." if mark == "," else ",")
-    bare = f"replace(regexp_replace({sql}, {literal(_DRESSING)}, '', 'g'), chr(8722), '-')"
-    signed = rf"regexp_replace({bare}, '^\((.*)\)$|^(.*)-$', '-\1\2')"
-    whole = rf"(?:[0-9]{{1,3}}(?:{thousands}[0-9]{{2,3}})*{thousands}[0-9]{{3}}|[0-9]*)"
-    well_formed = rf"[+-]?{whole}(?:{re.escape(mark)}[0-9]*)?(?:[eE][+-]?[0-9]+)?"
-    plain = f"replace(replace({signed}, {literal(thousands[-1])}, ''), ',', '.')"
-    # A dot is a plain number's mark, so where the mark is a comma, a stray dot must stop looking plain.
-    kept = f"replace({sql}, '.', '.' || chr(8201))" if mark == "," else sql
-    is_number = f"regexp_full_match({signed}, {literal(well_formed)}) AND regexp_matches({sql}, '[0-9]')"
-    looks_plain = f"regexp_full_match(trim({sql}), {literal(NUMBER)})"
-    return f"CASE WHEN {is_number} THEN {plain} WHEN {looks_plain} THEN {kept} ELSE {sql} END"
+def _flat(references: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys(".".join(path_of(name)) for name in references if name != "*"))
 
 
 def _distinct_with_null(scan: FileScan, measure: Measure) -> str:

@@ -21,7 +21,7 @@ _ZONED = "TIMESTAMP(TZ_NS| WITH TIME ZONE)"
 
 class DuckDB:
     def present(self, x: str) -> str:
-        return f"if({_is(x, 'float')}, NOT isnan({x}::DOUBLE), {x} IS NOT NULL)"
+        return f"if({_is(x, 'float')}, NOT isnan(try({x})::DOUBLE), {x} IS NOT NULL)"
 
     def number(self, x: str) -> str:
         return f"if({self.present(x)}, {x}, NULL)"
@@ -44,7 +44,7 @@ class DuckDB:
         )
 
     def field(self, x: str) -> str:
-        texts = {form: row_sql.field(f"({x}::{dtype})", form) for form, dtype in _CASTS.items()}
+        texts = {form: row_sql.field(f"(try({x})::{dtype})", form) for form, dtype in _CASTS.items()}
         digits = rf"regexp_replace({x}::VARCHAR, '^(-?)\.', '\10.')"
         texts["decimal"] = f"if(contains({x}::VARCHAR, '.'), rtrim(rtrim({digits}, '0'), '.'), {x}::VARCHAR)"
         texts["timestamp"] = row_sql.field(_in_utc(x), "timestamp")
