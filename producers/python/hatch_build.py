@@ -16,11 +16,15 @@ class AddVersionAndExtras(MetadataHookInterface):
     def update(self, metadata: dict[str, Any]) -> None:
         product = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]
         duckdb = f"duckdb>={runpy.run_path(str(SCHEMAS / 'extras.py'))['OLDEST']['duckdb']}"
+
+        def needed(name: str) -> list[str]:
+            return [package for package in product["dependencies"] if package.startswith(name)]
+
         metadata["version"] = product["version"]
         metadata["optional-dependencies"] = {
-            "duckdb": [duckdb],
-            "kafka": [package for package in product["dependencies"] if package.startswith("kafka-python")],
-            "databases": [duckdb, *product["optional-dependencies"]["databases"]],
+            "duckdb": [duckdb, *needed("chardet")],
+            "kafka": needed("kafka-python"),
+            "databases": [duckdb, *needed("chardet"), *product["optional-dependencies"]["databases"]],
         }
 
 

@@ -1,6 +1,6 @@
 """Bytes that people saved, as text."""
 
-import chardet
+from tallystick_schemas import extras
 
 _ENCODINGS = [
     "ascii",
@@ -21,11 +21,12 @@ _WITHOUT_CONTROLS = bytes.maketrans(_CONTROLS, b" " * len(_CONTROLS))
 
 def encoding_of(data: bytes) -> str:
     """A form of Unicode, or Windows-1252. Raises UnicodeError for what is not text."""
+    chardet = extras.require("chardet", extra="duckdb", purpose="Reading a file")
     sample = data.translate(_WITHOUT_CONTROLS)
     found = chardet.detect(sample, include_encodings=_ENCODINGS, max_bytes=len(data) + 1, compat_names=False)
     if found["encoding"] is None:
         raise UnicodeError("it is not text")
-    return found["encoding"]
+    return str(found["encoding"])
 
 
 def decode(data: bytes) -> str:

@@ -16,6 +16,9 @@ _MEASURES_SHOWN = 8
 _NO_MEASURE = "no measure of the earlier checkpoint carries over this step; take one that adds up, such as count"
 _NO_MEASURE_FOR_A_FILTER = "a filter is checked on count or abs_sum; take one of them, or give it a tolerance"
 
+# A date is the time at which it starts, as in a fingerprint. pandas writes such a time as a date.
+_MIDNIGHT = "T00:00:00"
+
 
 class Rule(Struct, array_like=True, frozen=True, gc=False):
     """What a step says of itself."""
@@ -216,7 +219,7 @@ def _check(rule: Rule, measure: str, ours: Sequence[Figures], theirs: Sequence[F
     if wanted is None or found is None:
         if adds and (expected in NOT_FINITE or actual in NOT_FINITE):
             return Comparison(measure, expected, actual, None, None, f"{measure} is not a finite number")
-        same = expected == actual
+        same = expected.removesuffix(_MIDNIGHT) == actual.removesuffix(_MIDNIGHT)
         return Comparison(measure, expected, actual, None, same, None if same else "the values differ")
     difference = EXACT.subtract(found, wanted)
     reason = None

@@ -2,17 +2,21 @@
 
 import re
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from tallystick_ledger.cli import options, output
-from tallystick_ledger.cli.file_options import file_options, note, reading_options
+from tallystick_ledger.cli.file_options import file_options, note, reading_options, trailer_options
+
+if TYPE_CHECKING:
+    from tallystick_schemas.figures.balance import Comparison
 
 
 @click.command()
 @click.argument("names", metavar="FILE...", nargs=-1, required=True)
 @file_options
+@trailer_options
 @click.option(
     "--against",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
@@ -25,9 +29,10 @@ def command(
 ) -> int:
     """Measure CSV, Parquet or JSON lines: files, folders, globs, or - for standard input.
 
-    With --against, exit 1 if a control differs, and 3 if one could not be checked.
+    With --against or --trailer, exit 1 if a control differs, and 3 if one could not be checked.
     """
     from tallystick.measuring.catalog import FUNCTIONS, known
+    from tallystick.measuring.reading import held_against
     from tallystick.sources.files import info_file, measuring
 
     # In `-m count 'sum(x)'`, the second measure arrives among the files.
@@ -37,25 +42,34 @@ def command(
     names, measures = tuple(name for name in names if name not in trailing), [*given["measures"], *trailing]
     if checkpoint and not against:
         raise click.UsageError("--checkpoint names a checkpoint of the file in --against, so give that too.")
-    if not against:
-        with measuring.opened(names, reading_options(given), note) as files:
-            values = files.measure(known(measures or ["count"])).values
-        output.print_rows(["measure", "value"], list(values.items()), output_format)
-        return 0
+    reading = reading_options(given)._replace(as_atum=bool(against))
+    if against and reading.has_trailer:
+        raise click.UsageError("Give --against or --trailer, not both. To leave a trailer out, pass --odd-rows skip.")
+    with measuring.opened(names, reading, note) as files:
+        if against:
+            stage, gaps = info_file.read_stage(against, checkpoint)
+            checks = info_file.compare(files, stage)
+            status = _print_checks(checks, files.measure(known(measures)).values if measures else {}, output_format)
+            for gap in gaps if checks or gaps else [f"checkpoint {stage.name!r} has no controls, so nothing was checked"]:
+                note(f"{against}: {gap}.")
+            return status or (3 if gaps else 0)
+        if reading.has_trailer:
+            measured, stated = files.with_trailer(known(measures), given["trailer_fields"], None)
+            return _print_checks(held_against(measured, stated), measured.values, output_format)
+        values = files.measure(known(measures or ["count"])).values
+    output.print_rows(["measure", "value"], list(values.items()), output_format)
+    return 0
 
-    stage, gaps = info_file.read_stage(against, checkpoint)
-    with measuring.opened(names, reading_options(given)._replace(as_atum=True), note) as files:
-        checks = info_file.compare(files, stage)
-        others = files.measure(known(measures)).values if measures else {}
+
+def _print_checks(checks: "list[Comparison]", values: dict[str, str], output_format: str) -> int:
+    """Returns the exit status."""
     rows = [[c.measure, c.actual, c.expected, c.difference, c.ok, c.reason] for c in checks]
     rows += [
         [name, value, None, None, None, "not a control"]
-        for name, value in others.items()
+        for name, value in values.items()
         if name not in {c.measure for c in checks}
     ]
     output.print_rows(["measure", "value", "expected", "difference", "ok", "reason"], rows, output_format)
-    for gap in gaps if checks or gaps else [f"checkpoint {stage.name!r} has no controls, so nothing was checked"]:
-        note(f"{against}: {gap}.")
     if any(check.ok is False for check in checks):
         return 1
-    return 0 if checks and not gaps and all(check.ok for check in checks) else 3
+    return 0 if checks and all(check.ok for check in checks) else 3

@@ -126,7 +126,7 @@ class ArrowScan(QueryScan):
 
 def _refuse_nested(columns: Sequence[Column]) -> None:
     for column in columns:
-        if column.kind == "other" and not isinstance(column.type, pa.UuidType):
+        if column.kind == "other":
             raise row_sql.no_common_text(column.type)
 
 
@@ -156,6 +156,7 @@ def stream_to_hash(named: Mapping[str, Any]) -> Any:
 
 def column_of(data: Any) -> Column:
     data = data if isinstance(data, pa.ChunkedArray) else pa.chunked_array([data])
+    data = _unwrapped(data) if isinstance(data.type, pa.BaseExtensionType) else data
     types = pa.types
     dtype = data.type.value_type if types.is_dictionary(data.type) else data.type
     kinds: dict[Kind, bool] = {
@@ -168,6 +169,30 @@ def column_of(data: Any) -> Column:
     }
     kind: Kind = next((kind for kind, holds in kinds.items() if holds), "ordered")
     return Column(data, kind, dtype, single=kind == "float" and dtype != pa.float64())
+
+
+def _unwrapped(data: Any) -> Any:
+    """The extension types that stand for a plain one, as that."""
+    name = data.type.extension_name
+    if name == "arrow.uuid":
+        return pa.chunked_array([[value and str(value) for value in data.to_pylist()]], pa.large_string())
+    if name not in ("arrow.opaque", "arrow.json", "arrow.bool8"):
+        return data
+    stored = pa.chunked_array([chunk.storage for chunk in data.chunks], data.type.storage_type)
+    if name == "arrow.bool8":
+        return stored.cast(pa.bool_())
+    return _numeric(_plain(stored)) if getattr(data.type, "type_name", None) == "numeric" else stored
+
+
+def _numeric(text: Any) -> Any:
+    """ADBC gives PostgreSQL's numeric as text. What no decimal can hold stays text, which can still be added."""
+    text = pc.if_else(pc.equal(pc.utf8_lower(text), "nan"), pa.scalar(None, text.type), text)
+    places = pc.max(pc.utf8_length(pc.replace_substring_regex(text, r"^[^.]*\.?", ""))).as_py() or 0
+    digits = (pc.max(pc.utf8_length(text)).as_py() or 1) + places
+    try:
+        return text.cast((pa.decimal128 if digits <= 38 else pa.decimal256)(digits, places))
+    except ValueError:
+        return text
 
 
 def _plain(data: Any) -> Any:
@@ -185,7 +210,10 @@ def _plain(data: Any) -> Any:
 
 def _in_microseconds(data: Any) -> Any:
     if pa.types.is_timestamp(data.type) and data.type.unit == "ns":
-        return data.cast(pa.timestamp("us", data.type.tz), safe=False)
+        floored = pc.floor_temporal(data.cast(pa.timestamp("ns")), unit="microsecond")
+        return floored.cast(pa.timestamp("us", data.type.tz))
+    if data.type == pa.time64("ns"):
+        return data.cast(pa.time64("us"), safe=False)
     return data
 
 

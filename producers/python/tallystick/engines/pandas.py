@@ -183,7 +183,7 @@ class PandasScan(Scan):
 
 def _refuse_nested(columns: Sequence[Column]) -> None:
     for column in columns:
-        if column.kind == "other" and "uuid" not in str(column.type):
+        if column.kind == "other":
             raise row_sql.no_common_text(column.type)
 
 

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import polars as pl
 from msgspec.structs import replace
 
+from tallystick.engines import polars_uuids
 from tallystick.engines.base import Call, DeferredMeasure, Engine
 from tallystick.engines.query import SUMMABLE_DIGITS, QueryScan
 from tallystick.measuring import floats, row_sql
@@ -34,6 +35,7 @@ _BLOCKS = floats.Blocks(
     pairwise_sum=lambda block: block.sum(),
     count=lambda block: len(block) - block.null_count(),
 )
+_NUMERIC = pl.Decimal(38, 18)
 _SINKS = frozenset({"sink_parquet", "sink_csv", "sink_ipc", "sink_ndjson", "sink_batches"})
 
 
@@ -151,21 +153,19 @@ class PolarsScan(QueryScan):
         from tallystick.engines import hashing
 
         def wanted(rows: pl.Series) -> pl.Series:
-            places = hashing.places(hashing.Stream(rows.struct.unnest()), hashes)
+            places = hashing.places(_stream(rows.struct.unnest()), hashes)
             return pl.int_range(len(rows), eager=True).is_in(places)
 
         return self._frame.filter(pl.struct(_to_hash(columns)).map_batches(wanted, pl.Boolean, is_elementwise=True))
 
     def _in_batches(self, columns: Sequence[Column], digest: Callable[[Any], bytes]) -> Later[Iterable[bytes]]:
         """A lazy frame is digested as it streams by. Each batch leaves its result in its first row."""
-        from tallystick.engines.hashing import Stream
-
         frame, fields = self._frame, _to_hash(columns)
         if isinstance(frame, pl.DataFrame):
-            return lambda: [digest(Stream(frame.select(fields)))]
+            return lambda: [digest(_stream(frame.select(fields)))]
 
         def of_batch(rows: pl.Series) -> pl.Series:
-            first = pl.Series([digest(Stream(rows.struct.unnest()))], dtype=pl.Binary)
+            first = pl.Series([digest(_stream(rows.struct.unnest()))], dtype=pl.Binary)
             return first.extend_constant(None, len(rows)).head(len(rows))
 
         return self._series(pl.struct(fields).map_batches(of_batch, pl.Binary, is_elementwise=True).drop_nulls())
@@ -187,6 +187,11 @@ class PolarsScan(QueryScan):
 
 
 def _column(data: pl.Expr, dtype: Any) -> Column:
+    if hasattr(dtype, "ext_storage") and not dtype.ext_name().startswith("pandas."):
+        stored = _column(data.ext.storage(), dtype.ext_storage())
+        is_numeric = stored.kind == "text" and '"numeric"' in (dtype.ext_metadata() or "")
+        # ADBC gives PostgreSQL's numeric as text, of any scale.
+        return _column(stored.data.replace(["NaN", "nan"], None).cast(_NUMERIC), _NUMERIC) if is_numeric else stored._replace(type=dtype)
     if dtype == pl.Categorical or dtype == pl.Enum:
         return Column(data.cast(pl.String), "text", pl.String)
     kinds: dict[Kind, bool] = {
@@ -216,8 +221,15 @@ def _to_hash(columns: Sequence[Column]) -> list[pl.Expr]:
             data = data.to_physical().cast(pl.Datetime(dtype.time_unit))
         elif dtype == pl.Time:
             data = data.to_physical() // 1000
-        fields.append(data.alias(f"{SPELLED if is_spelled else 'c'}{place}"))
+        prefix = SPELLED if is_spelled else polars_uuids.BYTES if dtype == pl.Binary else "c"
+        fields.append(data.alias(f"{prefix}{place}"))
     return fields
+
+
+def _stream(rows: pl.DataFrame) -> Any:
+    from tallystick.engines.hashing import Stream
+
+    return Stream(polars_uuids.as_text(rows))
 
 
 def _present(column: Column) -> Any:

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from decimal import Decimal
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from tallystick import wire
 from tallystick.errors import MeasureError
 from tallystick.measuring import floats
@@ -15,7 +17,8 @@ from tallystick.measuring.scan import Column, Later, Scan
 from tallystick.measuring.totals import Total
 from tallystick_schemas import limits
 from tallystick_schemas.figures import exact
-from tallystick_schemas.figures.measures import kind_of
+from tallystick_schemas.figures.balance import Comparison, Rule, judge
+from tallystick_schemas.figures.measures import Figures, kind_of
 from tallystick_schemas.figures.sketches import Sketch
 
 Results = dict[str, Result]
@@ -124,6 +127,17 @@ def rounding(
         if bound:
             bounds[name] = floats.spell_bound(bound)
     return bounds
+
+
+def held_against(reading: Reading, stated: Figures) -> list[Comparison]:
+    """Checks against a control record. A sum that agrees only by leaving values out is unchecked."""
+    measured, skipped = Figures(reading.values, rounding(reading, [], {}, aggregates=False)), reading.skipped()
+    return [
+        replace(check, ok=None, reason=f"it leaves out {skipped[check.measure]:,} value(s) that are not numbers")
+        if check.ok and check.measure in skipped
+        else check
+        for check in judge(Rule(), measured, [stated])
+    ]
 
 
 def _rows_in(reading: Reading | None) -> int:

@@ -38,6 +38,12 @@ class CsvFile(NamedTuple):
         return is_tidy and self.encoding in _READ_BY_DUCKDB and not self.has_trailer
 
 
+class Copy(NamedTuple):
+    of: CsvFile
+    file: CsvFile
+    trailer: list[str]
+
+
 def inspect(path: Path, wanted: Collection[str], options: Options, note: Note) -> CsvFile | None:
     """None for a file with nothing in it."""
     found = survey(path, options.csv.encoding)
@@ -64,8 +70,8 @@ def inspect(path: Path, wanted: Collection[str], options: Options, note: Note) -
     return CsvFile(path, found.encoding, layout, folders, has_trailer)
 
 
-def tidied(file: CsvFile, copy: Path, options: Options, note: Note) -> tuple[CsvFile, list[str]]:
-    """A copy that DuckDB can read, and the trailer. Python's parser forgives more, and can name a line that is wrong."""
+def tidied(file: CsvFile, copy: Path, options: Options, note: Note) -> Copy:
+    """A copy that DuckDB can read. Python's parser forgives more, and can name the line where it cannot."""
     trailer: list[str] = []
     try:
         with open_text(file.path, file.encoding) as source, copy.open("w", encoding="utf-8", newline="") as target:
@@ -75,7 +81,7 @@ def tidied(file: CsvFile, copy: Path, options: Options, note: Note) -> tuple[Csv
     except UnicodeError as error:
         raise SourceError(f"{file.path} is not in {file.encoding}: {error}. Name its --encoding.") from None
     layout = file.layout._replace(separator=",", skipped=0, is_padded=False)
-    return CsvFile(copy, "utf-8", layout, file.folders), trailer
+    return Copy(file, CsvFile(copy, "utf-8", layout, file.folders), trailer)
 
 
 def parts(files: Sequence[CsvFile]) -> list[Part]:

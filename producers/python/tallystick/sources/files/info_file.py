@@ -4,15 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from msgspec.structs import replace
-
 from tallystick.errors import ColumnNotFound, SourceError
 from tallystick.measuring.catalog import FUNCTIONS, known
 from tallystick.measuring.names import Measure
-from tallystick.measuring.reading import Reading, rounding
+from tallystick.measuring.reading import Reading, held_against
 from tallystick_schemas import canonical
 from tallystick_schemas.dialects import atum
-from tallystick_schemas.figures import balance
 from tallystick_schemas.figures.balance import Comparison
 from tallystick_schemas.figures.measures import Figures
 from tallystick_schemas.limits import Invalid
@@ -42,13 +39,10 @@ def compare(files: "Files", stage: atum.Stage) -> list[Comparison]:
     expected = Figures({c.measure: c.value for c in stage.controls}, atum.rounding_bounds(stage.controls))
     measurable = {name: known(name) for name in expected.measures if name.partition("(")[0] in FUNCTIONS}
     reading, absent = _measure_what_is_there(files, [measure for (measure,) in measurable.values()])
-    measured, left_out = Figures(reading.values, rounding(reading, [], {}, aggregates=False)), reading.skipped()
     checks = []
-    for check in balance.judge(balance.Rule(), measured, [expected]):
+    for check in held_against(reading, expected):
         if check.measure in absent:
             check = Comparison(check.measure, check.expected, None, None, False, absent[check.measure])
-        elif check.ok and check.measure in left_out:
-            check = replace(check, ok=None, reason=f"it leaves out {left_out[check.measure]:,} value(s)")
         elif check.measure not in measurable:
             check = Comparison(check.measure, check.expected, None, None, None, "this control type is not known")
         checks.append(check)

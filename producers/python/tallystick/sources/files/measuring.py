@@ -11,6 +11,7 @@ import duckdb
 
 from tallystick.engines.duckdb import DuckDBScan
 from tallystick.errors import MeasureError, SourceError
+from tallystick.measuring.catalog import known
 from tallystick.measuring.keys import Key, covering, settled
 from tallystick.measuring.names import Measure, path_of
 from tallystick.measuring.reading import Reading, ask
@@ -38,7 +39,7 @@ class Files:
         reads_as_spark = options.as_atum and self._format == "csv"
         self._options = options._replace(nulls=[*options.nulls, ""]) if reads_as_spark else options
         self._csv: list[csv_files.CsvFile] = []
-        self._copies: dict[Path, tuple[csv_files.CsvFile, list[str]]] = {}
+        self._copies: dict[Path, csv_files.Copy] = {}
         self._database = duckdb.connect(config=_SETTINGS | {"temp_directory": str(scratch / "spill")})
         self._database.execute("SET enable_progress_bar = false")
 
@@ -64,13 +65,16 @@ class Files:
             reason = str(error).splitlines()[0].removeprefix("Invalid Input Error: ")
             raise SourceError(f"The data cannot be read as {self._format}: {reason}") from None
 
-    def trailer(self, fields: Sequence[trailers.Field | None], measures: Sequence[Measure]) -> Figures:
-        """What the files' trailers say. See `trailers.figures`."""
-        self._csv_parts(_references(measures), carefully=True)
-        if missing := [path for path in self._paths if path not in self._copies]:
-            raise SourceError(f"{missing[0]} is empty, so it has no trailer. Fetch it again.")
-        found = [trailers.Trailer(path, cells) for path, (_, cells) in self._copies.items()]
-        return trailers.figures(found, fields, measures, self._plain, self._note)
+    def with_trailer(self, measures: Sequence[Measure], fields: str | None, key: Key | None) -> tuple[Reading, Figures]:
+        """The figures of the rows, and those that the trailers give. `fields` says what a trailer holds."""
+        named = trailers.fields_in(fields) if fields else []
+        measures = list(dict.fromkeys([*measures, *(field.measure for field in named if field)]))
+        self._csv_parts([*_references(covering(measures, key)), *self._options.types], carefully=True)
+        if empty := [path for path in self._paths if path not in self._copies]:
+            raise SourceError(f"{empty[0]} is empty, so it has no trailer. Fetch it again.")
+        found = [trailers.Trailer(path, copy.trailer) for path, copy in self._copies.items()]
+        stated = trailers.figures(found, named, measures, self._plain, self._note)
+        return self.measure(list(dict.fromkeys([*known(stated.measures), *measures])), key), stated
 
     def _note(self, text: str) -> None:
         if text not in self._said:
@@ -80,7 +84,8 @@ class Files:
     def _plain(self, number: str) -> str:
         if not self._options.decimal:
             return number
-        ((plain,),) = self._database.sql(f"SELECT {amounts.undressed(literal(number), self._options.decimal)}").fetchall()
+        sql = amounts.undressed(literal(number), self._options.decimal)
+        ((plain,),) = self._database.sql(f"SELECT {sql}").fetchall()
         return str(plain)
 
     def _scan(self, measures: Sequence[Measure], *, carefully: bool) -> FileScan:
@@ -112,15 +117,13 @@ class Files:
 
     def _csv_parts(self, references: Sequence[str], *, carefully: bool) -> list[Part]:
         found = (csv_files.inspect(path, _flat(references), self._options, self._note) for path in self._paths)
-        self._csv, readable = [file for file in found if file], []
+        self._csv = [file for file in found if file]
         for index, file in enumerate(self._csv):
-            if carefully or not file.is_plain or file.path in self._copies:
-                # The layout depends on the columns that are wanted, so a copy serves only the same ones.
-                file, _ = self._copies[file.path] = csv_files.tidied(
-                    file, self._scratch / f"{index}.csv", self._options, self._note
-                )
-            readable.append(file)
-        return csv_files.parts(readable)
+            copy = self._copies.get(file.path)
+            if copy.of != file if copy else carefully or not file.is_plain:
+                path = self._scratch / f"{index}.csv"
+                self._copies[file.path] = csv_files.tidied(file, path, self._options, self._note)
+        return csv_files.parts([self._copies[f.path].file if f.path in self._copies else f for f in self._csv])
 
     def _odd_rows(self, relation: duckdb.DuckDBPyRelation) -> dict[str, str]:
         folders = {key for file in self._csv for key in file.folders}

@@ -39,7 +39,7 @@ class Postgres:
         text = (
             f"CASE WHEN {_is(x, 'bytea')} THEN encode({x}::text::bytea, 'hex') "
             f"WHEN {_is(x, 'date')} THEN to_char({x}::text::date, 'YYYY-MM-DD') "
-            f"WHEN {_is(x, 'bool')} THEN {x}::text WHEN {self.present(x)} THEN {_padded(x)} END"
+            f"WHEN {self.present(x)} THEN {x}::text END"
         )
         spelled = f"""rtrim(rtrim(to_char({moment}, 'YYYY-MM-DD"T"HH24:MI:SS.US'), '0'), '.')"""
         return f'coalesce(trim_scale({number})::text, {spelled}, {which}({text} COLLATE "C"))'
@@ -47,7 +47,7 @@ class Postgres:
     def field(self, x: str) -> str:
         microseconds = f"(extract(epoch FROM {_in_utc(x)}) * 1000000)::bigint"
         day = DAY_MICROSECONDS
-        text = _padded(x)
+        text = f"format('%s', {x})"  # A cast would drop the blanks that pad a char(n), which a driver keeps.
         return (
             f"CASE WHEN NOT {self.present(x)} THEN NULL "
             f"WHEN {_is(x, 'int2', 'int4', 'int8')} THEN {x}::text "
@@ -96,11 +96,6 @@ def _is(x: str, *types: str) -> str:
     """`coalesce` turns a domain into its base type."""
     listed = ", ".join(f"'{name}'::regtype" for name in types)
     return f"pg_typeof(coalesce({x}, NULL)) IN ({listed})"
-
-
-def _padded(x: str) -> str:
-    """A cast would drop the blanks that pad a char(n), which a driver keeps."""
-    return f"format('%s', {x})"
 
 
 def _double(x: str) -> str:
