@@ -64,9 +64,7 @@ _OPTIONS = [
     click.option(
         "--null", "nulls", multiple=True, metavar="TEXT", help="Text that means null, besides an empty field."
     ),
-    click.option(
-        "--text", "texts", multiple=True, metavar="COLUMN", help="It is text, whatever it looks like."
-    ),
+    click.option("--text", "texts", multiple=True, metavar="COLUMN", help="It is text, whatever it looks like."),
     click.option(
         "--type",
         "types",

@@ -1,12 +1,19 @@
 """`tallystick checkpoint`"""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 import click
 
 from tallystick_ledger.cli import options
-from tallystick_ledger.cli.file_options import file_options, key_options, named_key, note, reading_options
+from tallystick_ledger.cli.file_options import (
+    file_options,
+    key_options,
+    named_key,
+    note,
+    reading_options,
+    trailer_options,
+)
 from tallystick_ledger.errors import LedgerError
 from tallystick_ledger.formatting import printable
 
@@ -14,6 +21,14 @@ if TYPE_CHECKING:
     from tallystick.measuring.reading import Reading
 
 _FOLD_SECONDS = 30
+_COMPARISONS = ("after", "plus", "expect", "keeps", "renames", "tolerance", "reads")
+
+
+class _Checkpoint(NamedTuple):
+    name: str
+    frame: str
+    reading: "Reading"
+    step: Any
 
 
 @click.command()
@@ -51,6 +66,7 @@ _FOLD_SECONDS = 30
     help="The ledger always alerts. warn also prints what failed, and fail then exits 1.",
 )
 @file_options
+@trailer_options
 @key_options
 @options.url
 def command(name: str, run: str | None, job: str | None, frame: str, url: str | None, **given: Any) -> int:
@@ -67,14 +83,15 @@ def command(name: str, run: str | None, job: str | None, frame: str, url: str | 
         step = _step(given)
         steps.fields_of(step)  # A mistake must not leave a failed run behind.
         wire.name("name", name), wire.name("frame", frame)
-        reading = _reading(given["figures"], given["names"], given["from_csv"], given)
+        reading, trailer = _reading(given["figures"], given["names"], given["from_csv"], given)
         with tallystick.join(run, url=url, job=job) if run else tallystick.run(job or name, url=url) as joined:
-            sent = runs.send_reading(joined, name, frame, reading, step)
+            both = _with_trailer(_Checkpoint(name, frame, reading, step), trailer)
+            sent = [runs.send_reading(joined, *one) for one in both]
     except ValueError as error:
         raise LedgerError(str(error)) from None
     if given["on_mismatch"] == "alert":
         return 0
-    status = _report_checks(url, joined.id, sent.id)
+    status = max(_report_checks(url, joined.id, one.id) for one in sent)
     return status if given["on_mismatch"] == "fail" else 0
 
 
@@ -103,7 +120,20 @@ def _report_checks(url: str | None, run: str, event_id: str) -> int:
     return int(any(check["ok"] is False for check in checks))
 
 
-def _reading(pairs: Sequence[str], names: Sequence[str], table: BinaryIO | None, given: dict[str, Any]) -> "Reading":
+def _with_trailer(rows: _Checkpoint, stated: "Reading | None") -> list[_Checkpoint]:
+    """The trailer comes just before the rows. If the step says what those follow, it comes after them, aside."""
+    if stated is None:
+        return [rows]
+    trailer = _Checkpoint(f"{rows.name}.trailer", rows.frame, stated, {})
+    if not any(map(rows.step.get, _COMPARISONS)):
+        return [trailer, rows._replace(step=rows.step | {"after": [trailer.name]})]
+    return [rows, trailer._replace(frame=trailer.name, step={"after": [rows.name], "keeps": list(stated.values)})]
+
+
+def _reading(
+    pairs: Sequence[str], names: Sequence[str], table: BinaryIO | None, given: dict[str, Any]
+) -> "tuple[Reading, Reading | None]":
+    """The checkpoint's figures, and those of its file's trailer."""
     from tallystick.measuring.catalog import known
     from tallystick.measuring.reading import Reading
     from tallystick.sources.files import figures
@@ -117,20 +147,30 @@ def _reading(pairs: Sequence[str], names: Sequence[str], table: BinaryIO | None,
         raise click.UsageError("Give figures such as count=10, or --file FILE -m MEASURE, or --from-csv -.")
     if given["key"] and not names:
         raise click.UsageError("--key sketches a --file. For a table, give --key to `tallystick pushdown`.")
+    how = reading_options(given)
+    if how.has_trailer and (not names or given["shard"] is not None):
+        raise click.UsageError("--trailer checks a --file that is no shard. For a shard, use `tallystick measure`.")
+    trailer = None
     parts = [Reading.given(figures.from_pairs(pairs))]
     if table:
         parts.append(answers.reading(figures.from_csv(table.read())))
     if names:
         from tallystick.sources.files import measuring
 
-        with measuring.opened(names, reading_options(given), note) as files:
-            measured = files.measure(known(measures or ["count"]), named_key(given))
-        parts.append(measured._replace(totals={m: total._replace(skipped=0) for m, total in measured.totals.items()}))
+        with measuring.opened(names, how, note) as files:
+            wanted, key = known(measures or ["count"]), named_key(given)
+            if how.has_trailer:
+                measured, stated = files.with_trailer(wanted, given["trailer_fields"], key)
+                trailer = Reading.given(stated.measures)
+            else:
+                measured = files.measure(wanted, key)
+        parts.append(measured)
     values = [pair for part in parts for pair in part.values.items()]
     if len(dict(values)) < len(values):
         raise LedgerError("A measure is given twice, from different sources. Give it once.")
     sketch = next((part.sketch for part in parts if part.sketch), None)
-    return Reading(dict(values), {measure: total for part in parts for measure, total in part.totals.items()}, sketch)
+    totals = {measure: total for part in parts for measure, total in part.totals.items()}
+    return Reading(dict(values), totals, sketch), trailer
 
 
 def _step(given: dict[str, Any]) -> Any:

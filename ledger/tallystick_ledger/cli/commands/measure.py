@@ -50,7 +50,9 @@ def command(
             stage, gaps = info_file.read_stage(against, checkpoint)
             checks = info_file.compare(files, stage)
             status = _print_checks(checks, files.measure(known(measures)).values if measures else {}, output_format)
-            for gap in gaps if checks or gaps else [f"checkpoint {stage.name!r} has no controls, so nothing was checked"]:
+            for gap in (
+                gaps if checks or gaps else [f"checkpoint {stage.name!r} has no controls, so nothing was checked"]
+            ):
                 note(f"{against}: {gap}.")
             return status or (3 if gaps else 0)
         if reading.has_trailer:

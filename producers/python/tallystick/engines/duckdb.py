@@ -143,6 +143,8 @@ class DuckDBScan(QueryScan):
 
 
 def _column(sql: str, dtype: Any) -> Column:
+    if str(dtype) == "TIMESTAMPTZ_NS":  # Few functions take it.
+        return _column(f"make_timestamp_ns(epoch_ns({sql}))", duckdb.dtype("TIMESTAMP_NS"))
     kind: Kind = next((kind for kind, ids in _KINDS.items() if re.fullmatch(ids, dtype.id)), "other")
     if kind == "float":  # Parquet's statistics leave NaN out, and DuckDB trusts them for all but what is in `try`.
         sql = f"try({sql})"

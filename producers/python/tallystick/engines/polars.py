@@ -12,6 +12,7 @@ from tallystick.engines import polars_uuids
 from tallystick.engines.base import Call, DeferredMeasure, Engine
 from tallystick.engines.query import SUMMABLE_DIGITS, QueryScan
 from tallystick.measuring import floats, row_sql
+from tallystick.measuring.catalog import extreme_of
 from tallystick.measuring.names import Measure
 from tallystick.measuring.reading import Results, ask
 from tallystick.measuring.scan import Column, Kind, Later
@@ -35,7 +36,6 @@ _BLOCKS = floats.Blocks(
     pairwise_sum=lambda block: block.sum(),
     count=lambda block: len(block) - block.null_count(),
 )
-_NUMERIC = pl.Decimal(38, 18)
 _SINKS = frozenset({"sink_parquet", "sink_csv", "sink_ipc", "sink_ndjson", "sink_batches"})
 
 
@@ -91,7 +91,11 @@ class PolarsScan(QueryScan):
         return self._ask(pl.struct(parts).filter(pl.all_horizontal(part.is_not_null() for part in parts)).n_unique())
 
     def extreme(self, column: Column, which: Literal["min", "max"]) -> Later[Any]:
-        return self._ask(getattr(_present(column), which)())
+        if not _is_numeric(column.type):
+            return self._ask(getattr(_present(column), which)())
+        doubles = column.data.cast(pl.Float64)
+        nearest = self._ask(column.data.filter(doubles == getattr(doubles, which)()).unique().implode())
+        return lambda: extreme_of(map(Decimal, nearest()), which)
 
     def values(self, column: Column) -> Later[Iterable[list[Any]]]:
         series = self._series(column.data)
@@ -187,11 +191,11 @@ class PolarsScan(QueryScan):
 
 
 def _column(data: pl.Expr, dtype: Any) -> Column:
-    if hasattr(dtype, "ext_storage") and not dtype.ext_name().startswith("pandas."):
-        stored = _column(data.ext.storage(), dtype.ext_storage())
-        is_numeric = stored.kind == "text" and '"numeric"' in (dtype.ext_metadata() or "")
-        # ADBC gives PostgreSQL's numeric as text, of any scale.
-        return _column(stored.data.replace(["NaN", "nan"], None).cast(_NUMERIC), _NUMERIC) if is_numeric else stored._replace(type=dtype)
+    if _is_numeric(dtype):
+        plain = data.ext.storage().replace(["NaN", "nan"], None).str.replace(r"(\.[0-9]*[1-9])0+$|\.0*$", "${1}")
+        return Column(plain, "text", dtype)
+    if hasattr(dtype, "ext_storage") and dtype.ext_storage() in (pl.String, pl.Binary):
+        return _column(data.ext.storage(), dtype.ext_storage())._replace(type=dtype)
     if dtype == pl.Categorical or dtype == pl.Enum:
         return Column(data.cast(pl.String), "text", pl.String)
     kinds: dict[Kind, bool] = {
@@ -206,6 +210,11 @@ def _column(data: pl.Expr, dtype: Any) -> Column:
     return Column(data, kind, dtype, single=kind == "float" and dtype != pl.Float64)
 
 
+def _is_numeric(dtype: Any) -> bool:
+    """ADBC gives PostgreSQL's numeric as text."""
+    return hasattr(dtype, "ext_metadata") and '"numeric"' in (dtype.ext_metadata() or "")
+
+
 def _to_hash(columns: Sequence[Column]) -> list[pl.Expr]:
     """In types that DuckDB reads without loss."""
     from tallystick.engines.hashing import SPELLED
@@ -214,7 +223,7 @@ def _to_hash(columns: Sequence[Column]) -> list[pl.Expr]:
     for place, (data, kind, dtype, _) in enumerate(columns):
         if kind == "other":
             raise row_sql.no_common_text(dtype)
-        is_spelled = kind == "null" or (kind == "integer" and "128" in str(dtype))
+        is_spelled = kind == "null" or _is_numeric(dtype) or (kind == "integer" and "128" in str(dtype))
         if is_spelled or kind == "float":
             data = data.cast(pl.String if is_spelled else pl.Float64)
         elif dtype == pl.Datetime:

@@ -14,7 +14,7 @@ from tallystick.sources.files.scan import FileScan
 from tallystick.sources.files.untyped import NUMBERS, Type, Typed
 
 Empty = Literal["text", "either", "null"]
-"""What empty text is: always text; null among numbers, booleans and times; or null unless the column has other nulls."""
+"""Empty text is always text; or null among numbers, booleans and times; or null if its column has no other null."""
 
 _EXTREMES = ("min", "max")
 _NO_VALUE = frozenset({"null", "empty", "blank", "null word", "nan"})

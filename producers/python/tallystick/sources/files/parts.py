@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
-
 from typing import NamedTuple
 from urllib.parse import unquote
 
