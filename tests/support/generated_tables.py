@@ -95,7 +95,9 @@ def differences(table, reading):
     for name, value in truth.values.items():
         if name.startswith("fingerprint("):
             assert value == fingerprint_of(table, name[12:-1].split(","))
-    before, after = (Figures(side.values, rounding(side, [], {}, aggregates=False)) for side in (truth, reading))
+    before, after = (
+        Figures(side.values, rounding(side, [], {}, aggregates=False, stored=False)) for side in (truth, reading)
+    )
     return {
         check.measure: (check.expected, check.actual)
         for check in balance.judge(balance.Rule(), after, [before])

@@ -7,7 +7,15 @@ from typing import Literal, TypeVar
 from msgspec import Struct
 
 from tallystick_schemas.figures.exact import EXACT, ZERO, number, plain
-from tallystick_schemas.figures.measures import AT_LEAST, NOT_FINITE, Figures, add, kind_of, rounding_of
+from tallystick_schemas.figures.measures import (
+    AT_LEAST,
+    IF_WIDENED,
+    NOT_FINITE,
+    Figures,
+    add,
+    kind_of,
+    rounding_between,
+)
 
 Expect = Literal["same", "subset", "any"]
 T = TypeVar("T")
@@ -185,6 +193,8 @@ def _unapplied(renames: dict[str, str], side: Figures) -> dict[str, str]:
 
 
 def _renamed(side: Figures, renames: dict[str, str]) -> Figures:
+    renames = renames | {IF_WIDENED + old: IF_WIDENED + new for old, new in renames.items()}
+
     def apply(values: dict[str, T]) -> dict[str, T]:
         # A renamed column replaces one that already had the new name.
         kept = {name: value for name, value in values.items() if name not in renames}
@@ -229,7 +239,7 @@ def _check(rule: Rule, measure: str, ours: Sequence[Figures], theirs: Sequence[F
         allowed = None if tolerance is None else allowance(tolerance, wanted)
         # Dropping rows can move a signed sum either way.
         expect = rule.expect if kind_of(measure).only_falls else "same"
-        reason = _objection(expect, difference, allowed, rounding_of(measure, [*ours, *theirs]))
+        reason = _objection(expect, difference, allowed, rounding_between(measure, ours, theirs))
     return Comparison(measure, expected, actual, plain(difference), reason is None, reason, tolerance)
 
 

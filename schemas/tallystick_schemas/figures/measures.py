@@ -16,6 +16,8 @@ FINGERPRINT_PRIME = sketches.PRIME
 AT_LEAST = "at_least(count)"
 """The rows of an overwrite that may have replaced only some partitions. The dataset has no fewer."""
 NOT_FINITE = frozenset({"NaN", "Infinity", "-Infinity"})
+IF_WIDENED = "float32 "
+"""Before a measure's name in `rounding`: a bound that counts only against figures that are not of 32-bit floats."""
 
 
 class Kind(NamedTuple):
@@ -82,6 +84,11 @@ def rounding_of(measure: str, parts: Iterable[Figures]) -> Decimal:
     return total
 
 
+def rounding_between(measure: str, ours: Sequence[Figures], theirs: Sequence[Figures]) -> Decimal:
+    narrow = [rounding_of(IF_WIDENED + measure, side) for side in (ours, theirs)]
+    return EXACT.add(rounding_of(measure, [*ours, *theirs]), ZERO if all(narrow) else EXACT.add(*narrow))
+
+
 def combine(parts: Sequence[Figures]) -> Figures:
     """Return the figures of all the parts together: each measure that adds up and that every part has."""
     measures = {
@@ -93,7 +100,7 @@ def combine(parts: Sequence[Figures]) -> Figures:
     unread = _unread(parts) if any(part.unread for part in parts) else None
     if not any(part.rounding for part in parts):
         return Figures(measures, None, sketch, unread)
-    bounds = {name: rounding_of(name, parts) for name in measures}
+    bounds = {key: rounding_of(key, parts) for name in measures for key in (name, IF_WIDENED + name)}
     return Figures(measures, {name: plain(bound) for name, bound in bounds.items() if bound}, sketch, unread)
 
 

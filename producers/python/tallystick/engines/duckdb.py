@@ -79,7 +79,10 @@ class DuckDBScan(QueryScan):
         return self._ask(f"count(DISTINCT CASE WHEN {complete} THEN row({', '.join(values)}) END)")
 
     def extreme(self, column: Column, which: Literal["min", "max"]) -> Later[Any]:
-        return self._ask(f"{which}({_present(column)})")
+        value = f"{which}({_present(column)})"
+        if column.type.id == "timestamp_ns":  # DuckDB would round it up before 1970.
+            value = f"if(isfinite({value}), make_timestamp({row_sql.microseconds(value)}), {value}::TIMESTAMP)"
+        return self._ask(value)
 
     def values(self, column: Column) -> Later[Iterable[list[Any]]]:
         values = self._ask(f"list({column.data})")

@@ -6,8 +6,6 @@ from contextlib import contextmanager
 from decimal import Decimal
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from tallystick import wire
 from tallystick.errors import MeasureError
 from tallystick.measuring import floats
@@ -18,7 +16,7 @@ from tallystick.measuring.totals import Total
 from tallystick_schemas import limits
 from tallystick_schemas.figures import exact
 from tallystick_schemas.figures.balance import Comparison, Rule, judge
-from tallystick_schemas.figures.measures import Figures, kind_of
+from tallystick_schemas.figures.measures import IF_WIDENED, Figures, kind_of
 from tallystick_schemas.figures.sketches import Sketch
 
 Results = dict[str, Result]
@@ -103,12 +101,13 @@ def columns_of(scan: Scan, measure: Measure) -> list[Column]:
 
 
 def rounding(
-    reading: Reading, before: Sequence[Reading | None], old_names: Mapping[str, str], *, aggregates: bool
+    reading: Reading, before: Sequence[Reading | None], old_names: Mapping[str, str], *, aggregates: bool, stored: bool
 ) -> dict[str, str]:
     """How far rounding may have moved each sum. `before` holds the readings that it follows, None if unknown.
 
     Rows that pass through a step unchanged keep their sum, so the bound is tight. It is wider only where the job
-    itself has rounded: it added floats up, or moved them into or out of 32 bits. Any export to text does that.
+    itself has rounded: it added floats up, or moved them into or out of 32 bits, as storing them may do too.
+    What follows a checkpoint may be an export to text, which loses the 32 bits. That bound has a key of its own.
     """
     rows = sum(_rows_in(side) for side in before)
     bounds = {}
@@ -120,8 +119,10 @@ def rounding(
             continue
         widths = {side.single for side in sides}
         bound = floats.own_error(total)
-        if True in widths:
+        if len(widths) > 1 or (stored and total.single):
             bound += floats.SINGLE * magnitude
+        elif total.single and len(IF_WIDENED + name) <= limits.NAME_CHARACTERS:
+            bounds[IF_WIDENED + name] = floats.spell_bound(floats.SINGLE * total.magnitude)
         if aggregates and kind_of(name).adds and rows > total.floats:
             bound += floats.aggregation_error(rows, magnitude, single=True in widths)
         if bound:
@@ -130,14 +131,9 @@ def rounding(
 
 
 def held_against(reading: Reading, stated: Figures) -> list[Comparison]:
-    """Checks against a control record. A sum that agrees only by leaving values out is unchecked."""
-    measured, skipped = Figures(reading.values, rounding(reading, [], {}, aggregates=False)), reading.skipped()
-    return [
-        replace(check, ok=None, reason=f"it leaves out {skipped[check.measure]:,} value(s) that are not numbers")
-        if check.ok and check.measure in skipped
-        else check
-        for check in judge(Rule(), measured, [stated])
-    ]
+    """The checks against a control record, with no ledger."""
+    bounds = rounding(reading, [], {}, aggregates=False, stored=True)
+    return judge(Rule(), Figures(reading.values, bounds, None, reading.skipped() or None), [stated])
 
 
 def _rows_in(reading: Reading | None) -> int:

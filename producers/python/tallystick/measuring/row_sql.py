@@ -64,7 +64,7 @@ def field(x: str, form: str) -> str:
         case "date":
             return _finite(x, f"({x} - DATE '1970-01-01')::VARCHAR")
         case "nanoseconds":
-            return _finite(x, _instant(f"(epoch_ns({x}) // 1000 - (epoch_ns({x}) % 1000 < 0)::BIGINT)"))
+            return _finite(x, _instant(microseconds(x)))
         case "timestamp":
             return _finite(x, _instant(f"epoch_us({x})"))
         case "time":
@@ -72,6 +72,11 @@ def field(x: str, form: str) -> str:
         case "bytes":
             return f"'x' || lower(hex({x}))"
     return f"{x}::VARCHAR"
+
+
+def microseconds(x: str) -> str:
+    """Of a time in nanoseconds, rounded down."""
+    return f"(epoch_ns({x}) // 1000 - (epoch_ns({x}) % 1000 < 0)::BIGINT)"
 
 
 def joined(fields: Iterable[str]) -> str:

@@ -236,6 +236,7 @@ def _rounding(checkpoint: Checkpoint, reading: Reading) -> dict[str, str]:
         [side._reading if isinstance(side, Checkpoint) else None for side in after] + [None] * is_left_to_the_ledger,
         old_names,
         aggregates=checkpoint._aggregates or "count" not in reading.values,
+        stored=any(role in checkpoint._fields for role in steps.ROLES),
     )
 
 

@@ -109,9 +109,9 @@ def test_a_word_is_left_out_with_a_note_and_an_amount_is_read_once_its_mark_is_k
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
 def test_a_letter_far_down_a_file_is_read_in_any_encoding(measure, encoding):
-    text = "id,c\n" + f"1,{'a' * 200}\n" * 1500 + "2,é§€\n"
+    text = "id,c\n" + f"1,{'a' * 200}\n" * 1500 + "2,é €\n"
     assert decode(text.encode(encoding)) == text
-    assert measure(text.encode(encoding), "count max(c)") == ["1501", "é§€"]
+    assert measure(text.encode(encoding), "count max(c)") == ["1501", "é €"]
     assert measure((text + "TRAILER,1501\n").encode(encoding), "count") == []
     assert "--trailer" in measure.last.err
 
@@ -221,3 +221,13 @@ def test_the_ledger_judges_a_trailer(cli, tmp_path, step, count, verdict):
 def test_a_cell_that_starts_with_a_blank_and_then_a_formula_is_exported_as_text(cli):
     printed = cli("sql", "select ' =1+1' as a, chr(160) || '@x' as b, ' x' as c, -1 as d", "--format", "csv").out
     assert printed.splitlines()[1] == "' =1+1,'\xa0@x, x,-1"
+
+
+def test_a_frame_of_32_bit_floats_and_times_balances_with_its_export_in_the_ledger(cli, tmp_path):
+    frame = pl.DataFrame({"x": pl.Series([0.1, 1234.56], dtype=pl.Float32), "at": [datetime.min] * 2})  # noqa: DTZ901
+    frame.with_columns(pl.col("at").dt.date()).write_csv(tmp_path / "a.csv")
+    measures = ["sum(x)", "max(x)", "max(at)"]
+    with tallystick.run("export") as run:
+        run.checkpoint("frame", frame, measures)
+        cli("checkpoint", "file", "--run", run.id, "--file", tmp_path / "a.csv", *(f"-m{m}" for m in measures))
+    assert cli.rows("select ok from checks") == [(True,)] * 3
