@@ -14,7 +14,7 @@ from tallystick.engines import reading_of
 from tallystick.measuring.catalog import known
 from tallystick.measuring.reading import rounding
 from tallystick.sources.files.measuring import opened
-from tallystick.sources.files.options import Options
+from tallystick.sources.files.options import CsvOptions, Options
 from tallystick_schemas.figures import balance
 from tallystick_schemas.figures.measures import Figures
 from tests.support.record_cases import fingerprint_of
@@ -105,10 +105,10 @@ def differences(table, reading):
     }
 
 
-def assert_file_has_the_figures(table, path):
+def assert_file_has_the_figures(table, path, **csv):
     """Where it does not, a note must name the column and an option, and naming its type must settle it."""
-    notes, measures = [], known(measures_of(table))
-    with opened([str(path)], Options(), notes.append) as files:
+    notes, measures, options = [], known(measures_of(table)), Options(CsvOptions(**csv))
+    with opened([str(path)], options, notes.append) as files:
         wrong = differences(table, files.measure(measures))
     doubted = {name for name in COLUMNS for measure in wrong if measure.endswith(f"({name})")}
     if not wrong:
@@ -118,5 +118,7 @@ def assert_file_has_the_figures(table, path):
     assert doubted <= {"single", "money", "wide", "code", "words", "raw"}, wrong
     for name in doubted:
         assert any(re.search(rf"\b{name}\b.*--(type|text)", note) for note in notes), (wrong, notes)
-    with opened([str(path)], Options(types={name: COLUMNS[name][2] for name in doubted}), notes.append) as files:
+    with opened(
+        [str(path)], options._replace(types={name: COLUMNS[name][2] for name in doubted}), notes.append
+    ) as files:
         assert differences(table, files.measure(measures)) == {}

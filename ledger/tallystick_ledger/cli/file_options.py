@@ -55,6 +55,7 @@ _OPTIONS = [
         "--separator", callback=_separator, metavar="CHAR", help="Of CSV fields.  [default: found from the file]"
     ),
     click.option("--no-header", is_flag=True, help="The CSV has no header. Its columns are column1, column2…"),
+    click.option("--backslashes", is_flag=True, help="A backslash escapes a quote in the CSV, as Spark writes it."),
     click.option("--encoding", callback=_encoding, metavar="NAME", help="Of a CSV file that is not Unicode."),
     click.option(
         "--decimal",
@@ -124,7 +125,7 @@ def file_options(command: Command) -> Command:
 def reading_options(given: dict[str, Any]) -> "Options":
     from tallystick.sources.files.options import CsvOptions, Options
 
-    csv = CsvOptions(given["separator"], not given["no_header"], given["encoding"])
+    csv = CsvOptions(given["separator"], not given["no_header"], given["encoding"], given["backslashes"])
     types = dict.fromkeys(given["texts"], "text") | given["types"]
     has_trailer = bool(given.get("trailer") or given.get("trailer_fields"))
     return Options(csv, given["decimal"], given["odd_rows"], given["nulls"], types=types, has_trailer=has_trailer)

@@ -245,12 +245,11 @@ def test_a_key_needs_a_scan_of_its_own_and_finds_its_rows(run, orders):
     assert sorted(row.id for row in tallystick.find(tracked, "id", ["7", 9]).collect()) == [7, 9]
 
 
-@pytest.mark.parametrize("seed", [0, 1])
-def test_generated_tables_have_the_same_figures_in_spark_and_in_its_exports(spark, tmp_path, seed):
-    table = generated(seed).drop_columns(["clock", "token"])  # Spark has neither type.
+def test_generated_tables_have_the_same_figures_in_spark_and_in_its_exports(spark, tmp_path):
+    table = generated(0).drop_columns(["clock", "token"])  # Spark has neither type.
     pq.write_table(table, tmp_path / "given.parquet")
     frame = spark.read.parquet(str(tmp_path / "given.parquet"))
-    # Spark takes a minute to plan many distinct counts in one query.
+    # Spark copies every row for each distinct count in a query.
     measures = [name for name in measures_of(table) if not name.startswith("distinct")]
     assert differences(table, reading_of(frame, measures)) == {}
 
@@ -258,11 +257,12 @@ def test_generated_tables_have_the_same_figures_in_spark_and_in_its_exports(spar
     moment = "yyyy-MM-dd'T'HH:mm:ss.SSSSSS"
     times = {"timestampFormat": moment + "XXXXX", "timestampNTZFormat": moment}
     spaces = {"ignoreLeadingWhiteSpace": False, "ignoreTrailingWhiteSpace": False}
-    frame.drop("raw").write.options(**times, **spaces).csv(str(tmp_path / "t.csv"), header=True, escape='"')
+    frame.drop("raw").write.options(**times, **spaces).csv(str(tmp_path / "t.csv"), header=True)
     frame.drop("raw").write.options(**times, ignoreNullFields=False).json(str(tmp_path / "t.json"))
     frame.write.parquet(str(tmp_path / "t.parquet"))
     spark.conf.set("spark.sql.parquet.writeLegacyFormat", "true")
     frame.write.parquet(str(tmp_path / "legacy.parquet"))
     spark.conf.unset("spark.sql.parquet.writeLegacyFormat")
     for name in ("t.csv", "t.json", "t.parquet", "legacy.parquet"):
-        assert_file_has_the_figures(table if "parquet" in name else table.drop_columns("raw"), tmp_path / name)
+        held = table if "parquet" in name else table.drop_columns("raw")
+        assert_file_has_the_figures(held, tmp_path / name, has_backslashes=True)

@@ -41,12 +41,13 @@ class SparkScan(QueryScan):
     def __init__(self, frame: Any, *, rides: bool = False) -> None:
         self._frame = frame
         self._rides = rides
+        self._stages: list[Any] = []
         self.questions: list[Any] = []
         self.answers: Sequence[Any] = ()
 
     def run(self) -> None:
         if self.questions:
-            (self.answers,) = self._frame.agg(*self.questions).collect()
+            (self.answers,) = self._frame.select("*", *self._stages).agg(*self.questions).collect()
 
     def fields(self, parent: Column | None) -> list[str]:
         struct = self._frame.schema if parent is None else parent.type
@@ -134,7 +135,12 @@ class SparkScan(QueryScan):
         return lambda: Total.of(WIDE.multiply(highs() or 0, unit), lows())
 
     def fingerprint(self, columns: Sequence[Column]) -> Later[int]:
-        total = self.sum(spark_hashes.hashed(spark_hashes.fields(columns)))
+        hashed = spark_hashes.hashed(spark_hashes.fields(columns))
+        if not self._rides:  # A float's bits come from a call to Java, which Spark allows in no aggregate.
+            name = f"tallystick_{len(self._stages)}"
+            self._stages.append(hashed.alias(name))
+            hashed = F.col(name)
+        total = self.sum(hashed)
         return lambda: int(total() or 0)
 
     def sketch(self, columns: Sequence[Column], blank: Sketch) -> Later[Sketch]:

@@ -85,6 +85,8 @@ def test_text_is_read_as_the_values_that_were_written(measure, title, content, o
         ("id,c\n1,x\n", "count", ["--type", "c=real"], [], "COLUMN=TYPE"),
         ("id,c\n1,x\n", "count(c)", ["--type", "c=date"], [], "c is not of type date: it holds x"),
         ("c\n1\n\n", "count", ["--odd-rows", "keep"], ["2"], ""),
+        ('id,c\n1,"a \\"b\\" c"\n', "count", [], ["1"], "--backslashes"),
+        ('id,c\n1,"a\\",\n\\\\"\n2,z\\\n', "min(c) max(c)", ["--backslashes"], ['a",\n\\', "z\\"], ""),
         ("amt,AMT\n1,10\n", "sum(amt) sum(AMT)", [], ["1", "10"], ""),
         ('{"amt":1,"AMT":10}', "sum(amt) sum(AMT)", [], ["1", "10"], ""),
         ('{"c":""}\n{"c":1}', "count(c)", [], ["2"], ""),

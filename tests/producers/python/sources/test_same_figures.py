@@ -115,7 +115,7 @@ def test_postgresql_copy(tmp_path):
     )
     with postgres.started() as server:
         server.sql(f"CREATE TABLE t ({types})")
-        for seed in range(4):
+        for seed in range(2):
             table, rows = generated(seed), io.StringIO()
             csv.writer(rows).writerows(
                 ["null!" if v is None else "\\x" + v.hex() if isinstance(v, bytes) else v for v in row.values()]

@@ -10,7 +10,14 @@ from typing import NamedTuple
 from tallystick.errors import ColumnNotFound, SourceError
 from tallystick.measuring.row_sql import literal, quoted
 from tallystick.sources.files import odd_rows
-from tallystick.sources.files.csv_layout import Layout, is_blank, layout_of, looks_like_data, records
+from tallystick.sources.files.csv_layout import (
+    Layout,
+    is_blank,
+    layout_of,
+    looks_like_data,
+    records,
+    without_backslashes,
+)
 from tallystick.sources.files.finding import Survey, is_gzip, open_text, survey
 from tallystick.sources.files.options import Note, Options
 from tallystick.sources.files.parts import FILE, Part, folder_values, path_list
@@ -75,7 +82,7 @@ def tidied(file: CsvFile, copy: Path, options: Options, note: Note) -> Copy:
     trailer: list[str] = []
     try:
         with open_text(file.path, file.encoding) as source, copy.open("w", encoding="utf-8", newline="") as target:
-            numbered = _numbered(file, source)
+            numbered = _numbered(file, _with_doubled_quotes(file, source, options, note))
             numbered = _before_trailer(file, numbered, trailer) if file.has_trailer else numbered
             target.writelines(map(_line, _rows(file, numbered, options, note)))
     except UnicodeError as error:
@@ -125,6 +132,18 @@ def _leaves_out_trailer(path: Path, rows: Sequence[Sequence[str]], options: Opti
         f"{ending}, which looks like a trailer. Pass --trailer to check the file against it, "
         "--odd-rows skip to leave it out, or --odd-rows keep if it is data."
     )
+
+
+def _with_doubled_quotes(file: CsvFile, lines: Iterable[str], options: Options, note: Note) -> Iterator[str]:
+    separator = file.layout.separator
+    if options.csv.has_backslashes:
+        yield from without_backslashes(lines, separator)
+        return
+    escaped = re.compile(rf'\\"(?:[^"\r\n{re.escape(separator)}]|"[\r\n{re.escape(separator)}])')
+    for line in lines:
+        if '\\"' in line and escaped.search(line):
+            note(f"{file.path} has a backslash before a quote. If it is an escape, as in Spark, pass --backslashes.")
+        yield line
 
 
 _Numbered = Iterator[tuple[int, list[str]]]

@@ -33,6 +33,20 @@ def records(lines: Iterable[str], separator: str, *, is_padded: bool = True) -> 
     return csv.reader(lines, delimiter=separator, skipinitialspace=is_padded and separator != " ")
 
 
+def without_backslashes(lines: Iterable[str], separator: str) -> Iterator[str]:
+    """With each escaped quote doubled instead. A backslash escapes only inside quotes, which may span lines."""
+    value = re.compile(rf'(?:^|(?<={re.escape(separator)}))"((?:[^"\\]|\\.)*)("?)', re.DOTALL)
+    is_open = False
+
+    def doubled(found: re.Match[str]) -> str:
+        nonlocal is_open
+        is_open = not found[2]
+        return '"' + re.sub(r'\\(["\\])', lambda escaped: escaped[1].replace('"', '""'), found[1]) + found[2]
+
+    for line in lines:
+        yield value.sub(doubled, '"' + line)[1:] if is_open else value.sub(doubled, line)
+
+
 def is_blank(record: list[str]) -> bool:
     return len(record) < 2 and not "".join(record).strip(" \t\x1a")
 

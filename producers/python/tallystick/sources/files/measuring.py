@@ -120,7 +120,7 @@ class Files:
         self._csv = [file for file in found if file]
         for index, file in enumerate(self._csv):
             copy = self._copies.get(file.path)
-            if copy.of != file if copy else carefully or not file.is_plain:
+            if copy.of != file if copy else carefully or not file.is_plain or self._options.csv.has_backslashes:
                 path = self._scratch / f"{index}.csv"
                 self._copies[file.path] = csv_files.tidied(file, path, self._options, self._note)
         return csv_files.parts([self._copies[f.path].file if f.path in self._copies else f for f in self._csv])

@@ -12,6 +12,8 @@ class CsvOptions(NamedTuple):
     separator: str | None = None
     has_header: bool = True
     encoding: str | None = None
+    has_backslashes: bool = False
+    """A quote inside quotes follows a backslash, as Spark writes it, and is not doubled."""
 
 
 class Options(NamedTuple):
