@@ -96,4 +96,9 @@ def _heads(path: Path) -> list[str]:
 
 
 def _text(path: Path) -> str:
-    return path.read_text(encoding="utf-8-sig", errors="replace")
+    from tallystick_schemas.text import decode
+
+    try:
+        return decode(path.read_bytes()).replace("\r\n", "\n")
+    except UnicodeError:
+        raise LedgerError(f"{path} cannot be read as text. Save it as UTF-8.") from None

@@ -19,7 +19,7 @@ else:
 SPELLED = "spelled"
 """A column whose name starts so holds the text of each field already."""
 
-_SETTINGS: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+SETTINGS: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
 _databases: dict[int, duckdb.DuckDBPyConnection] = {}
 """By process, because a forked child has none of its parent's threads."""
 
@@ -73,7 +73,7 @@ def spelled(batches: Iterable[list[Any]]) -> list[str]:
 @contextmanager
 def _opened(table: Any) -> Iterator[tuple[duckdb.DuckDBPyRelation, list[str]]]:
     if os.getpid() not in _databases:
-        _databases[os.getpid()] = duckdb.connect(config=_SETTINGS)
+        _databases[os.getpid()] = duckdb.connect(config=SETTINGS)
     try:
         with _databases[os.getpid()].cursor() as cursor:
             cursor.execute("SET enable_progress_bar = false")

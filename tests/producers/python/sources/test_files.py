@@ -191,6 +191,8 @@ def test_a_folder_names_a_column_only_if_the_file_has_none(measure, write):
         ("T,20260301,5,3576", ["--trailer-fields", "_,_,count+2,sum(amount)*100"], 1),
         ("T,3", ["--trailer-fields", "_,count,sum(amount)"], 2),
         ("3,USD,35.75", ["--trailer"], 2),
+        ("3,US", ["--trailer"], 2),
+        ("3,35.75", ["--trailer-fields", "count,sum(amount)"], 0),
         ("", ["--trailer"], 2),
         ("TRAILER,3,35.75", [], 2),
         ("TRAILER,3", [], 2),

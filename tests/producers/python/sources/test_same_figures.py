@@ -70,6 +70,7 @@ EXPORTERS = {
     "duckdb.jsonl": (whole, by_duckdb),
     "duckdb.parquet": (whole, by_duckdb),
 }
+QUICK = ("polars.csv", "duckdb.jsonl", "arrow.parquet")
 READERS = {
     "pandas": lambda path: pd.read_parquet(path, dtype_backend="pyarrow"),
     "polars": pl.read_parquet,
@@ -99,7 +100,9 @@ def test_every_engine_over_parquet(seed, reader, tmp_path):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("name", EXPORTERS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[] if name in QUICK else pytest.mark.integration) for name in EXPORTERS]
+)
 def test_every_exporter(seed, name, tmp_path):
     held, export = EXPORTERS[name]
     export(table := held(generated(seed)), tmp_path / name)

@@ -2,6 +2,7 @@
 
 from fastapi import APIRouter, Request, Response
 
+from tallystick.measuring.row_sql import literal
 from tallystick_ledger.queries import datasets, health, listing
 from tallystick_ledger.server.dependencies import Reading
 from tallystick_ledger.server.pages.drawing.chart import charts
@@ -26,7 +27,7 @@ def one_dataset(request: Request, ledger: Reading, name: Named, partition: str |
         "dataset.html",
         dataset=report,
         health=health.standing(ledger, report["writers"]).of_dataset(name, report["writers"]),
-        all_versions="select * from versions\nwhere dataset = '{}'\norder by time desc".format(name.replace("'", "''")),
+        all_versions=f"select * from versions\nwhere dataset = {literal(name)}\norder by time desc",
         charts=charts(listing.with_alerts(ledger, report["versions"])),
         alerts=listing.page(ledger, listing.ALERTS, {"around": name, "state": "open"}, limit=5),
     )

@@ -175,7 +175,7 @@ def _before_trailer(file: CsvFile, numbered: _Numbered, trailer: list[str]) -> _
 def _rows(file: CsvFile, numbered: _Numbered, options: Options, note: Note) -> Iterator[list[str]]:
     width, blanks = len(file.layout.columns), 0
     for number, row in numbered:
-        if is_blank(row) and (width > 1 or not row):
+        if not row or (width > 1 and (is_blank(row) or row == [_EMPTY_TEXT])):
             blanks += 1
             continue
         if width == 1:  # Engines write a lone null as an empty line.

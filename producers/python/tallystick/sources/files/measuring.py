@@ -5,11 +5,12 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import duckdb
 
 from tallystick.engines.duckdb import DuckDBScan
+from tallystick.engines.hashing import SETTINGS
 from tallystick.errors import MeasureError, SourceError
 from tallystick.measuring.catalog import known
 from tallystick.measuring.keys import Key, covering, settled
@@ -25,8 +26,6 @@ from tallystick_schemas.figures.measures import Figures
 
 T = TypeVar("T")
 
-_SETTINGS: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-
 
 class Files:
     def __init__(self, names: Sequence[str], options: Options, note: Note, scratch: Path) -> None:
@@ -40,7 +39,7 @@ class Files:
         self._options = options._replace(nulls=[*options.nulls, ""]) if reads_as_spark else options
         self._csv: list[csv_files.CsvFile] = []
         self._copies: dict[Path, csv_files.Copy] = {}
-        self._database = duckdb.connect(config=_SETTINGS | {"temp_directory": str(scratch / "spill")})
+        self._database = duckdb.connect(config=SETTINGS | {"temp_directory": str(scratch / "spill")})
         self._database.execute("SET enable_progress_bar = false")
 
     def measure(self, measures: Sequence[Measure], key: Key | None = None) -> Reading:

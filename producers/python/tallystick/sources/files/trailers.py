@@ -93,8 +93,10 @@ def _inferred(
     """By their order alone. To pick the fields that happen to agree would be a check that cannot fail."""
     sums = [measure for measure in asked if measure.function.endswith("sum")]
     places = [place for place, number in enumerate(numbers) if number is not None]
-    if len(places) > 1 and RECORD_TYPE.fullmatch(trailer.cells[0].strip()):
-        places = [place for place in places if place]
+    if exact.number(label := trailer.cells[0].strip()) is not None:
+        if len(places) < 2 or not RECORD_TYPE.fullmatch(label):  # A row's own number can equal the count.
+            raise SourceError(f"{trailer} has no label, so it may be a row. If not, its fields are needed. {_EXAMPLE}")
+        places = places[1:]
     whole = [place for place in places if _is_whole(numbers[place])]
     found = dict(zip(whole, known("count"), strict=False))
     others = [place for place in places if place not in found]
