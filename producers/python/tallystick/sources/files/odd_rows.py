@@ -61,7 +61,7 @@ def ends_in_trailer(rows: Sequence[Sequence[str]]) -> Literal["yes", "perhaps", 
 def stands_apart(last: Sequence[str], before: Sequence[str]) -> bool:
     """Whether the last row of a file can be its trailer: it has a label, or other fields than the row before it."""
     label = last[0].strip()
-    if before and label == before[0].strip():
+    if len(last) == len(before) and label == before[0].strip():
         return False
     is_labelled = any(re.fullmatch(pattern, label) for pattern in (TRAILER_LABEL, RECORD_TYPE, _TOTAL_ROW))
     return is_labelled or _numbers_in(last) != _numbers_in(before)

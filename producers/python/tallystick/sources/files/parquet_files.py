@@ -69,8 +69,8 @@ def _schemas(
     try:
         rows = database.execute(
             "SELECT fields, list(file_name) FROM ("
-            "SELECT file_name, list((name, num_children, duckdb_type, precision) ORDER BY column_id) AS fields "
-            f"FROM parquet_schema({path_list(paths)}) WHERE column_id > 0 GROUP BY file_name) GROUP BY fields"
+            "SELECT file_name, list((name, num_children, duckdb_type, precision) ORDER BY ordinality)[2:] AS fields "
+            f"FROM parquet_schema({path_list(paths)}) WITH ORDINALITY GROUP BY file_name) GROUP BY fields"
         ).fetchall()
     except duckdb.InvalidInputException as error:
         if _NO_COLUMNS not in str(error):
