@@ -12,8 +12,11 @@ if TYPE_CHECKING:
     from tallystick.engines import find, measure
     from tallystick.errors import ColumnNotFound, MeasureError, Mismatch
     from tallystick.measuring.keys import Key
+    from tallystick.reconciling import reconcile
+    from tallystick.reconciling.report import Reconciliation
     from tallystick.recording.checkpoints import Checkpoint
     from tallystick.runs import Run, join, run
+    from tallystick.sources.table import Table, table
     from tallystick.staleness import Staleness
     from tallystick.tracking.chunks import Chunks
     from tallystick.tracking.tracked import Tracked, apply, concat, untrack
@@ -25,15 +28,19 @@ __all__ = [
     "Key",
     "MeasureError",
     "Mismatch",
+    "Reconciliation",
     "Run",
     "Staleness",
+    "Table",
     "Tracked",
     "apply",
     "concat",
     "find",
     "join",
     "measure",
+    "reconcile",
     "run",
+    "table",
     "untrack",
 ]
 
@@ -43,6 +50,9 @@ _HOMES = {
     "engines": ["find", "measure"],
     "errors": ["ColumnNotFound", "MeasureError", "Mismatch"],
     "measuring.keys": ["Key"],
+    "reconciling": ["reconcile"],
+    "reconciling.report": ["Reconciliation"],
+    "sources.table": ["Table", "table"],
     "runs": ["Run", "join", "run"],
     "staleness": ["Staleness"],
     "tracking.tracked": ["Tracked", "apply", "concat", "untrack"],

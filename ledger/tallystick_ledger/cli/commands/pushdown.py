@@ -26,7 +26,7 @@ def command(database: str, table: str | None, query: str | None, **given: Any) -
     if bool(table) == bool(query):
         raise click.UsageError("Give either --table NAME or --query SQL.")
     # The last line of a query may be a comment.
-    source = queries.table(table) if table else f"(\n{(query or '').strip().removesuffix(';')}\n)"
+    source = queries.table(database, table) if table else f"(\n{(query or '').strip().removesuffix(';')}\n)"
     try:
         measures = known([*given["measures"], *given["trailing"]] or ["count"])
         click.echo(queries.statement(database, source, measures, named_key(given)))

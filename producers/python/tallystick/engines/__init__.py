@@ -36,7 +36,7 @@ def engine_of_frame(frame: object) -> Engine:
     if engine is None or not engine.can_measure(frame):
         raise TypeError(
             f"{type(frame).__name__} is not a frame that can be measured. Give a pandas, Polars or PySpark frame, "
-            "a PyArrow table or a DuckDB relation."
+            "a PyArrow table, a DuckDB relation or a tallystick.table."
         )
     return engine
 
@@ -70,6 +70,8 @@ def find(frame: F, key: Keyed, keys: Iterable[object]) -> F:
 
 @lru_cache(maxsize=1024)
 def _engine_of_type(kind: type) -> Engine | None:
+    if isinstance(own := getattr(kind, "_tally_engine", None), Engine):
+        return own
     for base in kind.__mro__:
         if (package := str(base.__module__).partition(".")[0].removeprefix("_")) in ADAPTERS:
             return _load(package)

@@ -74,7 +74,7 @@ def covering(measures: Sequence[Measure], key: Key | None) -> tuple[Measure, ...
     """The measures, with a fingerprint of the key alone unless another holds it."""
     if key is None or any(_is_of_all(measure) or key.places_in(measure) for measure in measures):
         return tuple(measures)
-    return (*measures, _fingerprint([spell(path_of(column)) for column in key.columns]))
+    return (*measures, fingerprint_of([spell(path_of(column)) for column in key.columns]))
 
 
 def settled(
@@ -90,7 +90,7 @@ def settled(
     found: dict[str, Measure] = {}
     for measure in measures:
         if scan is not None and _is_of_all(measure):
-            measure = _fingerprint([spell([name]) for name in sorted(scan.fields(None))])
+            measure = fingerprint_of([spell([name]) for name in sorted(scan.fields(None))])
         if key is not None and (places := key.places_in(measure)):
             measure, key = measure._replace(sketch=sketches.empty(measure.name, places, key.mode, key.width)), None
         found.setdefault(measure.name, measure)
@@ -105,7 +105,7 @@ def _is_of_all(measure: Measure) -> bool:
     return measure.function == "fingerprint" and measure.columns == _EVERY_COLUMN
 
 
-def _fingerprint(columns: Sequence[str]) -> Measure:
+def fingerprint_of(columns: Sequence[str]) -> Measure:
     listed = ",".join(columns)
     if len(listed) > limits.NAME_CHARACTERS - len("fingerprint()"):
         listed = f"{len(columns)} columns {sha256(listed.encode()).hexdigest()[:16]}"

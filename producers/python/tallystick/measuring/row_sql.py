@@ -122,6 +122,11 @@ def _key(blank: Sketch, fields: Sequence[str]) -> tuple[list[str], list[str]]:
     return [f"{joined(fields)} AS t", f"strlen(t) AS size, {raw} AS k", words], [*halves, "z"]
 
 
+def place(blank: Sketch) -> str:
+    """The number of a cell, among rows that are grouped by GROUPS."""
+    return "coalesce(" + ", ".join(f"{part * blank.width} + i{part}" for part in range(PARTS)) + ") AS place"
+
+
 def filled(blank: Sketch, rows: Iterable[Sequence[Any]]) -> Sketch:
     """Each row has a place in one part and null for the other three, and then its cell's sums."""
     cells = blank.cells()

@@ -64,8 +64,10 @@ def settle(scan: FileScan, measures: Sequence[Measure], options: Options, note: 
     plain = {sql: amounts.undressed(sql, mark) if mark and sql not in undressed else sql for sql in names}
     questions = ", ".join(f"list(DISTINCT {untyped.shape(sql, number)})" for sql, number in plain.items())
     (found,) = scan.relation.aggregate(questions).fetchall()
+    words = {}
     for (sql, name), shapes in zip(names.items(), (set(shapes or ()) for shapes in found), strict=True):
         typed = scan.typed[sql] = _typed(sql, plain[sql], shapes, empty)
+        words[sql] = typed.word
         if typed.type == "text" and empty != "text" and "empty" in shapes and "null" not in shapes:
             note(_of_empty_text(name, is_null=empty == "null"))
         if sql in ordered:
@@ -75,7 +77,7 @@ def settle(scan: FileScan, measures: Sequence[Measure], options: Options, note: 
         is_as_written = typed.type in ("text", "date") or shapes - {"null"} <= untyped.WHOLE_NUMBERS
         if sql in summed and not is_as_written and not options.as_atum:
             note(f"crc32 takes the {typed.word} in {name} as they are written. For a table's own figure, see --type.")
-    if guesses := [f"{name} as {scan.typed[sql].word}" for sql, name in hashed.items() if sql in names]:
+    if guesses := [f"{name} as {words[sql]}" for sql, name in hashed.items() if sql in names]:
         note(
             f"The fingerprint reads {', '.join(guesses)}. To change that, as for 32-bit floats or for digits that are "
             "text, see --type, --text, --decimal and --null."

@@ -154,7 +154,7 @@ def _in_folder(folder: Path) -> Iterator[Path]:
     if any((folder / log).exists() for log in _TABLE_LOGS) or any(folder.glob("metadata/*.metadata.json")):
         raise SourceError(
             f"{folder} is a Delta, Hudi or Iceberg table, whose files hold deleted rows too. "
-            "Read it with its own engine, and measure that frame with the SDK."
+            "Name a Delta or Iceberg table by itself. Read a Hudi table with Spark, and measure that frame."
         )
     for path in sorted(folder.iterdir()):
         if _is_data(path.name):

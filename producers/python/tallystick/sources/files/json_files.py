@@ -20,6 +20,8 @@ _encode = msgspec.json.Encoder().encode
 _NOT_FINITE = re.compile(r'("(?:[^"\\]|\\.)*")|(NaN)|(-?Infinity)')
 _ABSENT = object()
 
+NO_COLUMNS = ["no columns"]
+
 
 def part(files: Sequence[Path], references: Sequence[str], scratch: Path) -> Part:
     """A column for each reference, under the reference's own name. `*` brings every top-level key."""
@@ -44,7 +46,7 @@ def part(files: Sequence[Path], references: Sequence[str], scratch: Path) -> Par
     return Part(
         f"SELECT {', '.join(names) or 'v'} FROM read_json({path_list([scratch / 'records.jsonl'])}, "
         "format = 'newline_delimited', columns = {v: 'VARCHAR[]'}, hive_partitioning = false)",
-        columns or ["v"],
+        columns or NO_COLUMNS,
     )
 
 

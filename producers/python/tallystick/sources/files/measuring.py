@@ -12,10 +12,10 @@ import duckdb
 from tallystick.engines.duckdb import DuckDBScan
 from tallystick.engines.hashing import SETTINGS
 from tallystick.errors import MeasureError, SourceError
-from tallystick.measuring.catalog import known
+from tallystick.measuring.catalog import Sum, known
 from tallystick.measuring.keys import Key, covering, settled
 from tallystick.measuring.names import Measure, path_of
-from tallystick.measuring.reading import Reading, ask
+from tallystick.measuring.reading import Reading, Results, ask
 from tallystick.measuring.row_sql import literal
 from tallystick.sources.files import amounts, column_types, csv_files, json_files, odd_rows, parquet_files, trailers
 from tallystick.sources.files.finding import Format, data_files, format_of
@@ -28,41 +28,69 @@ T = TypeVar("T")
 
 
 class Files:
-    def __init__(self, names: Sequence[str], options: Options, note: Note, scratch: Path) -> None:
+    def __init__(
+        self,
+        names: Sequence[str],
+        options: Options,
+        note: Note,
+        scratch: Path,
+        database: duckdb.DuckDBPyConnection | None = None,
+    ) -> None:
         self._scratch, self._said, self._say = scratch, set[str](), note
         self._paths = data_files(names, scratch)
-        self._format: Format = format_of(self._paths)
-        if options.has_trailer and self._format != "csv":
-            raise SourceError(f"Only CSV has a trailer, and the data is {self._format}.")
+        self.format: Format = format_of(self._paths)
+        if options.has_trailer and self.format != "csv":
+            raise SourceError(f"Only CSV has a trailer, and the data is {self.format}.")
         # Spark, which Atum measures with, reads "" as null.
-        reads_as_spark = options.as_atum and self._format == "csv"
+        reads_as_spark = options.as_atum and self.format == "csv"
         self._options = options._replace(nulls=[*options.nulls, ""]) if reads_as_spark else options
         self._csv: list[csv_files.CsvFile] = []
         self._copies: dict[Path, csv_files.Copy] = {}
-        self._database = duckdb.connect(config=SETTINGS | {"temp_directory": str(scratch / "spill")})
+        self._database = database or duckdb.connect(config=SETTINGS | {"temp_directory": str(scratch / "spill")})
         self._database.execute("SET enable_progress_bar = false")
 
     def measure(self, measures: Sequence[Measure], key: Key | None = None) -> Reading:
         measures = covering(measures, key)
         return self.scanned(measures, lambda scan: self._reading(scan, settled(scan, measures, key, insists=True)))
 
+    def results(self, measures: Sequence[Measure]) -> Results:
+        return self.scanned(measures, lambda scan: self._results(scan, measures))
+
+    def rows(self, prepare: Callable[[int], None]) -> duckdb.DuckDBPyRelation | None:
+        """Every column, as text unless the files are Parquet. None if they have none. `prepare` is told how many."""
+        folders = (part.partition("=")[0] for path in self._paths for part in path.parent.parts if part.count("=") == 1)
+        references = ["*", *dict.fromkeys(folders)]
+
+        def checked(carefully: bool) -> duckdb.DuckDBPyRelation | None:
+            scan = FileScan(self._as_told(references, [], carefully=carefully), self._database)
+            prepare(len(scan.fields(None)))
+            if self.format == "csv":
+                scan.count_where("hash(*COLUMNS(*)) > 0")  # DuckDB finds a fault only in a column that it reads.
+                self._results(scan, [])
+            return scan.relation if self._has_columns else None
+
+        return self._tried(checked)
+
     def scanned(self, measures: Sequence[Measure], use: Callable[[FileScan], T]) -> T:
         """Give `use` a scan with the columns of these measures, and their types.
 
         Only reading a CSV file to its end shows that DuckDB can. If it cannot, `use` is called again on a tidy copy.
         """
+        return self._tried(lambda carefully: use(self._scan(measures, carefully=carefully)))
+
+    def _tried(self, attempt: Callable[[bool], T]) -> T:
         try:
             try:
-                return use(self._scan(measures, carefully=False))
+                return attempt(False)
             except duckdb.InvalidInputException:
                 if all(file.path in self._copies for file in self._csv):
                     raise
-                return use(self._scan(measures, carefully=True))
+                return attempt(True)
         except duckdb.Error as error:
-            if self._format == "parquet":
+            if self.format == "parquet":
                 raise parquet_files.why_unreadable(error) from None
             reason = str(error).splitlines()[0].removeprefix("Invalid Input Error: ")
-            raise SourceError(f"The data cannot be read as {self._format}: {reason}") from None
+            raise SourceError(f"The data cannot be read as {self.format}: {reason}") from None
 
     def with_trailer(self, measures: Sequence[Measure], fields: str | None, key: Key | None) -> tuple[Reading, Figures]:
         """The figures of the rows, and those that the trailers give. `fields` says what a trailer holds."""
@@ -87,27 +115,34 @@ class Files:
         ((plain,),) = self._database.sql(f"SELECT {sql}").fetchall()
         return str(plain)
 
-    def _scan(self, measures: Sequence[Measure], *, carefully: bool) -> FileScan:
+    def _as_told(
+        self, references: Sequence[str], measures: Sequence[Measure], *, carefully: bool
+    ) -> duckdb.DuckDBPyRelation:
         options = self._options
-        relation = self._relation([*_references(measures), *options.types], carefully=carefully)
+        relation = self._relation([*references, *options.types], carefully=carefully)
         if options.odd_rows == "skip" and (tests := self._odd_rows(relation)):
             relation = relation.filter(" AND ".join(f"({test}) IS NOT TRUE" for test in tests.values()))
-        scan = FileScan(column_types.as_told(relation, measures, options), self._database)
-        if self._format != "parquet":
+        return column_types.as_told(relation, measures, options)
+
+    def _scan(self, measures: Sequence[Measure], *, carefully: bool) -> FileScan:
+        options = self._options
+        scan = FileScan(self._as_told(_references(measures), measures, carefully=carefully), self._database)
+        if self.format != "parquet":
             scan.spells_floats = not options.as_atum
             quotes_all = all(file.layout.quotes_all for file in self._csv)
-            empty: column_types.Empty = "text" if self._format == "json" else "null" if quotes_all else "either"
+            empty: column_types.Empty = "text" if self.format == "json" else "null" if quotes_all else "either"
             column_types.settle(scan, measures, options, self._note, empty=empty)
         return scan
 
     def _relation(self, references: Sequence[str], *, carefully: bool) -> duckdb.DuckDBPyRelation:
-        if self._format == "parquet":
+        if self.format == "parquet":
             files = [path for path in self._paths if path.stat().st_size or path.suffix]
             parts = parquet_files.parts(self._database, files, references, self._note)
-        elif self._format == "json":
+        elif self.format == "json":
             parts = [json_files.part(self._paths, references, self._scratch)]
         else:
             parts = self._csv_parts(references, carefully=carefully)
+        self._has_columns = any(part.names != json_files.NO_COLUMNS for part in parts)
         if not parts:
             self._note("The data is empty, without even a header.")
             names = _flat(references) or ["column1"]
@@ -129,6 +164,13 @@ class Files:
         return odd_rows.tests(DuckDBScan(relation), folders) if self._csv else {}
 
     def _reading(self, scan: FileScan, measures: Sequence[Measure]) -> Reading:
+        reading = Reading.of(self._results(scan, measures))
+        for measure in measures:
+            if self._options.as_atum and measure.function == "distinct":
+                reading.values[measure.name] = _distinct_with_null(scan, measure)
+        return reading
+
+    def _results(self, scan: FileScan, measures: Sequence[Measure]) -> Results:
         options = self._options
         results = ask(scan, measures)
         tests = {} if options.odd_rows else self._odd_rows(scan.relation)
@@ -138,13 +180,11 @@ class Files:
         odd_rows.question({kind: count() for kind, count in odd.items()}, len(self._paths), self._note)
         for name in (name for name, is_doubtful in doubtful.items() if is_doubtful()):
             self._note(f"{name} reads the dot in a number such as 1.234 as a decimal mark. If not, pass --decimal ,")
-        reading = Reading.of(results())
+        found = results()
         for measure in measures:
-            if skipped := reading.skipped().get(measure.name):
-                amounts.question_left_out(scan, measure, skipped, options, self._note)
-            if options.as_atum and measure.function == "distinct":
-                reading.values[measure.name] = _distinct_with_null(scan, measure)
-        return reading
+            if isinstance(result := found[measure.name], Sum) and result.total.skipped:
+                amounts.question_left_out(scan, measure, result.total.skipped, options, self._note)
+        return found
 
     def _doubts_dots(self, measure: Measure) -> bool:
         """Semicolons suggest a country where a dot separates thousands."""

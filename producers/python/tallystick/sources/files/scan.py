@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 import duckdb
 
@@ -14,13 +14,17 @@ from tallystick.sources.files import untyped
 from tallystick.sources.files.untyped import Typed
 
 
+class Spelled(Protocol):
+    def field(self) -> str: ...
+
+
 class FileScan(DuckDBScan):
     """A file can be read twice, so a column that goes to Python is streamed, and never held whole."""
 
     def __init__(self, relation: duckdb.DuckDBPyRelation, database: duckdb.DuckDBPyConnection) -> None:
         super().__init__(relation)
         self._database = database
-        self.typed: dict[str, Typed] = {}
+        self.typed: dict[str, Spelled] = {}
         """By a column's SQL, what its text is taken for."""
         self.ordered: dict[str, Typed] = {}
         """The same for `min` and `max`, which forgive more in a column of numbers."""

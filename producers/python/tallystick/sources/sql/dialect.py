@@ -1,34 +1,65 @@
-"""What each database must be able to spell. The columns' types are not known, so the SQL asks for them as it runs."""
+"""What a database must be able to spell to take measures where its rows lie.
 
+A value's form is one of `integer`, `boolean`, `decimal`, `float`, `text`, `date`, `timestamp`, `time` and `bytes`.
+"""
+
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Literal, Protocol
 
+from tallystick.errors import MeasureError
+from tallystick.measuring import floats, row_sql
+from tallystick_schemas.figures.row_hashes import NULL
 from tallystick_schemas.figures.sketches import Sketch
 
 
-class Dialect(Protocol):
-    def present(self, x: str) -> str:
-        """A test that the value is neither null nor NaN."""
+class Dialect(ABC):
+    name: str
+    arithmetic: floats.Arithmetic
 
-    def number(self, x: str) -> str: ...
+    def quoted(self, name: str) -> str:
+        return row_sql.quoted(name)
 
-    def total(self, x: str, term: str) -> str:
-        """The sum of a term that is made from `number(x)`, as text."""
+    @abstractmethod
+    def field(self, x: str, form: str) -> str:
+        """The text of one value, which is null for a null. `row_hashes` defines it."""
 
-    def float_bits(self, x: str) -> str:
-        """32 or 64 for a float, and else null."""
+    def joined(self, fields: Sequence[str]) -> str:
+        return "concat(" + ", '|', ".join(f"coalesce({text}, '{NULL}')" for text in fields) + ")"
 
-    def extreme(self, x: str, which: Literal["min", "max"]) -> str:
-        """As the SDK spells it."""
+    @abstractmethod
+    def hashed(self, fields: Sequence[str]) -> str:
+        """A row's hash, as an unsigned number."""
 
-    def field(self, x: str) -> str: ...
+    @abstractmethod
+    def cells(self, rows: str, fields: Sequence[str], blank: Sketch) -> str:
+        """A query of the cells that hold any row: `place`, `n`, `c`, and the sums `w0`, `w1` and so on."""
 
-    def hash_steps(self, fields: Sequence[str]) -> tuple[str, str]:
-        """A row's digest, and its hash in terms of that digest as `{0}`."""
+    @abstractmethod
+    def text(self, number: str) -> str:
+        """A number with all its digits, for the driver to hand over."""
 
-    def sketch_steps(self, blank: Sketch, fields: Sequence[str]) -> list[str]:
-        """As `row_sql.sketch_steps` gives them."""
+    def widened(self, number: str, form: str) -> str:
+        """An exact number whose size and sum cannot overflow."""
+        return number
 
+    @abstractmethod
+    def ordered(self, x: str, form: str) -> str:
+        """What to sort by, so that no collation has a say."""
 
-def literal(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
+    @abstractmethod
+    def trimmed(self, text: str) -> str: ...
+
+    def unless_empty(self, text: str) -> str:
+        return f"CASE WHEN length({text}) > 0 THEN {text} END"
+
+    @abstractmethod
+    def rounded(self, number: str, form: str, places: int) -> str:
+        """With halves away from zero."""
+
+    @abstractmethod
+    def cut(self, x: str, form: str, microseconds: int) -> str:
+        """A timestamp or a time, rounded down to a multiple of a step that is at most a second."""
+
+    def _refuse_text_keys(self, blank: Sketch) -> None:
+        if blank.mode == "text":
+            raise MeasureError(f"{self.name} cannot sketch a 'text' key where it lies. Use the mode 'hash' or 'int'.")

@@ -1,6 +1,7 @@
-"""DuckDB folds each test of a type away before it runs."""
+"""DuckDB for `pushdown`. It folds each test of a type away before it runs."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import Literal
 
 from tallystick.measuring import row_sql
@@ -19,7 +20,15 @@ _CASTS = {
 _ZONED = "TIMESTAMP(TZ_NS| WITH TIME ZONE)"
 
 
-class DuckDB:
+class PrintedDuckDB:
+    fence = pinning = ""
+
+    def quoted(self, name: str) -> str:
+        return row_sql.quoted(name)
+
+    def literal(self, text: str) -> str:
+        return row_sql.literal(text)
+
     def present(self, x: str) -> str:
         return f"if({_is(x, 'float')}, NOT isnan(try({x})::DOUBLE), {x} IS NOT NULL)"
 
@@ -54,8 +63,10 @@ class DuckDB:
     def hash_steps(self, fields: Sequence[str]) -> tuple[str, str]:
         return row_sql.hashed(fields), "{0}"
 
-    def sketch_steps(self, blank: Sketch, fields: Sequence[str]) -> list[str]:
-        return row_sql.sketch_steps(blank, fields)
+    def cells(self, rows: str, fields: Sequence[str], blank: Sketch) -> str:
+        *steps, sums = row_sql.sketch_steps(blank, fields)
+        hashes = reduce(lambda inner, step: f"(SELECT {step}\n  FROM {inner}) AS step", steps, rows)
+        return f"SELECT {row_sql.place(blank)}, {sums}\n  FROM {hashes}\n  GROUP BY {row_sql.GROUPS}"
 
 
 def _is(x: str, form: str) -> str:

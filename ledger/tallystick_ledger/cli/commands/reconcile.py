@@ -1,0 +1,118 @@
+"""`tallystick reconcile`"""
+
+import re
+import signal
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tallystick_ledger.cli import options
+from tallystick_ledger.cli.file_options import file_options, note, reading_options
+
+if TYPE_CHECKING:
+    from tallystick.reconciling.terms import Terms
+
+_STATUS = {"equal": 0, "different": 1, "unchecked": 3}
+_RECORDS_IN_A_TABLE = 100
+_SECONDS = {"ms": 0.001, "": 1, "s": 1, "m": 60, "h": 3600}
+
+
+def _wait(context: click.Context, parameter: click.Parameter, value: str | None) -> float | None:
+    found = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?)(ms|s|m|h|)", value or "")
+    if value is not None and not (found and float(found[1])):
+        raise click.BadParameter("give a time above zero, such as 30s or 2m.")
+    return float(found[1]) * _SECONDS[found[2]] if found else None
+
+
+@click.command()
+@click.argument("locations", metavar="SOURCE TARGET", nargs=-1)
+@click.option("--key", multiple=True, metavar="COLUMN", help="What tells records apart.  [default: compare totals]")
+@click.option("--columns", multiple=True, metavar="COLUMNS", help="Compare only these, and the key.")
+@click.option("--ignore", multiple=True, metavar="COLUMNS", help="Leave these out.")
+@click.option("--rename", multiple=True, metavar="OLD=NEW", help="A source's column, and its name in the target.")
+@click.option("--where", metavar="SQL", help="A condition for both sides, in their own SQL.")
+@click.option("--target-where", metavar="SQL", help="Another condition for the target.")
+@click.option("--by", multiple=True, metavar="COLUMN", help="Judge each group of rows too.")
+@click.option("--round", multiple=True, metavar="COLUMN=PLACES", help="Compare it to this many decimal places.")
+@click.option("--time-precision", type=click.Choice(["s", "ms", "us"]), default="us", show_default=True)
+@click.option("--trim", is_flag=True, help="Leave out blanks at the ends of text.")
+@click.option("--empty-as-null", is_flag=True, help="Take empty text for null.")
+@click.option("--settle", callback=_wait, metavar="TIME", help="For a live source: wait this long, and look again.")
+@click.option("--in-database", is_flag=True, help="Keep the rows where they are. Only hashes and keys leave.")
+@click.option("--values", is_flag=True, help="Show the values that differ. They are never stored.")
+@click.option("--limit", type=click.IntRange(0), help="List at most this many.  [default: 100 in a table, else all]")
+@click.option("--job", help="The name of the run's job.  [default: SOURCE -> TARGET]")
+@click.option("--partition")
+@click.option("--reads", metavar="DATASET", help="The source is a read of this dataset.")
+@click.option("--writes", metavar="DATASET", help="The target is a version of this dataset.")
+@click.option(
+    "--key-mode",
+    type=click.Choice(["hash", "int", "text"]),
+    help="How the ledger keeps keys.  [default: int for one whole number, else hash]",
+)
+@click.option("--capacity", type=int, default=300, show_default=True, help="How many rows the ledger can name.")
+@file_options
+@options.output_format
+@options.url
+def command(locations: Sequence[str], output_format: str, limit: int | None, **given: Any) -> int:
+    """Compare a table with its copy, and name every record that differs.
+
+    Each is a file, a folder, a Delta or Iceberg table, or a URL such as postgresql://host/db#schema.table.
+    Exit 0 if they are equal, 1 if not, and 3 if something could not be checked.
+    """
+    from tallystick.reconciling.run import Filing, reconciled
+    from tallystick.sources import table
+    from tallystick.sources.locations import location_of
+    from tallystick_ledger.cli import reconcile_view
+    from tallystick_ledger.cli.ticker import Ticker
+
+    # In `-m count 'sum(x)'`, the second measure arrives among the locations.
+    trailing = [text for text in locations[2:] if re.fullmatch(r"count|\w+\(.*\)", text)]
+    if len(locations) - len(trailing) != 2:  # Click's own message would repeat a password.
+        raise click.UsageError("Give two locations, the source and the target. Put a glob or a URL in quotes.")
+    terms = _terms(given, [*given["measures"], *trailing])
+    filing = Filing(given["url"], given["job"], given["partition"], given["reads"], given["writes"])
+    sides = [table.Table(location_of(text), options=reading_options(given)) for text in locations[:2]]
+    limit = _RECORDS_IN_A_TABLE if limit is None and output_format == "table" else limit
+    before = signal.signal(
+        signal.SIGTERM, lambda number, frame: sys.exit(128 + number)
+    )  # So that the rows are removed.
+    try:
+        with Ticker() as ticker, table.opened(sides, ticker.around(note), ticker.show) as sources:
+            found = reconciled(sources, terms, filing, limit)
+            ticker.stop()
+            reconcile_view.show(found, terms, limit, output_format)
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    return _STATUS[found.verdict]
+
+
+def _terms(given: dict[str, Any], measures: Sequence[str]) -> "Terms":
+    from tallystick.measuring.catalog import known
+    from tallystick.reconciling.terms import Leeway, Terms
+
+    places = _pairs("--round", "amount=2", given["round"])
+    if not all(map(str.isdecimal, places.values())):
+        raise click.BadParameter("write it like amount=2.", param_hint="--round")
+    leeway = Leeway(
+        {name: int(count) for name, count in places.items()},
+        given["time_precision"],
+        given["trim"],
+        given["empty_as_null"],
+    )
+    plain = "key key_mode capacity columns ignore by where target_where settle in_database values"
+    return Terms(
+        **{name: given[name] for name in plain.split() if given[name] != ()},
+        measures=known(measures),
+        rename=_pairs("--rename", "amt=amount", given["rename"]),
+        leeway=leeway,
+    )
+
+
+def _pairs(option: str, example: str, texts: Sequence[str]) -> dict[str, str]:
+    pairs = [text.rpartition("=") for text in texts]
+    if not all(all(pair) for pair in pairs):
+        raise click.BadParameter(f"write it like {example}.", param_hint=option)
+    return {name: value for name, _, value in pairs}

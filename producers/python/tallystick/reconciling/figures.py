@@ -1,0 +1,62 @@
+"""The measures that each side takes for the ledger."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from tallystick.measuring.catalog import Fingerprint, Sum
+from tallystick.measuring.keys import Key, fingerprint_of
+from tallystick.measuring.names import Measure, path_of, spell
+from tallystick.measuring.reading import Results
+from tallystick.measuring.totals import Total
+from tallystick.reconciling.matching import Matched
+from tallystick.reconciling.sides import Pulled
+from tallystick.reconciling.terms import Terms
+from tallystick_schemas import limits
+from tallystick_schemas.figures import sketches
+
+COUNT = Measure("count", "count", ())
+
+
+def measures_of(sides: Sequence[Pulled], columns: Matched, terms: Terms) -> list[list[Measure]]:
+    """For each side, in the same order. With a key, the last is a fingerprint of all that is compared."""
+    # In the order of the target's `fingerprint(*)`, so that a later read of it can be compared.
+    every = sorted(range(len(columns.pairs)), key=lambda n: columns.pairs[n][1])
+    if any(every.index(n) >= limits.MEASURES for n in range(columns.keys)):
+        every.sort(key=lambda n: n >= columns.keys)
+    asked = [
+        (m.function, every if "*" in m.columns else columns.places(".".join(path_of(c)) for c in m.columns))
+        for m in terms.measures or [COUNT]
+    ]
+    whole = next((one for one in asked if one[0] == "fingerprint" and set(one[1]) == set(every)), None)
+    if whole or columns.keys or terms.columns or not terms.measures:
+        asked = [*(one for one in asked if one != whole), whole or ("fingerprint", every)]
+    found = [[_measure(side, function, places) for function, places in asked] for side in sides]
+    if columns.keys:
+        are_whole = columns.keys == 1 and any(side.operands[0].kind == "integer" for side in sides)
+        mode = terms.key_mode or ("int" if are_whole else "hash")
+        width = Key(*map(str, range(columns.keys)), mode=mode, capacity=terms.capacity).width
+        places = [asked[-1][1].index(n) for n in range(columns.keys)]
+        for measures in found:
+            measures[-1] = measures[-1]._replace(sketch=sketches.empty(measures[-1].name, places, mode, width))
+    return found
+
+
+def shifted(whole: Results, gone: Results, came: Results) -> Results:
+    """The target's count or fingerprint: the source's, less the rows of the keys that differ, plus its own of them."""
+    results: Results = {}
+    for name, *parts in zip(came, whole.values(), gone.values(), came.values(), strict=True):
+        match parts:
+            case [Fingerprint(a, ours), Fingerprint(b, less), Fingerprint(c, more)] if ours and less and more:
+                renamed = [replace(sketch, measure=name) for sketch in (ours, sketches.negate(less), more)]
+                results[name] = Fingerprint(a - b + c, sketches.add(renamed))
+            case [Sum(a), Sum(b), Sum(c)]:
+                results[name] = Sum(Total(max(a.value - b.value + c.value, Total().value)), is_whole=True)
+    return results
+
+
+def _measure(side: Pulled, function: str, places: Sequence[int]) -> Measure:
+    """The name shows a column that was rounded or read as another type, so that no plain figure is held against it."""
+    shown = [side.operands[n].mark.replace("{}", spell([side.names[n]])) for n in places]
+    name = fingerprint_of(shown).name if function == "fingerprint" else f"{function}({','.join(shown)})"
+    return Measure(name, function, tuple(side.names[n] for n in places)) if places else COUNT
