@@ -1,7 +1,7 @@
 """How to read data files, for the commands that measure them."""
 
 import codecs
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
 import click
@@ -11,6 +11,7 @@ from tallystick_ledger.formatting import printable
 if TYPE_CHECKING:
     from tallystick.measuring.keys import Key
     from tallystick.sources.files.options import Options
+    from tallystick.sources.table import Table
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -129,6 +130,26 @@ def reading_options(given: dict[str, Any]) -> "Options":
     types = dict.fromkeys(given["texts"], "text") | given["types"]
     has_trailer = bool(given.get("trailer") or given.get("trailer_fields"))
     return Options(csv, given["decimal"], given["odd_rows"], given["nulls"], types=types, has_trailer=has_trailer)
+
+
+def table_options(command: Command) -> Command:
+    command = click.option("--in-database", is_flag=True, help="Take fingerprints where the rows lie.")(command)
+    return click.option("--where", metavar="SQL", help="Only the rows that meet this condition.")(command)
+
+
+def named_table(names: Sequence[str], given: dict[str, Any]) -> "Table | None":
+    """None for plain files, which are read as they are."""
+    from tallystick.sources.locations import location_of
+    from tallystick.sources.table import Table
+
+    locations, options = [location_of(name) for name in names], reading_options(given)
+    if not given["where"] and all(isinstance(location, str) for location in locations):
+        return None
+    if len(locations) > 1 or options.has_trailer or given.get("against"):
+        raise click.UsageError(
+            "A table, or a file with --where, is measured by itself, with no --trailer or --against."
+        )
+    return Table(locations[0], given["where"], given["in_database"], options, note)
 
 
 def note(text: str) -> None:

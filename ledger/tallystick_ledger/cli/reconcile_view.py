@@ -49,7 +49,7 @@ def _summary(found: Reconciliation, terms: Terms) -> Iterator[str]:
     for check in found.checks:
         is_told = check.measure == "count" or check.measure.startswith("fingerprint(")
         if check.ok is False and not is_told:
-            yield f"{check.measure} is {figure(check.actual)} in the target, and {figure(check.expected)} in the source."
+            yield f"{check.measure} is {figure(check.actual)} in the target, against {figure(check.expected)}."
         elif check.ok is None and not is_told:
             yield f"{check.measure} is not checked: {check.reason}."
     if terms.settle is not None:

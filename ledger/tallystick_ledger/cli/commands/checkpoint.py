@@ -10,8 +10,10 @@ from tallystick_ledger.cli.file_options import (
     file_options,
     key_options,
     named_key,
+    named_table,
     note,
     reading_options,
+    table_options,
     trailer_options,
 )
 from tallystick_ledger.errors import LedgerError
@@ -34,7 +36,7 @@ class _Checkpoint(NamedTuple):
 @click.command()
 @click.argument("name")
 @click.argument("figures", metavar="[MEASURE=VALUE]...", nargs=-1)
-@click.option("--file", "names", multiple=True, metavar="FILE", help="Measure this file, folder or glob.")
+@click.option("--file", "names", multiple=True, metavar="LOCATION", help="Measure these files, or this table.")
 @click.option(
     "--from-csv",
     type=click.File("rb"),
@@ -68,6 +70,7 @@ class _Checkpoint(NamedTuple):
 @file_options
 @trailer_options
 @key_options
+@table_options
 @options.url
 def command(name: str, run: str | None, job: str | None, frame: str, url: str | None, **given: Any) -> int:
     """Send one checkpoint, from figures such as count=10, from --file, or from --from-csv.
@@ -146,7 +149,7 @@ def _reading(
     if not (pairs or names or table) or (measures and not names):
         raise click.UsageError("Give figures such as count=10, or --file FILE -m MEASURE, or --from-csv -.")
     if given["key"] and not names:
-        raise click.UsageError("--key sketches a --file. For a table, give --key to `tallystick pushdown`.")
+        raise click.UsageError("--key sketches a --file. For figures from SQL, give --key to `tallystick pushdown`.")
     how = reading_options(given)
     if how.has_trailer and (not names or given["shard"] is not None):
         raise click.UsageError("--trailer checks a --file that is no shard. For a shard, use `tallystick measure`.")
@@ -154,7 +157,9 @@ def _reading(
     parts = [Reading.given(figures.from_pairs(pairs))]
     if table:
         parts.append(answers.reading(figures.from_csv(table.read())))
-    if names:
+    if located := names and named_table(names, given):
+        parts.append(located.measure(known(measures or ["count"]), named_key(given)))
+    elif names:
         from tallystick.sources.files import measuring
 
         with measuring.opened(names, how, note) as files:

@@ -7,16 +7,24 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tallystick_ledger.cli import options, output
-from tallystick_ledger.cli.file_options import file_options, note, reading_options, trailer_options
+from tallystick_ledger.cli.file_options import (
+    file_options,
+    named_table,
+    note,
+    reading_options,
+    table_options,
+    trailer_options,
+)
 
 if TYPE_CHECKING:
     from tallystick_schemas.figures.balance import Comparison
 
 
 @click.command()
-@click.argument("names", metavar="FILE...", nargs=-1, required=True)
+@click.argument("names", metavar="LOCATION...", nargs=-1, required=True)
 @file_options
 @trailer_options
+@table_options
 @click.option(
     "--against",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
@@ -27,7 +35,10 @@ if TYPE_CHECKING:
 def command(
     names: tuple[str, ...], against: Path | None, checkpoint: str | None, output_format: str, **given: Any
 ) -> int:
-    """Measure CSV, Parquet or JSON lines: files, folders, globs, or - for standard input.
+    """Measure files, or a table in a database or a lake.
+
+    A location is CSV, Parquet or JSON lines (files, folders, globs, or - for standard input), a Delta or Iceberg
+    table, or a URL such as postgresql://host/db#schema.table.
 
     With --against or --trailer, exit 1 if a control differs, and 3 if one could not be checked.
     """
@@ -45,6 +56,10 @@ def command(
     reading = reading_options(given)._replace(as_atum=bool(against))
     if against and reading.has_trailer:
         raise click.UsageError("Give --against or --trailer, not both. To leave a trailer out, pass --odd-rows skip.")
+    if table := named_table(names, given | {"against": against}):
+        values = table.measure(known(measures or ["count"])).values
+        output.print_rows(["measure", "value"], list(values.items()), output_format)
+        return 0
     with measuring.opened(names, reading, note) as files:
         if against:
             stage, gaps = info_file.read_stage(against, checkpoint)

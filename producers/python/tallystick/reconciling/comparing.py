@@ -127,12 +127,14 @@ def comparands(way: Way) -> tuple[str, str]:
 
 def best(workspace: Workspace, tables: Sequence[str], key: Sequence[Way], ways: Sequence[Way]) -> Way:
     """The way under which the fewest rows differ, or the first of those."""
-    counts = []
-    for way in ways[: len(ways) * (len(ways) > 1)]:
+    if len(ways) == 1:
+        return ways[0]
+    counts: list[int] = []
+    for way in ways:
         counts += workspace.fetch(f"SELECT count(*) FROM ({_unmatched(tables, [*key, way])})")[0]
         if not counts[-1]:
             break
-    return ways[counts.index(min(counts))] if counts else ways[0]
+    return ways[counts.index(min(counts))]
 
 
 def _compared(table: str, ways: Sequence[Way], side: int) -> str:

@@ -55,7 +55,7 @@ def _by_sketches(sides: Sequence[Pulled], measures: Sequence[Sequence[Measure]],
     named = _named(sides, [ours[-1] for ours in measures], results)
     if named.estimate is not None:
         return Outcome(results, estimate=named.estimate)
-    hashes = {found for key in named.keys() for found in record_keys.hashes_of(key, sides[0].keys)}  # noqa: SIM118
+    hashes = {found for one in named.records for found in record_keys.hashes_of(one.key, sides[0].keys)}
     for side in sides:
         side.narrow(hashes)
     found, unsettled = _compared(sides, terms)
@@ -73,7 +73,8 @@ def _named(sides: Sequence[Pulled], whole: Sequence[Measure], results: Sequence[
         assert isinstance(ours, Fingerprint) and isinstance(theirs, Fingerprint) and ours.sketch
         named = differences.between([ours.sketch], [theirs.sketch], {whole[0].name: whole[1].name})
         assert named is not None
-        if named.complete and (ours.sketch.mode == "hash" or (ours.sketch.mode == "int" and "?" not in named.keys())):
+        is_shown = ours.sketch.mode == "int" and all(record.key != record_keys.UNKNOWN for record in named.records)
+        if named.complete and (is_shown or ours.sketch.mode == "hash"):
             return named
         wanted = max(2 * ours.sketch.width, 1 << int(_CELLS_A_ROW * (named.estimate or 0)).bit_length())
         if width == _WIDEST or wanted > 2 * _WIDEST:

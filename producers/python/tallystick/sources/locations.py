@@ -50,7 +50,7 @@ class Url(NamedTuple):
 
     @property
     def options(self) -> dict[str, str]:
-        return {name: value for name, value in parse_qsl(self.parts.query.replace("+", "%2B"))}
+        return dict(parse_qsl(self.parts.query.replace("+", "%2B")))
 
     @property
     def table(self) -> tuple[str, ...]:
@@ -71,13 +71,9 @@ class Url(NamedTuple):
 
     def hiding(self, text: str) -> str:
         """A driver's message, without the secrets that this URL holds."""
-        secrets = [self.parts.password or ""]
-        secrets += [
-            pair.partition("=")[2] for pair in self.parts.query.split("&") if _SECRET.search(pair.split("=")[0])
-        ]
-        for secret in sorted({form for secret in secrets if secret for form in (secret, unquote(secret))}, key=len)[
-            ::-1
-        ]:
+        options = (pair.partition("=") for pair in self.parts.query.split("&"))
+        typed = {self.parts.password or "", *(value for name, _, value in options if _SECRET.search(name))} - {""}
+        for secret in sorted({*typed, *map(unquote, typed)}, key=len, reverse=True):
             text = text.replace(secret, "***")
         return text
 
@@ -85,7 +81,8 @@ class Url(NamedTuple):
         table = f"#{self.parts.fragment}" if self.parts.fragment else ""
         return f"{self.scheme}://{self.parts.netloc.rpartition('@')[2]}{self.parts.path}{table}"
 
-    __repr__ = __str__
+    def __repr__(self) -> str:
+        return repr(str(self))
 
 
 class Lake(NamedTuple):

@@ -39,7 +39,7 @@ _COLUMNS = """
 def _endless(form: str, type: str) -> Declared:
     """The driver turns an infinite time into a wrong number, so two far days stand in."""
     late, early = "200000-02-03", "4700-02-03"
-    sent = f"CASE WHEN isfinite({{0}}) THEN {{0}} WHEN {{0}} > 'epoch' THEN '{late}' WHEN {{0}} < 'epoch' THEN '{early} BC' END"
+    sent = f"CASE {{0}} WHEN 'infinity' THEN '{late}' WHEN '-infinity' THEN '{early} BC' ELSE {{0}} END"
     local = (
         f"CASE {{0}} WHEN '{late}'::{type} THEN 'infinity'::{type} "
         f"WHEN '{early} (BC)'::{type} THEN '-infinity'::{type} ELSE {{0}} END"

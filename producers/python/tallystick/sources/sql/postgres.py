@@ -75,8 +75,8 @@ class Postgres(Dialect):
         sums = [f"sum({w} # {_TOP_BIT}) + count(*) * {2**63} AS {w}" for w in lanes]
         if blank.mode == "int":
             sums[1] = "sum(w1) AS w1"
-        place = row_sql.place(blank)
-        return f"SELECT {place}, count(*) AS n, sum(c) AS c, {', '.join(sums)}\n  FROM {hashes}\n  GROUP BY {row_sql.GROUPS}"
+        cell = ", ".join([row_sql.place(blank), "count(*) AS n", "sum(c) AS c", *sums])
+        return f"SELECT {cell}\n  FROM {hashes}\n  GROUP BY {row_sql.GROUPS}"
 
     def text(self, number: str) -> str:
         return f"({number})::text"
