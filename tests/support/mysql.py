@@ -55,6 +55,7 @@ def started():
                     time.sleep(0.1)
                 with server.connect(None) as connection:
                     connection.query("CREATE DATABASE test")
+                    connection.query("INSTALL COMPONENT 'file://component_classic_hashing'")  # For MD5.
                 yield server
             finally:
                 process.kill()

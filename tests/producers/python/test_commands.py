@@ -135,7 +135,7 @@ def test_folders_and_globs_add_up_their_data_files(tmp_path):
     for names in (["csv"], ["csv/*/*.csv"], ["csv", "csv/day=1/part-0.csv"], ["parquet"], ["parquet/**/*.parquet"]):
         assert measure(*names, measures=expected) == expected
     assert measure("parquet", measures=["sum(day)"]) == {"sum(day)": "3"}
-    saved(tmp_path / "parquet/_delta_log/0.json", "{}")
+    saved(tmp_path / "parquet/table/_delta_log/0.json", "{}")
     for name, says in (("parquet", "Delta"), ("nothing*", "no file"), ("*/day=1", "different formats")):
         with pytest.raises((LedgerError, SourceError), match=says):
             measure(name)

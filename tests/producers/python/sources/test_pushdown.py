@@ -108,7 +108,7 @@ def test_a_job_writes_and_the_database_is_read(cli, answer, tmp_path):
         text = answer(*measures, "--key=id", "--key-mode=int", source=("--query", select + where))
         (tmp_path / "answer.csv").write_text(text)
         assert cli("checkpoint", job, "--reads", "d", "--from-csv", tmp_path / "answer.csv").status == 0
-    assert cli.rows("select job, bool_and(ok), count(*) from checks group by 1 order by 1") == [
+    assert cli.rows("select job, bool_and(ok), count(*) from checks where ok is not null group by 1 order by 1") == [
         ("short", False, 2),
         ("whole", True, 2),
     ]

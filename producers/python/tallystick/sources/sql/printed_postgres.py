@@ -48,7 +48,7 @@ class PrintedPostgres:
         text = (
             f"CASE WHEN {_is(x, 'bytea')} THEN encode({x}::text::bytea, 'hex') "
             f"WHEN {_is(x, 'date')} THEN to_char({x}::text::date, 'YYYY-MM-DD') "
-            f"WHEN {self.present(x)} THEN {_text(x)} END"
+            f"WHEN {_is(x, 'bool')} THEN {x}::text WHEN {self.present(x)} THEN {_text(x)} END"
         )
         spelled = f"""rtrim(rtrim(to_char({moment}, 'YYYY-MM-DD"T"HH24:MI:SS.US'), '0'), '.')"""
         return f'coalesce(trim_scale({number})::text, {spelled}, {which}({text} COLLATE "C"))'
