@@ -84,35 +84,39 @@ DATASETS = Listing(
     _equal("dataset", "owner") | _containing("dataset"),
     descending=False,
 )
+# A reason without the values that it quotes, which differ from one event to the next.
+STRAY_CAUSE = r"""regexp_replace(reason, '\B''[^'']*''\B|"[^"]*"|\b[0-9][0-9,.]*', '…', 'g')"""
 STRAYS = Listing(
     "entry.stray",
     "kind, reason, run, left(body, 4000) as body, length(body) as characters, received, sender",
     {"n": "bigint"},
-    _equal("kind", "run") | _containing("reason"),
+    _equal("kind", "run") | _containing("reason", "run", "sender", "body") | {"cause": f"{STRAY_CAUSE} = ?"},
 )
 
 
+def conditions(listing: Listing, given: Mapping[str, Any]) -> tuple[str, list[Any]]:
+    """SQL and its parameters. Of `given`, only the listing's own filters count, and only where they have a value."""
+    chosen = {name: condition for name, condition in listing.filters.items() if given.get(name) not in (None, "")}
+    params = [given[name] for name, condition in chosen.items() for _ in range(condition.count("?"))]
+    return " and ".join(f"({condition})" for condition in chosen.values()) or "true", params
+
+
 def page(ledger: Ledger, listing: Listing, given: Mapping[str, Any], after: str | None = None, limit: int = 50) -> Page:
-    """Of `given`, only the listing's own filters count, and only where they have a value."""
-    conditions, params = ["true"], []
-    for name, condition in listing.filters.items():
-        if given.get(name) not in (None, ""):
-            conditions.append(f"({condition})")
-            params += [given[name]] * condition.count("?")
+    where, params = conditions(listing, given)
     if after:
         place = _place(after, len(listing.order))
-        conditions.append(_beyond(listing))
+        where += f" and {_beyond(listing)}"
         params += [place[0], *place]
     if listing.is_long:
         key, kind = next(iter(listing.order.items()))
-        keys = f"select {key} from {listing.source} where {' and '.join(conditions)} order by 1 desc limit {limit + 1}"
+        keys = f"select {key} from {listing.source} where {where} order by 1 desc limit {limit + 1}"
         params += ledger.query(f"select min({key}) from ({keys})", params).rows[0]
-        conditions.append(f"{key} >= ?::{kind}")
+        where += f" and {key} >= ?::{kind}"
     order = ", ".join(f"{key} {'desc' if listing.descending else 'asc'}" for key in listing.order)
     place_of_row = ", ".join(f"{key} as place_{index}" for index, key in enumerate(listing.order))
     result = ledger.query(
         f"select {listing.columns}, {place_of_row} from {listing.source} "
-        f"where {' and '.join(conditions)} order by {order} limit {limit + 1}",
+        f"where {where} order by {order} limit {limit + 1}",
         params,
     )
     width = len(result.columns) - len(listing.order)

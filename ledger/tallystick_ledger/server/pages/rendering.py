@@ -1,7 +1,6 @@
 """From a template and its facts to a response."""
 
-import shlex
-from functools import cache
+from functools import cache, partial
 from hashlib import sha256
 from importlib.resources import files
 from typing import Any
@@ -13,6 +12,7 @@ from fastapi.responses import HTMLResponse
 from tallystick_ledger.formatting import RULES, cell, counted, figure, printable, shortened, signed, tone
 from tallystick_ledger.server import paths
 from tallystick_ledger.server.access.tokens import NOBODY
+from tallystick_ledger.server.pages import shell
 from tallystick_ledger.server.pages.drawing import chart, flow
 
 
@@ -49,11 +49,14 @@ def render(request: Request, template: str, status: int = 200, /, **facts: Any) 
     given = dict(request.query_params)
     here = request.scope["raw_path"].decode("ascii", errors="ignore")
     caller = getattr(request.state, "caller", NOBODY)
+    address = str(request.base_url).rstrip("/")
     page = _templates().get_template(template)
     text = page.render(
         given=given,
         here=here,
-        address=shlex.quote(str(request.base_url).rstrip("/")),
+        address=address,
+        command_line=partial(shell.command, address),
+        needs_token=request.app.state.policy.needs_tokens,
         changed=lambda **changes: paths.with_query(here, **given | {"after": None} | changes),
         caller=caller,
         place=getattr(request.state, "place", 0),

@@ -2,11 +2,16 @@
 
 import csv
 import io
+import json
+import subprocess
 from html.parser import HTMLParser
 
 import pytest
 
+from tallystick_ledger.queries import strays
+from tallystick_ledger.server.pages import shell
 from tallystick_ledger.server.pages.views.console import EXAMPLES
+from tallystick_schemas import intake
 from tallystick_schemas.figures import sketches
 from tests.support.kafka import wait_for
 from tests.support.shop import leaking, point, run
@@ -51,7 +56,7 @@ def test_the_front_page_has_the_open_alerts_and_its_filters_work(shop):
 
 def test_an_alert_says_what_broke_what_it_affects_and_what_to_type(shop):
     text = page(shop, f"/alerts/{shop.alert_of('load_orders')}").text
-    for part in ("-10,956.80", "daily_revenue", "orders-team", "Last good run load_", f"show {shop.leaky_run}"):
+    for part in ("-10,956.80", "daily_revenue", "orders-team", "Last good run load_", f"show {shop.leaky_run} --url"):
         assert part in text
 
 
@@ -74,7 +79,7 @@ def test_a_run_that_balances_within_itself_but_misread_is_not_shown_green(shop):
 
 def test_shards_loops_unions_and_empty_checkpoints_are_drawn(shop):
     steps = [point("part", {"count": 5}, frame="eu", shard=n, shards=2) for n in (1, 2)]
-    steps += [point("batch", {"count": 1}, frame="us") for _ in range(40)]
+    steps += [point("batch", {"count": 1}, frame="us", expect="any") for _ in range(40)]
     steps += [point("both", {"count": 10}, after=["part", "batch"]), point("nothing", {})]
     shop.send(run("shapes", "shapes", steps))
     found = page(shop, "/runs/shapes")
@@ -131,6 +136,57 @@ def test_a_download_holds_no_formula_and_is_never_cut_short_quietly(shop):
     rows = list(csv.reader(io.StringIO(response.content.decode("utf-8-sig"))))
     assert rows == [["'@a", "b", "c"], ["'=1+1", "-1.50", "é,\n"]]
     assert "more than 100,000 rows" in page(shop, "/sql.csv", 400, query="from range(100001)").text
+
+
+def test_the_console_keeps_a_long_cell_whole_and_promises_only_what_it_gives(shop):
+    assert "a" * 5000 + "z" in page(shop, "/sql", query="select repeat('a', 5000) || 'z'").text
+    assert "The first 2 rows" in page(shop, "/sql", query="select repeat('a', 1500000) from range(9)").text
+    text = page(shop, "/sql", query="from range(100001)").text
+    assert "at most 100,000 in all" in text
+    assert "tallystick sql 'from range(100001)' --format csv --max-rows 1000000 --url" in text
+
+
+@pytest.mark.parametrize("word", ["plain", "-dash", "it's $HOME; `x`", "two\nlines", "\x1b[2J\r'\\日本"])
+def test_a_command_gives_its_words_back_unchanged(word):
+    line = shell.command("http://a", "show", word, job=word, accept=True, partition=None)
+    assert "\x1b" not in line
+    script = 'tallystick() { printf "%s\\0" "$@"; }; ' + line
+    words = subprocess.run(["bash", "-c", script], capture_output=True, check=True).stdout.decode().split("\0")[:-1]
+    options = ["--job", word, "--accept", "--url", "http://a"]
+    assert words == (["show", *options, "--", word] if word == "-dash" else ["show", word, *options])
+
+
+def test_strays_are_grouped_by_cause_with_their_sender_field_and_fix(shop):
+    bad = {"type": "checkpoint", "job": "sloppy", "name": "a"}
+    shop.send(
+        [
+            {"type": "heartbeat", "run": "s"},
+            *(bad | {"run": f"s{n}", "measures": {"count": f"{n},0"}} for n in range(9)),
+        ]
+    )
+    found = page(shop, "/strays", q="sloppy")
+    assert found.classes("card alert") == ["card alert bad"]
+    for part in ("9 events", "Field measures", 'Fix Write it like "1234.50"', "Job sloppy"):
+        assert part in found.text
+    (each,) = [link for link in found.addresses() if "cause=" in link]
+    assert len(page(shop, each).classes("card alert")) == 9
+    assert "Fix Rename measure to measures" in page(shop, "/strays", run="typo").text
+
+
+@pytest.mark.parametrize(
+    ("event", "field", "fix"),
+    [
+        ({"type": "ned", "run": "r"}, "type", "make type one of start, checkpoint"),
+        ({"type": "end"}, "run", "add run"),
+        ({"type": "end", "run": 7}, "run", "make run a valid string"),
+        ({"type": "end", "run": "r", "outcome": "ok"}, "outcome", "make outcome 'succeeded'"),
+        ({"type": "end", "run": "r", "time": "noon"}, "time", "make time an RFC 3339"),
+        ({"eventTime": "2026-01-01T00:00:00Z", "run": {}, "job": {"namespace": "a", "name": "b"}}, "run.runId", "add"),
+    ],
+)
+def test_a_real_refusal_is_split_into_its_field_and_fix(event, field, fix):
+    first = strays.diagnose(intake.read(json.dumps(event).encode()).reason)[0]
+    assert (first.field, first.fix[: len(fix)]) == (field, fix)
 
 
 @pytest.mark.parametrize(

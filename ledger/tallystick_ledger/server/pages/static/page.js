@@ -16,6 +16,10 @@ function freshen() {
     const unit = UNITS.find(([, length]) => Math.abs(span) >= length);
     time.textContent = unit ? relative.format(Math.trunc(span / unit[1]), unit[0]) : "just now";
   }
+  // Behind a proxy, only the browser knows the address at which the ledger is reached.
+  for (const origin of document.querySelectorAll("[data-origin]")) {
+    if (origin.textContent !== location.origin) origin.textContent = location.origin;
+  }
   // Browsers offer the clipboard only over HTTPS and on loopback.
   for (const button of document.querySelectorAll("[data-copy]")) button.toggleAttribute("hidden", !navigator.clipboard);
 }

@@ -1,16 +1,17 @@
 """The SQL console, and its results as CSV."""
 
 import time
+from itertools import accumulate
 
 from anyio import to_thread
-from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi import APIRouter, Request, Response
 
 from tallystick_ledger.errors import QueryError
 from tallystick_ledger.formatting import as_csv
 from tallystick_ledger.server.api.sql import Question, ask
-from tallystick_ledger.server.pages.rendering import render
+from tallystick_ledger.server.pages.rendering import render, wants_a_page
 from tallystick_ledger.server.services import Services, ServicesDep
-from tallystick_ledger.store.ledger import Limits, Result
+from tallystick_ledger.store.ledger import MAX_LIMITS, Limits, Result
 
 router = APIRouter()
 
@@ -28,6 +29,7 @@ EXAMPLES = {
     "having bool_and(direction = 'output')",
 }
 _ROWS_SHOWN = 500
+_CHARACTERS_SHOWN = 2_000_000
 _VIEWS = """
     select table_name, string_agg(column_name, ', ' order by column_index) from duckdb_columns()
     where schema_name = 'main' and not internal group by 1 order by 1
@@ -39,27 +41,41 @@ async def console(request: Request, services: ServicesDep, query: str = "") -> R
     result, error, began = None, None, time.monotonic()
     if query.strip():
         try:
-            result = await ask(Question(sql=query, max_rows=_ROWS_SHOWN), services)
+            result = _fitted(await ask(Question(sql=query, max_rows=_ROWS_SHOWN), services))
         except QueryError as failure:
             error = str(failure)
     return await to_thread.run_sync(_page, request, services, query, result, error, time.monotonic() - began)
 
 
 @router.get("/sql.csv")
-async def download(services: ServicesDep, query: str) -> Response:
-    result = await ask(Question(sql=query), services)
-    if result.truncated:
-        raise HTTPException(
-            400, f"The result has more than {Limits().rows:,} rows. Narrow it, or use `tallystick sql --format csv`."
-        )
+async def download(request: Request, services: ServicesDep, query: str) -> Response:
+    try:
+        result = await ask(Question(sql=query), services)
+        if result.truncated:
+            raise QueryError(
+                f"The result has more than {Limits().rows:,} rows, which is the limit of a download. "
+                "Narrow it, or use `tallystick sql --format csv --max-rows N`."
+            )
+    except QueryError as failure:
+        if not wants_a_page(request):
+            raise
+        return await to_thread.run_sync(_page, request, services, query, None, str(failure), 0)
     text = await to_thread.run_sync(as_csv, [result.columns, *result.rows])
     # Without the mark, Excel reads UTF-8 as the local code page.
     headers = {"Content-Disposition": 'attachment; filename="tallystick.csv"'}
     return Response(text.encode("utf-8-sig"), 200, headers, "text/csv")
 
 
+def _fitted(result: Result) -> Result:
+    """A cell is never cut, so a page of long ones has fewer rows."""
+    sizes = accumulate(len(str(row)) for row in result.rows)
+    count = 1 + sum(size < _CHARACTERS_SHOWN for size in sizes)
+    return Result(result.columns, result.rows[:count], result.truncated or count < len(result.rows))
+
+
 def _page(
     request: Request, services: Services, query: str, result: Result | None, error: str | None, seconds: float
 ) -> Response:
     facts = {"query": query, "result": result, "error": error, "seconds": seconds, "examples": EXAMPLES}
+    facts |= {"download_rows": Limits().rows, "command_rows": MAX_LIMITS.rows}
     return render(request, "sql.html", 400 if error else 200, views=services.store.query(_VIEWS).rows, **facts)

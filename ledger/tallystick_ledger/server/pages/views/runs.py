@@ -1,4 +1,4 @@
-"""The list of runs, a run, a job, and what was set aside."""
+"""The list of runs, a run, and a job."""
 
 import json
 from collections import defaultdict
@@ -66,11 +66,6 @@ def job(request: Request, ledger: Reading, name: Named, after: str | None = None
         alerts=listing.page(ledger, listing.ALERTS, {"job": name, "state": "open"}, limit=5),
         page=page,
     )
-
-
-@router.get("/strays")
-def strays(request: Request, ledger: Reading, after: str | None = None) -> Response:
-    return render(request, "strays.html", page=listing.page(ledger, listing.STRAYS, request.query_params, after))
 
 
 def _lines(point: Row) -> list[tuple[str, str | None, Row | None]]:
