@@ -3,7 +3,6 @@
 import csv
 import io
 import re
-import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -66,7 +65,9 @@ def _inert(text: str) -> str:
 def _width(text: str) -> int:
     if text.isascii():
         return len(text)
-    return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
+    from wcwidth import width
+
+    return width(text)
 
 
 def figure(value: object) -> str:

@@ -1,13 +1,14 @@
 """One JSON object a line on standard error. A message that repeats is counted, not printed."""
 
-import json
 import logging
 import time
 from datetime import UTC, datetime
+from typing import Any
+
+from pythonjsonlogger.json import JsonFormatter
 
 _QUIET_SECONDS = 30
 _REMEMBERED = 1_000
-_STANDARD = {*vars(logging.makeLogRecord({})), "message"}
 
 
 class Sparing(logging.Filter):
@@ -33,18 +34,11 @@ class Sparing(logging.Filter):
         return True
 
 
-class JsonLines(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        line = {
-            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
-            "level": record.levelname.lower(),
-            "logger": record.name,
-            "message": record.getMessage(),
-            **{name: value for name, value in vars(record).items() if name not in _STANDARD},
-        }
-        if record.exc_info:
-            line["traceback"] = self.formatException(record.exc_info)
-        return json.dumps(line, default=str)
+class JsonLines(JsonFormatter):
+    def add_fields(self, log_data: dict[str, Any], record: logging.LogRecord, message_dict: dict[str, Any]) -> None:
+        created = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        log_data.update(time=created, level=record.levelname.lower(), logger=record.name)
+        super().add_fields(log_data, record, message_dict)
 
 
 def quiet_clients() -> None:
@@ -55,7 +49,7 @@ def quiet_clients() -> None:
 
 def configure() -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(JsonLines())
+    handler.setFormatter(JsonLines(rename_fields={"exc_info": "traceback"}))
     handler.addFilter(Sparing())
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("tallystick_stream").setLevel(logging.INFO)

@@ -11,6 +11,7 @@ from msgspec import Struct
 from tallystick_ledger.audit.log import FILE, NAMES, Log, Name, origin_of
 from tallystick_ledger.audit.signed_notes import Head, Signer
 from tallystick_ledger.errors import LedgerError
+from tallystick_ledger.store.files import write_atomically
 from tallystick_schemas import formats
 
 KEY_FILE = "signing.key"
@@ -115,13 +116,7 @@ def _make_key(path: Path) -> None:
     pem = Ed25519PrivateKey.generate().private_bytes(
         serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
     )
-    draft = path.with_name(path.name + ".new")
     try:
-        draft.unlink(missing_ok=True)
-        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-            file.write(pem)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
+        write_atomically(path, pem, 0o600)
     except OSError as error:
         raise LedgerError(f"No key could be written to {path}: {error.strerror}. Nothing was changed.") from None

@@ -1,23 +1,24 @@
 """A ledger behind a server."""
 
-import http.client
 import os
 import re
 import socket
 import time
-import urllib.error
-import urllib.request
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from typing import Any
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlencode, urlsplit
 
 import msgspec
 
+from tallystick_ledger import http
 from tallystick_ledger.errors import LedgerError, QueryError
 from tallystick_ledger.store.ledger import Ledger, Limits, Result
 from tallystick_schemas import canonical
 from tallystick_schemas.submission import Receipt
+
+if TYPE_CHECKING:
+    from httpx2 import Response
 
 DOOR_HEADER = "Tallystick-Door"
 
@@ -34,13 +35,6 @@ class Unreachable(LedgerError):
     """The server is away or busy, and may be back."""
 
 
-class _NoRedirects(urllib.request.HTTPRedirectHandler):
-    """A redirect would turn the POST into a GET, and carry the token elsewhere."""
-
-    def redirect_request(self, *_: Any, **__: Any) -> None:
-        return None
-
-
 class Remote(Ledger):
     """`door` is "direct" for a command that asks a server only because that holds the command's folder."""
 
@@ -51,10 +45,7 @@ class Remote(Ledger):
             if not (token.isascii() and token.isprintable()):
                 raise LedgerError("TALLYSTICK_TOKEN holds a character that no token has. Copy it again.")
             self._headers["Authorization"] = f"Bearer {token}"
-        is_local = urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1") or door == "direct"
-        self._open = urllib.request.build_opener(
-            _NoRedirects, urllib.request.ProxyHandler({} if is_local else None)
-        ).open
+        self._is_direct = door == "direct"
 
     def is_listening(self) -> bool:
         address = urlsplit(self.url)
@@ -98,14 +89,11 @@ class Remote(Ledger):
 
     def stream(self, **query: object) -> Iterator[tuple[int, dict[str, Any] | None]]:
         """Each event's id and data, until the server stops. An id alone says how far there was nothing to tell."""
+        from httpx2 import EventSource
+
         with self._getting(f"/api/v1/stream?{urlencode(query)}", _SILENT_SECONDS) as response:
-            fields: dict[bytes, bytes] = {}
-            for line in response:
-                name, _, value = line.partition(b": ")
-                fields[name] = value
-                if line == b"\n":
-                    yield int(fields[b"id"]), _decode(fields.get(b"data", b"null"))
-                    fields = {}
+            for event in EventSource(response, max_event_size=None):
+                yield int(event.id), _decode(event.data or "null")
 
     def get(self, path: str, seconds: float) -> bytes:
         """The body. A refusal is raised as a LedgerError with the server's reason."""
@@ -125,41 +113,35 @@ class Remote(Ledger):
         return str(answer.get("error") or f"{self.url} answered {status}. Is it the address of `tallystick serve`?")
 
     @contextmanager
-    def _getting(self, path: str, seconds: float) -> Iterator[http.client.HTTPResponse]:
-        try:
-            with self._open(
-                urllib.request.Request(self.url + path, headers=self._headers), timeout=seconds
-            ) as response:
-                yield response
-        except urllib.error.HTTPError as refusal:
-            answer = None
-            with refusal, suppress(msgspec.DecodeError, OSError, http.client.HTTPException):
-                answer = _decode(refusal.read())
-            reason = self.explain(refusal.code, answer if isinstance(answer, dict) else {})
-            raise (Unreachable if refusal.code >= 500 else LedgerError)(reason) from None
-        except (OSError, http.client.HTTPException) as error:
-            raise self._silence(error) from None
-
-    def _silence(self, error: Exception) -> Unreachable:
-        cause = getattr(error, "reason", error)
-        return Unreachable(f"{self.url} did not answer: {cause}. Is `tallystick serve` running there?")
+    def _getting(self, path: str, seconds: float) -> Iterator["Response"]:
+        with self._request("GET", path, seconds) as response:
+            if not response.is_success:
+                reason = self.explain(response.status_code, _object_in(response) or {})
+                raise (Unreachable if response.is_server_error else LedgerError)(reason)
+            yield response
 
     def _post(self, path: str, body: bytes, seconds: float) -> tuple[int, dict[str, Any]]:
-        request = urllib.request.Request(self.url + path, body, self._headers)
+        with self._request("POST", path, seconds, body) as response:
+            if (answer := _object_in(response)) is None:
+                raise LedgerError(self.explain(response.status_code, {}))
+            return response.status_code, answer
+
+    @contextmanager
+    def _request(self, method: str, path: str, seconds: float, body: bytes | None = None) -> Iterator["Response"]:
+        url, proxy = self.url + path, not self._is_direct
         try:
-            try:
-                response = self._open(request, timeout=seconds)
-            except urllib.error.HTTPError as refusal:
-                response = refusal
-            with response:
-                status, answer = response.status, _decode(response.read())
-        except msgspec.DecodeError:
-            answer = None
-        except (OSError, http.client.HTTPException) as error:
-            raise self._silence(error) from None
-        if not isinstance(answer, dict):
-            raise LedgerError(self.explain(response.status, {}))
-        return status, answer
+            with http.request(method, url, seconds, proxy=proxy, content=body, headers=self._headers) as response:
+                yield response
+        except http.NoAnswer as error:
+            raise Unreachable(f"{self.url} did not answer: {error}. Is `tallystick serve` running there?") from None
+
+
+def _object_in(response: "Response") -> dict[str, Any] | None:
+    try:
+        answer = _decode(response.read())
+    except msgspec.DecodeError:
+        return None
+    return answer if isinstance(answer, dict) else None
 
 
 def _requests(messages: list[bytes]) -> list[tuple[int, bytes]]:

@@ -11,6 +11,7 @@ from tallystick_ledger.notify.receivers import webhook
 from tallystick_ledger.notify.receivers.alertmanager import Alertmanager
 from tallystick_ledger.notify.receivers.chat import Chat
 from tallystick_ledger.notify.settings import Receiver, Route, Settings
+from tallystick_ledger.store.files import write_atomically
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +61,8 @@ def _shared_secret(folder: Path | None) -> str:
             raise LedgerError(f"Set {SECRET_VARIABLE}, or give --url the ledger's folder, which keeps the secret.")
         path = folder / "webhook.secret"
         if not path.exists():
-            _create(path)
+            folder.mkdir(parents=True, exist_ok=True)
+            write_atomically(path, f"{webhook.new_secret()}\n".encode(), 0o600)
         log.info("Webhooks are signed with the secret in %s", path)
         where, secret = str(path), path.read_text(encoding="utf-8-sig", errors="replace")
     try:
@@ -68,13 +70,3 @@ def _shared_secret(folder: Path | None) -> str:
     except ValueError as error:
         raise LedgerError(f"{where}: {error}") from None
     return secret
-
-
-def _create(path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_suffix(".new")
-    with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w", encoding="utf-8") as file:
-        file.write(webhook.new_secret() + "\n")
-        file.flush()
-        os.fsync(file.fileno())
-    draft.rename(path)

@@ -14,13 +14,14 @@ from tallystick_ledger.notify.outbox import Batch, Outbox
 from tallystick_ledger.notify.progress import Progress, time_of
 from tallystick_ledger.notify.receivers import alertmanager, chat
 from tallystick_ledger.notify.rules import Notice
-from tallystick_ledger.notify.settings import Settings, matches
+from tallystick_ledger.notify.settings import Settings
 from tallystick_ledger.notify.watermarks import Watermarks
 from tallystick_ledger.queries import alerts, changes
 from tallystick_ledger.queries.alerts import AlertDetails
 from tallystick_ledger.queries.changes import Change, Kind
 from tallystick_ledger.queries.lookup import Row
 from tallystick_ledger.store.database import Store
+from tallystick_schemas.patterns import matches
 
 log = logging.getLogger(__name__)
 
@@ -103,10 +104,10 @@ class Notifier:
             now = math.inf if at_once else self._outbox.clock()
             ready = [(group, memory.of_group(group)) for due, group in groups if due <= now]
         if ready:
-            briefings = self._brief([notice for group, notices in ready for notice in self._shown(group, notices)])
+            details = self._details([notice for group, notices in ready for notice in self._shown(group, notices)])
             with self._outbox.batch() as batch:
                 for group, notices in ready:
-                    self._tell(batch, group, notices, briefings)
+                    self._tell(batch, group, notices, details)
         return min((due for due, _ in groups if due > now), default=math.inf)
 
     def _due(self, group: Group) -> float:
@@ -117,7 +118,7 @@ class Notifier:
     def _shown(self, group: Group, notices: list[Notice]) -> list[Notice]:
         return notices if group.receiver in self._managers else notices[: wording.ALERTS_IN_A_PAYLOAD]
 
-    def _brief(self, notices: list[Notice]) -> dict[tuple[str, int], AlertDetails]:
+    def _details(self, notices: list[Notice]) -> dict[tuple[str, int], AlertDetails]:
         rows = {_change(notice): notice.row for notice in notices}
         try:
             found = alerts.brief_all(self._store, list(rows.values()), self._settings.link)
@@ -176,7 +177,7 @@ class Notifier:
             # One that is younger has just been sent, or is history whose end may not have been read yet.
             notices = [n for n in notices if n.news is None and now - n.since >= alertmanager.REFRESH_SECONDS / 2]
             if notices:
-                known = self._brief(notices)
+                known = self._details(notices)
                 with self._outbox.batch() as batch:
                     for notice in self._to_manager(batch, f"open {now}", notices, known):
                         Memory(batch.db).change(notice, notice)

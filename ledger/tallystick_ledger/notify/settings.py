@@ -1,6 +1,5 @@
 """The operator's settings: the only source of destinations."""
 
-import re
 from typing import Annotated, Literal, Self, get_args
 
 from pydantic import AfterValidator, Field, model_validator
@@ -11,6 +10,7 @@ from tallystick_ledger.queries.lookup import Row
 from tallystick_ledger.settings import FromEnvironment, Names, Seconds, Strict
 from tallystick_ledger.settings.values import problem_at, suggest
 from tallystick_schemas.entries import AlertRule
+from tallystick_schemas.patterns import matches
 
 _RULES: list[str] = list(get_args(AlertRule))
 
@@ -116,11 +116,3 @@ class Settings(Strict):
                 if not route.goes_on:
                     break
         return None if found is None else list(dict.fromkeys(found))
-
-
-def matches(patterns: list[str] | None, *names: str | None) -> bool:
-    """Only `*` is special, as names are full of dots and brackets. No patterns at all match anything."""
-    if patterns is None:
-        return True
-    expressions = [".*".join(map(re.escape, pattern.split("*"))) for pattern in patterns]
-    return any(re.fullmatch(one, name, re.DOTALL) for one in expressions for name in names if name is not None)

@@ -1,7 +1,6 @@
 """Work that goes on beside the routes for as long as the server runs."""
 
 import logging
-import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -10,10 +9,10 @@ from pathlib import Path
 from tallystick_ledger.audit import log
 from tallystick_ledger.notify import destinations, service
 from tallystick_ledger.notify.watermarks import LedgerWatermarks, Watermarks
+from tallystick_ledger.periodic import repeating
 from tallystick_ledger.server.services import Services
 
 _SECONDS_BETWEEN_UPDATES = 2
-_SECONDS_AFTER_A_FAILURE = 60
 
 
 @dataclass(frozen=True)
@@ -55,21 +54,16 @@ def _watermarks(services: Services, kafka: str | None, prefix: str) -> Watermark
 @contextmanager
 def _audit_logs(services: Services) -> Iterator[None]:
     """Takes new entries into the audit logs, so that an edit to one shows from then on."""
-    stopping = threading.Event()
+    folder, store = services.folder.path, services.store
 
-    def warn(text: str) -> None:
-        logging.getLogger(__name__).warning(text)
-        stopping.wait(_SECONDS_AFTER_A_FAILURE)
+    def update() -> float:
+        if store.last_entry:
+            with log.opened(folder, store):
+                pass
+        return _SECONDS_BETWEEN_UPDATES
 
-    def work() -> None:
-        while not stopping.wait(_SECONDS_BETWEEN_UPDATES):
-            log.keep_up(services.folder.path, services.store, warn)
-
-    thread = threading.Thread(target=work, name="audit log", daemon=True)
-    thread.start()
     try:
-        yield
+        with repeating(update, "The newest entries are not in the audit log yet."):
+            yield
     finally:
-        stopping.set()
-        thread.join()
-        log.keep_up(services.folder.path, services.store, warn)
+        log.keep_up(folder, store, logging.getLogger(__name__).warning)

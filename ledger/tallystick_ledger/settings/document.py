@@ -1,26 +1,21 @@
 """From a file's bytes to a model."""
 
-import codecs
-from collections.abc import Iterable
+import tomllib
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
+from tallystick_schemas.text import decode
 
 from tallystick_ledger.errors import LedgerError
-from tallystick_ledger.settings import toml_syntax, yaml_syntax
-from tallystick_ledger.settings.parsed import BadSyntax, Parsed, Place
+from tallystick_ledger.settings import yaml_syntax
+from tallystick_ledger.settings.values import Place, fraction
 
 Model = TypeVar("Model", bound=BaseModel)
 
 _MOST_PROBLEMS = 20
-_PARSERS = {
-    ".yaml": yaml_syntax.parse,
-    ".yml": yaml_syntax.parse,
-    ".json": yaml_syntax.parse,
-    ".toml": toml_syntax.parse,
-}
 _PLAINER = {
     "model_type": "expected keys with values",
     "dict_type": "expected keys with values",
@@ -30,13 +25,13 @@ _PLAINER = {
 
 
 class SettingsError(LedgerError):
-    """A line for each problem, as `FILE, line N: where: what`."""
+    """A line for each problem, as `FILE, line N: where: what`. TOML's parser gives no lines for values."""
 
 
 class Document:
-    def __init__(self, path: Path, parsed: Parsed) -> None:
-        self.path, self._line_of = path, parsed.line_of
-        self.data = {} if parsed.data is None else parsed.data
+    def __init__(self, path: Path, data: Any, line_of: Callable[[Place], int] = lambda place: 0) -> None:
+        self.path, self._line_of = path, line_of
+        self.data = {} if data is None else data
 
     def validate(self, model: type[Model]) -> Model:
         try:
@@ -53,13 +48,15 @@ class Document:
     def error(self, *problems: tuple[Place, str]) -> SettingsError:
         """Also for what is found after validation: `raise document.error((("jobs", name), "no such job"))`."""
         found = {self._nearest(place): reason for place, reason in reversed(problems[:_MOST_PROBLEMS])}
-        located = sorted((self._line_of(place), _spell(place), reason) for place, reason in found.items())
-        lines = [f"{self.path}, line {line}: {where}{reason}" for line, where, reason in located]
-        more = len(problems) - _MOST_PROBLEMS
-        return SettingsError("\n".join(lines + [f"and {more} more"] * (more > 0)))
+        places = sorted(found, key=lambda place: (self._line_of(place), _spell(place)))
+        lines = [f"{self.where(place)}: {_spell(place)}{found[place]}" for place in places]
+        if len(problems) > _MOST_PROBLEMS:
+            lines.append(f"and {len(problems) - _MOST_PROBLEMS} more")
+        return SettingsError("\n".join(lines))
 
     def where(self, place: Place) -> str:
-        return f"{self.path}, line {self._line_of(self._nearest(place))}"
+        line = self._line_of(self._nearest(place))
+        return f"{self.path}, line {line}" if line else str(self.path)
 
     def _nearest(self, place: Iterable[str | int]) -> Place:
         """The steps that the file has. Pydantic adds others, such as the member of a union that it tried."""
@@ -78,25 +75,22 @@ def load(path: Path, model: type[Model]) -> Model:
 
 def read(path: Path) -> Document:
     try:
-        raw = path.read_bytes()
+        text = decode(path.read_bytes())
+        if path.suffix.lower() == ".toml":
+            return Document(path, tomllib.loads(text, parse_float=fraction))
+        if path.suffix.lower() in (".yaml", ".yml", ".json"):
+            return Document(path, *yaml_syntax.parse(text))
     except OSError as error:
         raise SettingsError(f"{path} cannot be read: {error.strerror}.") from None
-    if (parse := _PARSERS.get(path.suffix.lower())) is None:
-        raise SettingsError(f"{path} could be YAML or TOML. End its name in .yaml or .toml.")
-    try:
-        return Document(path, parse(_text(raw)))
-    except BadSyntax as error:
-        raise SettingsError(f"{path}, line {error.line}: {error.reason}") from None
+    except UnicodeError:
+        raise SettingsError(f"{path} cannot be read as text. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise SettingsError(f"{path}: this is not TOML: {error}") from None
+    except yaml_syntax.BadYaml as error:
+        raise SettingsError(f"{path}, {error}") from None
     except RecursionError:
         raise SettingsError(f"{path} is nested too deeply.") from None
-
-
-def _text(raw: bytes) -> str:
-    is_wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        return raw.decode("utf-16" if is_wide else "utf-8-sig").replace("\r\n", "\n")
-    except UnicodeDecodeError as error:
-        raise BadSyntax(raw.count(b"\n", 0, error.start) + 1, "this is not UTF-8. Save the file as UTF-8") from None
+    raise SettingsError(f"{path} could be YAML or TOML. End its name in .yaml or .toml.")
 
 
 def _spell(place: Place) -> str:

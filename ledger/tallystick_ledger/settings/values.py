@@ -2,13 +2,16 @@
 
 import os
 import re
-from difflib import get_close_matches
+from decimal import Decimal
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic_core import PydanticCustomError
 
-from tallystick_ledger.settings.parsed import Place
+from tallystick_schemas.suggestions import did_you_mean
+
+Place = tuple[str | int, ...]
+"""The keys and indexes that lead to a value."""
 
 _UNITS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
 _SPAN = r"(\d+(?:\.\d+)?) ?([dhms]) ?"
@@ -20,8 +23,13 @@ def problem_at(place: Place, reason: str) -> PydanticCustomError:
 
 
 def suggest(name: str, known: list[str]) -> str:
-    near = get_close_matches(name, known, n=1)
-    return f"Did you mean {near[0]!r}?" if near else f"Choose from: {', '.join(known)}."
+    return did_you_mean(name, known).lstrip() or f"Choose from: {', '.join(known)}."
+
+
+def fraction(text: str) -> float | Decimal:
+    """A float, unless that would lose digits."""
+    exact = Decimal(text)
+    return float(exact) if Decimal(repr(float(exact))) == exact else exact
 
 
 class Strict(BaseModel):

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tallystick_ledger.errors import LedgerError
+from tallystick_ledger.store.files import write_atomically
 
 
 class Folder:
@@ -45,10 +46,7 @@ class Folder:
 
     def write_server_address(self, **facts: Any) -> None:
         """Tell the commands that find the folder locked where its server is."""
-        draft = self._address.with_suffix(".new")
-        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w", encoding="utf-8") as file:
-            json.dump({"format": 1, **facts}, file)
-        draft.rename(self._address)
+        write_atomically(self._address, json.dumps({"format": 1, **facts}).encode(), 0o600)
 
     def server(self) -> dict[str, Any] | None:
         try:

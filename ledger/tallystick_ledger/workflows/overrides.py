@@ -12,16 +12,14 @@ from tallystick.settings import resolve_url
 from tallystick_ledger import settings as settings_file
 from tallystick_ledger.errors import LedgerError
 from tallystick_ledger.settings import Document, FromEnvironment, Names, Seconds, Strict
-from tallystick_ledger.settings.parsed import Place
-from tallystick_ledger.settings.values import problem_at, suggest
+from tallystick_ledger.settings.values import Place, problem_at, suggest
 from tallystick_ledger.workflows.cron import CronSchedule, clock
 from tallystick_ledger.workflows.schedule.model import Gate
-from tallystick_schemas import formats
+from tallystick_schemas import formats, patterns
 
 Mode = Literal["time", "assets", "triggers"]
 
 _ADDING_UP = ("add_inputs", "cut_inputs", "add_outputs", "cut_outputs", "after", "not_after")
-_WILDCARDS = {"*": ".*", "?": "."}
 
 
 def is_pattern(name: str) -> bool:
@@ -29,8 +27,7 @@ def is_pattern(name: str) -> bool:
 
 
 def pattern(text: str) -> re.Pattern[str]:
-    """Only `*` and `?` are special, as brackets are common in names."""
-    return re.compile("".join(_WILDCARDS.get(c) or re.escape(c) for c in text), re.DOTALL)
+    return patterns.pattern(text, question_mark=True)
 
 
 def _format(version: int) -> int:

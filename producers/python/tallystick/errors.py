@@ -1,9 +1,9 @@
 """What the SDK raises, and how it warns. Trouble with the ledger is only ever a warning."""
 
 from collections.abc import Sequence
-from difflib import get_close_matches
 
 from tallystick_schemas.figures.balance import Comparison
+from tallystick_schemas.suggestions import did_you_mean
 
 
 class MeasureError(ValueError):
@@ -17,9 +17,7 @@ class SourceError(MeasureError):
 class ColumnNotFound(MeasureError):
     @classmethod
     def among(cls, column: str, available: Sequence[str]) -> "ColumnNotFound":
-        lowered = {name.lower(): name for name in available}
-        near = get_close_matches(column.lower(), lowered, n=1)
-        hint = f" Did you mean {lowered[near[0]]!r}?" if near else ""
+        hint = did_you_mean(column, available)
         listed = ", ".join(map(repr, available[:30])) + (", …" if len(available) > 30 else "")
         return cls(f"the data has no column {column!r}.{hint} It has: {listed or 'none'}.")
 

@@ -104,7 +104,7 @@ def test_an_email_arrives_once_its_server_is_back(bench):
     mailbox, port = Mailbox(), free_port()
     url = f"mailto://127.0.0.1:{port}?smtp=127.0.0.1&mode=insecure&from=ledger@example.com&to=oncall@example.com"
     bench.start(receivers={"mail": {"apprise": url}}).emit(*DECLARED, *load("r1", job="<b>žluť</b>\r\nBcc: x")).after(6)
-    assert bench.outbox.standing()["mail"].waiting == 1
+    assert bench.outbox.backlogs()["mail"].waiting == 1
     bench.start(receivers={"mail": {"apprise": url}})
     smtp = Controller(mailbox, hostname="127.0.0.1", port=port, ready_timeout=60)
     smtp.start()

@@ -109,7 +109,7 @@ def test_410_stops_the_destination_and_keeps_its_messages(outbox, listener):
     listener.answers = [410]
     put(outbox, "a", "b")
     assert drain(outbox, listener) == ["a"]
-    assert outbox.standing()["hook"].waiting == 2
+    assert outbox.backlogs()["hook"].waiting == 2
 
 
 def test_a_message_is_given_up_after_three_days_of_attempts_and_the_metrics_say_so(outbox, listener):
@@ -121,7 +121,7 @@ def test_a_message_is_given_up_after_three_days_of_attempts_and_the_metrics_say_
     put(outbox, "b", to="picky")
     put(outbox, "c", to="forgotten")
     assert len(drain(outbox, listener, 10 * 86_400)) == 1
-    assert outbox.standing()["hook"].waiting == 1, "our own long stop must not use up its attempts"
+    assert outbox.backlogs()["hook"].waiting == 1, "our own long stop must not use up its attempts"
     for _ in range(12):
         drain(outbox, listener, 301)
     assert len(listener.requests) == 11

@@ -45,21 +45,23 @@ TOML = '[receivers.a]\nwebhook = "http://127.0.0.1/x"\n'
         ("a.yaml", HOOK + "version: 2\n", "line 4: version: this release reads version 1"),
         ("a.yaml", HOOK + "\tlink: x\n", "line 4: this is not YAML"),
         ("a.yaml", "a: &a [*a]\n", "line 1: this is too deep"),
+        ("a.yaml", HOOK + "base: &b {wait: soon}\ntiming:\n  <<: *b\n", "line 4: base: this key is not known"),
+        ("a.yaml", HOOK + "link: !secret x\n", "line 4: the tag !secret is not known"),
         ("a.yaml", "", "line 1: 'receivers' is missing"),
         ("a.yaml", "- a\n", "line 1: expected keys with values"),
         (
             "a.toml",
             TOML + '\n[[routes]]\nto = "a"\n\n[[routes]]\njob = [\n"x",\n]\nto = "b"\n',
-            "line 11: routes[1].to: no",
+            "routes[1].to: no",
         ),
-        ("a.toml", TOML + "[timing]\n# slow\nwiat = 3\n", "line 5: timing.wiat: this key is not known"),
-        ("a.toml", TOML + "seals = x\n", "line 3: this is not TOML"),
-        ("a.toml", TOML + 'seals = [\n"x",\n', "line 3: this is not TOML"),
+        ("a.toml", TOML + "[timing]\n# slow\nwiat = 3\n", "timing.wiat: this key is not known"),
+        ("a.toml", TOML + "seals = x\n", "this is not TOML: Invalid value (at line 3"),
+        ("a.toml", TOML + 'seals = [\n"x",\n', "this is not TOML"),
     ],
 )
 def test_an_error_names_its_line_and_no_secret(tmp_path, name, text, error):
     (tmp_path / name).write_text(text)
-    with pytest.raises(SettingsError, match=re.escape(f"{name}, {error}")) as raised:
+    with pytest.raises(SettingsError, match=f"{name}[,:] {re.escape(error)}") as raised:
         destinations.configure(tmp_path / name, None)
     assert "hunter2" not in str(raised.value)
 
@@ -80,6 +82,21 @@ def test_yaml_values_are_what_their_writer_meant(tmp_path):
         "no": ["no", "02:30", "007", "2026-01-01", "1", 1000, 0.1, Decimal("12345678901234567.89"), True, None],
         "2024": {"a": 1, "b": 2},
     }
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"text: &t {'x' * 100_000}\ncopies: [{', '.join(['*t'] * 400)}]",
+        f"key: &k {{? {'x' * 100_000} : 1}}\ncopies: [{', '.join(['{<<: *k}'] * 400)}]",
+        "l0: &l0 [1]\n" + "".join(f"l{n + 1}: &l{n + 1} [*l{n}, *l{n}, *l{n}]\n" for n in range(30)),
+    ],
+    ids=["text", "keys", "nested"],
+)
+def test_aliases_that_would_fill_the_memory_are_refused_by_the_limit(tmp_path, text):
+    (tmp_path / "a.yaml").write_text(text)
+    with pytest.raises(SettingsError, match="over the limit of 500,000 values and 32,000,000 characters"):
+        settings_file.read(tmp_path / "a.yaml")
 
 
 def test_the_webhook_option_gets_everything_beside_a_file(tmp_path):

@@ -96,7 +96,7 @@ def test_a_job_in_two_files_names_both_and_nothing_is_sent(apply, tmp_path):
     assert apply.cli("apply", tmp_path / "a.yaml", "--check")[:2] == (0, "No errors in 2 declarations.\n")
     outcome = apply.cli("apply", tmp_path / "a.yaml", tmp_path / "b.toml")
     assert outcome.status == 2
-    assert "b.toml, line 2: jobs.j: it is already declared in " in outcome.err and "a.yaml, line 3" in outcome.err
+    assert "b.toml: jobs.j: it is already declared in " in outcome.err and "a.yaml, line 3" in outcome.err
     assert not apply.cli.folder.exists()
 
 

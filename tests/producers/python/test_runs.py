@@ -202,7 +202,7 @@ def test_a_killed_job_is_dead_at_once_though_its_forked_child_lives(tmp_path):
         sys.stdin.read()
     """)
     run, reader = process.stdout.readline().strip(), Reader(tmp_path / "inbox")
-    assert (reader.dead_runs(), reader.live_runs()) == ([], [run])
+    assert reader.dead_runs() == []
     process.kill()
     process.wait()
     assert [claim.run for claim in reader.dead_runs()] == [run]

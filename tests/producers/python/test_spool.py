@@ -73,7 +73,7 @@ def test_a_claim_outlives_its_writers_files_and_a_released_one_is_no_death(tmp_p
     assert writer.append(b"a").file != writer.append(b"b").file
     assert (len(drain(tmp_path, {})), Reader(tmp_path).dead_runs()) == (2, [])
     claim.release()
-    assert Reader(tmp_path).dead_runs() == Reader(tmp_path).live_runs() == []
+    assert Reader(tmp_path).dead_runs() == []
 
 
 def test_nothing_is_lost_or_repeated_while_writers_are_killed(tmp_path):

@@ -1,7 +1,6 @@
 """`tallystick atum`"""
 
 import json
-import os
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ from tallystick_ledger.cli.file_options import note
 from tallystick_ledger.errors import LedgerError
 from tallystick_ledger.queries import lookup
 from tallystick_ledger.queries.atum.info_file import document
+from tallystick_ledger.store.files import write_atomically
 
 _EVENTS = "select id, time, body from events where run = ? and type = 'checkpoint' order by time, seq"
 
@@ -57,7 +57,4 @@ def command(
     if out is None:
         click.echo(text)
         return
-    path = out / "_INFO" if out.is_dir() else out
-    draft = path.with_name(f".{path.name}.{os.getpid()}")  # A reader never meets half a file.
-    draft.write_text(text + "\n", encoding="utf-8")
-    draft.replace(path)
+    write_atomically(out / "_INFO" if out.is_dir() else out, f"{text}\n".encode())

@@ -77,7 +77,7 @@ def _once(settings: "Settings", folder: Path) -> int:
         # The folder is free again, so a slow receiver holds up no other command.
         dispatcher = Dispatcher(outbox, senders)
         dispatcher.drain()
-        waiting = {name: standing.waiting for name, standing in outbox.standing().items() if name in senders}
+        waiting = {name: backlog.waiting for name, backlog in outbox.backlogs().items() if name in senders}
     for name, count in dispatcher.sent.items():
         kept = f", {waiting[name]:,} kept for the next time" if waiting.get(name) else ""
         click.echo(printable(f"{name}: {count:,} sent{kept}"))

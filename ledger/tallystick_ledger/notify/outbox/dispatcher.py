@@ -16,6 +16,7 @@ GIVE_UP_SECONDS = 3 * 86_400
 _LONGEST_WAIT_SECONDS = 300
 _LONGEST_PAUSE_SECONDS = 30
 _LONGEST_ASKED_SECONDS = 3600
+_HELD_BACK_SECONDS = 0.25
 _STOP_SECONDS = 3
 
 Sender = Callable[[Message], None]
@@ -45,8 +46,10 @@ def back_off(failures: int, longest: float) -> float:
 class Dispatcher:
     """Sends in the background for the length of a `with` block, or else once, by `drain`."""
 
-    def __init__(self, outbox: Outbox, senders: Mapping[str, Sender]) -> None:
-        self._outbox, self._senders = outbox, senders
+    def __init__(
+        self, outbox: Outbox, senders: Mapping[str, Sender], may_send: Callable[[str], bool] = lambda _: True
+    ) -> None:
+        self._outbox, self._senders, self._may_send = outbox, senders, may_send
         self._wakers = {name: threading.Event() for name in senders}
         self._threads: list[threading.Thread] = []
         self._is_stopping = False
@@ -55,7 +58,7 @@ class Dispatcher:
 
     def __enter__(self) -> Self:
         self._outbox.on_enqueue(self._wake)
-        for name in self._outbox.standing().keys() - self._senders.keys():
+        for name in self._outbox.backlogs().keys() - self._senders.keys():
             log.warning("%s holds messages for %s, which the settings no longer name.", self._outbox.path, name)
         self._threads = [threading.Thread(target=self._work, args=[name], daemon=True) for name in self._senders]
         for thread in self._threads:
@@ -99,6 +102,8 @@ class Dispatcher:
         while not self._is_stopping and (message := self._outbox.next(name)) is not None:
             if (wait := message.due - self._outbox.clock()) > 0:
                 return min(wait, _LONGEST_WAIT_SECONDS)
+            if not self._may_send(name):
+                return _HELD_BACK_SECONDS
             try:
                 self._senders[name](message)
             except Exception as error:

@@ -1,15 +1,13 @@
 """One HTTP request to a destination. Errors never hold its path or password, which are often the secret."""
 
-import base64
-import http.client
 import re
 import time
-import urllib.request
 from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 from typing import NamedTuple
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
+from tallystick_ledger import http
 from tallystick_ledger.notify.outbox.dispatcher import Gone, Retry
 
 TIMEOUT_SECONDS = 15
@@ -49,31 +47,13 @@ def checked_url(url: str) -> str:
 
 def request(url: str, body: bytes | None, headers: Mapping[str, str] | None = None, method: str = "POST") -> Answer:
     """Return any answer, or raise Retry if none came. `user:password@` in the URL becomes basic authentication."""
-    parts = urlsplit(url)
-    host = parts.netloc.rpartition("@")[2]
-    sent = {"Content-Type": "application/json", "User-Agent": "Tallystick"}
-    if parts.username is not None:
-        pair = f"{unquote(parts.username)}:{unquote(parts.password or '')}"
-        sent["Authorization"] = "Basic " + base64.b64encode(pair.encode()).decode()
-    asked = urllib.request.Request(
-        parts._replace(netloc=host).geturl(), body, {**sent, **(headers or {})}, method=method
-    )
+    sent = {"Content-Type": "application/json", "User-Agent": "Tallystick", **(headers or {})}
     try:
-        with _opener(parts.hostname).open(asked, timeout=TIMEOUT_SECONDS) as response:
-            times = _seconds(response.headers["Retry-After"]), _instant(response.headers["Date"])
-            return Answer(response.status, response.read(_ANSWER_BYTES), *times)
-    except (OSError, http.client.HTTPException) as error:
-        raise Retry(f"{host} did not answer: {getattr(error, 'reason', error)}") from None
-
-
-def _opener(hostname: str | None) -> urllib.request.OpenerDirector:
-    """It has no handler for redirects, which would carry the credentials elsewhere."""
-    opener = urllib.request.OpenerDirector()
-    opener.add_handler(urllib.request.HTTPHandler())
-    opener.add_handler(urllib.request.HTTPSHandler())
-    if hostname not in ("localhost", "127.0.0.1", "::1"):
-        opener.add_handler(urllib.request.ProxyHandler())
-    return opener
+        with http.request(method, url, TIMEOUT_SECONDS, content=body, headers=sent) as response:
+            times = _seconds(response.headers.get("Retry-After")), _instant(response.headers.get("Date"))
+            return Answer(response.status_code, next(response.iter_bytes(_ANSWER_BYTES), b""), *times)
+    except http.NoAnswer as error:
+        raise Retry(f"{urlsplit(url).netloc.rpartition('@')[2]} did not answer: {error}") from None
 
 
 def _seconds(retry_after: str | None) -> float:

@@ -34,7 +34,7 @@ _NEXT = """
     )
     order by due, serial limit 1
 """
-_STANDING = """
+_BACKLOGS = """
     select destination, sum(state = 'waiting'), sum(state = 'dropped'), min(iif(state = 'waiting', created, null))
     from messages where state in ('waiting', 'dropped') group by destination
 """
@@ -163,9 +163,9 @@ class Outbox:
             until = self.clock() + pause(failures)
             batch.db.execute("replace into pauses values (?, ?, ?)", (message.destination, failures, until))
 
-    def standing(self) -> dict[str, Backlog]:
+    def backlogs(self) -> dict[str, Backlog]:
         with self.batch() as batch:
-            return {name: Backlog(*figures) for name, *figures in batch.db.execute(_STANDING)}
+            return {name: Backlog(*figures) for name, *figures in batch.db.execute(_BACKLOGS)}
 
     def close(self) -> None:
         with self._lock:

@@ -92,10 +92,9 @@ class Graph:
 
 def alias_groups(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
     """For each name that has an alias, all the names of its dataset."""
-    groups: dict[str, list[str]] = {}
-    for pair in pairs:
-        smaller, larger = sorted((groups.setdefault(name, [name]) for name in pair), key=len)
-        if smaller is not larger:
-            larger += smaller
-            groups.update(dict.fromkeys(smaller, larger))
-    return groups
+    if not (pairs := list(pairs)):
+        return {}
+    import networkx
+
+    groups = map(sorted, networkx.connected_components(networkx.Graph(pairs)))
+    return {name: group for group in groups for name in group}

@@ -6,7 +6,6 @@ from difflib import get_close_matches
 from typing import Literal, NamedTuple
 
 from tallystick_ledger.errors import QueryError
-from tallystick_ledger.queries.lineage.cycles import cycles
 from tallystick_ledger.queries.lineage.graph import Direction, Graph, Node
 from tallystick_schemas import times
 
@@ -58,13 +57,20 @@ def trace(graph: Graph, question: Question) -> Trace:
         walk.note(node, "start", 0)
     directions: tuple[Direction, ...] = ("upstream", "downstream")
     branches = {way: walk.go(starts, way) for way in directions if question.direction in (way, "both")}
-    loops = cycles({node: found.inputs for node, found in walk.found.items()})
-    # A job that rewrites its own input is no cycle of datasets.
-    loops = [loop for loop in loops if sum(node.kind == "dataset" for node in loop) > 1]
+    loops = _cycles(walk.found)
     for number, loop in enumerate(loops, start=1):
         for node in loop:
             walk.found[node].cycle = number
     return Trace(starts, walk.found, branches, loops)
+
+
+def _cycles(nodes: dict[Node, Found]) -> list[list[Node]]:
+    """A job that rewrites its own input is no cycle of datasets."""
+    import networkx
+
+    fed_by = networkx.DiGraph((node, source) for node, found in nodes.items() for source in found.inputs)
+    components = networkx.strongly_connected_components(fed_by)
+    return sorted(sorted(loop) for loop in components if sum(node.kind == "dataset" for node in loop) > 1)
 
 
 class _Walk:

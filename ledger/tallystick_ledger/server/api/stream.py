@@ -6,7 +6,7 @@ from typing import Annotated
 
 import anyio
 from fastapi import APIRouter, Header, HTTPException, Query, Request
-from fastapi.responses import StreamingResponse
+from fastapi.sse import EventSourceResponse, format_sse_event
 from pydantic import BaseModel, ConfigDict, Field
 
 from tallystick_ledger.queries import changes
@@ -35,14 +35,10 @@ class Interest(BaseModel):
     rule: AlertRule | None = Field(None, description="Narrows the alerts only.")
 
 
-class _EventStream(StreamingResponse):
-    media_type = "text/event-stream"
-
-
 @router.get(
     "/api/v1/stream",
     summary="Follow alerts and seals",
-    response_class=_EventStream,
+    response_class=EventSourceResponse,
     status_code=200,
     responses={400: {"model": Problem}, 503: {"model": Problem}},
 )
@@ -51,7 +47,7 @@ async def stream(
     services: ServicesDep,
     interest: Annotated[Interest, Query()],
     last_event_id: Annotated[int | None, Header(ge=0)] = None,
-) -> _EventStream:
+) -> EventSourceResponse:
     """Each event has an `id`. Come back with the last one seen, and none is missed or repeated."""
     streams: Streams = request.app.state.streams
     last = services.store.last_entry
@@ -60,7 +56,7 @@ async def stream(
         raise HTTPException(400, f"This ledger ends at id {last}, so {after} is from another. Start again without it.")
     if streams.open >= MOST_STREAMS:
         raise HTTPException(503, f"{MOST_STREAMS} streams are open, which is the limit.", {"Retry-After": "5"})
-    return _EventStream(_events(services, streams, interest, after), headers={"X-Accel-Buffering": "no"})
+    return EventSourceResponse(_events(services, streams, interest, after), headers={"X-Accel-Buffering": "no"})
 
 
 async def _events(services: Services, streams: Streams, interest: Interest, place: int) -> AsyncIterator[bytes]:
@@ -68,7 +64,7 @@ async def _events(services: Services, streams: Streams, interest: Interest, plac
     streams.open += 1
     try:
         # An id with no data is not an event, but a client that is cut off before its first one resumes from it.
-        yield b"retry: 1000\nid: %d\n\n" % place
+        yield format_sse_event(id=str(place), retry=1000)
         while not streams.is_closed:
             found: list[changes.Change] = []
             if (last := services.store.last_entry) > place:
@@ -76,7 +72,7 @@ async def _events(services: Services, streams: Streams, interest: Interest, plac
                     changes.between, ledger, place, last, interest.kind, filters, limiter=_querying
                 )
             if found or time.monotonic() - spoke >= _QUIET_SECONDS:
-                yield b"".join(map(_event, found)) or b"id: %d\n\n" % place
+                yield b"".join(map(_event, found)) or format_sse_event(id=str(place))
                 spoke = time.monotonic()
             if place == last:
                 await anyio.sleep(_PAUSE_SECONDS)
@@ -86,4 +82,4 @@ async def _events(services: Services, streams: Streams, interest: Interest, plac
 
 
 def _event(change: changes.Change) -> bytes:
-    return b"id: %d\nevent: %s\ndata: %s\n\n" % (change.place, change.kind.encode(), canonical.dumps(change.row))
+    return format_sse_event(id=str(change.place), event=change.kind, data_str=canonical.dumps(change.row).decode())

@@ -8,8 +8,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from tallystick_ledger import settings
 from tallystick_ledger.settings import Document, Seconds, Strict
-from tallystick_ledger.settings.parsed import Place
-from tallystick_ledger.settings.values import suggest
+from tallystick_ledger.settings.values import Place, suggest
 from tallystick_schemas import canonical, events, formats
 
 Kind = Literal["job", "dataset"]

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable, Collection, Iterator, Mapping
-from difflib import get_close_matches
 from functools import cache
 from itertools import count
 from typing import Any, NamedTuple
@@ -16,6 +15,7 @@ from tallystick_ledger.workflows.plan import cascade, reasons
 from tallystick_ledger.workflows.plan.loading import Loader, Part
 from tallystick_ledger.workflows.plan.model import WHOLE, Change, Item, Reason, Slice, Unit
 from tallystick_schemas.figures.differences import Differences
+from tallystick_schemas.suggestions import did_you_mean
 
 COLUMNS = ("job", "partition", "reason", "cause", "step")
 
@@ -149,9 +149,9 @@ def _named(ledger: Ledger, loader: Loader, names: Collection[str]) -> tuple[set[
     known = {dataset for side in (loader.inputs, loader.outputs) for used in side.values() for dataset in used}
     for name in names:
         if name not in jobs and loader.name_of(name) not in known:
-            near = get_close_matches(name, sorted(known | loader.inputs.keys() | loader.outputs.keys()), n=1)
-            hint = f"Did you mean {near[0]!r}?" if near else "`tallystick sql 'from lineage'` lists them."
-            raise UnknownName(f"The ledger has no job or dataset named {name!r}. {hint}")
+            hint = did_you_mean(name, known | loader.inputs.keys() | loader.outputs.keys())
+            hint = hint or " `tallystick sql 'from lineage'` lists them."
+            raise UnknownName(f"The ledger has no job or dataset named {name!r}.{hint}")
     return jobs, set(map(loader.name_of, names)) & known
 
 

@@ -3,7 +3,6 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator
-from difflib import get_close_matches
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from math import ceil
@@ -14,6 +13,7 @@ from tallystick_ledger.workflows.overrides import Overrides, is_pattern, pattern
 from tallystick_ledger.workflows.schedule.drafting import Draft, Drafting
 from tallystick_ledger.workflows.schedule.model import Job, JobGraph, Link, Note
 from tallystick_ledger.workflows.schedule.sources.facts import Facts
+from tallystick_schemas.suggestions import did_you_mean
 
 _CYCLES_SHOWN = 10
 _MOST_SUGGESTIONS = 20
@@ -110,9 +110,9 @@ def _idle_overrides(facts: Facts, drafting: Drafting, overrides: Overrides) -> I
             if name in known or (is_pattern(name) and any(map(pattern(name).fullmatch, known))):
                 continue
             suggestions -= 1
-            near = get_close_matches(name, sorted(known), n=1) if suggestions >= 0 else []
-            hint = f"Did you mean {near[0]!r}?" if near else "To make it a job, give it `inputs` or `outputs`."
-            yield Note(f"{overrides.where(*place)}: no job matches {name!r}. {hint}", is_warning=True)
+            hint = did_you_mean(name, known if suggestions >= 0 else ())
+            hint = hint or " To make it a job, give it `inputs` or `outputs`."
+            yield Note(f"{overrides.where(*place)}: no job matches {name!r}.{hint}", is_warning=True)
 
 
 def _order(graph: JobGraph) -> list[str]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tallystick_ledger.errors import LedgerError
+from tallystick_ledger.store.files import write_atomically
 from tallystick_ledger.workflows.schedule.model import Note
 from tallystick_schemas import formats
 
@@ -54,9 +55,7 @@ def write(output: Output, folder: Path) -> bool:
             return False
         _refuse_if_foreign(path, present)
     folder.mkdir(parents=True, exist_ok=True)
-    draft = folder / f".{output.name}.new"
-    draft.write_bytes(output.content)
-    draft.replace(path)
+    write_atomically(path, output.content)
     return True
 
 

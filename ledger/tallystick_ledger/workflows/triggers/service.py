@@ -1,7 +1,5 @@
 """The thread that watches for the server, and the senders that it feeds."""
 
-import logging
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -10,22 +8,20 @@ from typing import cast
 
 from prometheus_client import CollectorRegistry
 
-from tallystick_ledger.errors import LedgerError
 from tallystick_ledger.notify.outbox import Dispatcher, Outbox, Sender, http
 from tallystick_ledger.notify.outbox.metrics import OutboxMetrics
 from tallystick_ledger.notify.receivers.webhook import Webhook
+from tallystick_ledger.periodic import repeating
 from tallystick_ledger.settings.values import suggest
 from tallystick_ledger.store.database import Store
 from tallystick_ledger.workflows.overrides import Overrides
 from tallystick_ledger.workflows.schedule import engines
 from tallystick_ledger.workflows.triggers.watching import Followed, Watcher
 
-log = logging.getLogger(__name__)
-
 _IDLE_SECONDS = 30
 _SHORTEST_REST_SECONDS = 0.1
 _LONGEST_REST_SECONDS = 30
-# On a busy ledger, looking takes at most a fifth of the time.
+# On a busy ledger, watching takes at most a fifth of the time.
 _REST_FOR_EACH_SECOND = 4
 
 
@@ -57,37 +53,22 @@ def _sender(overrides: Overrides, name: str) -> Sender:
 def running(store: Store, folder: Path, path: Path, registry: CollectorRegistry) -> Iterator[None]:
     overrides = Overrides.load(path)
     destinations = senders(overrides)
-    woken, stopping = threading.Event(), threading.Event()
     with closing(Outbox(folder / "triggers.sqlite")) as outbox, Dispatcher(outbox, destinations) as dispatcher:
         registry.register(OutboxMetrics(outbox, dispatcher))
-        watcher = Watcher(cast(Followed, store), overrides, outbox)
-        store.on_append(woken.set)
-        thread = threading.Thread(target=_watch, args=(watcher, woken, stopping), name="triggers", daemon=True)
-        thread.start()
-        try:
+        pacing = _Pacing(store, Watcher(cast(Followed, store), overrides, outbox))
+        with repeating(pacing.step, "No job is triggered until this is put right."):
             yield
-        finally:
-            stopping.set()
-            woken.set()
-            thread.join()
 
 
-def _watch(watcher: Watcher, woken: threading.Event, stopping: threading.Event) -> None:
-    trouble = None
-    while not stopping.is_set():
-        woken.clear()
-        began = time.monotonic()
-        try:
-            watcher.look()
-            trouble = None
-        except Exception as error:
-            if str(error) != trouble:
-                log.error(
-                    "No job is triggered until this is put right. %s",
-                    error,
-                    exc_info=not isinstance(error, LedgerError),
-                )
-            trouble = str(error)
+class _Pacing:
+    def __init__(self, store: Store, watcher: Watcher) -> None:
+        self._store, self._watcher = store, watcher
+        self._seen, self._idle_until = -1, 0.0
+
+    def step(self) -> float:
+        last, began = self._store.last_entry, time.monotonic()
+        if last != self._seen or began > self._idle_until:
+            self._watcher.step()
+            self._seen, self._idle_until = last, began + _IDLE_SECONDS
         rest = (time.monotonic() - began) * _REST_FOR_EACH_SECOND
-        if not stopping.wait(min(max(rest, _SHORTEST_REST_SECONDS), _LONGEST_REST_SECONDS)):
-            woken.wait(_IDLE_SECONDS)
+        return min(max(rest, _SHORTEST_REST_SECONDS), _LONGEST_REST_SECONDS)

@@ -56,8 +56,8 @@ class Watcher:
             if (position := batch.position(_POSITION)) is None or position > ledger.last_entry:
                 batch.set_position(_POSITION, ledger.last_entry)
 
-    def look(self) -> None:
-        """Raises LedgerError, as for a cycle. Nothing is lost then: the next look starts from the same seals."""
+    def step(self) -> None:
+        """Raises LedgerError, as for a cycle. Nothing is lost then: the next step starts from the same seals."""
         after, last = self._outbox.position(_POSITION) or 0, self._ledger.last_entry
         sealed = {row[0]: row[1] for row in self._ledger.rows(_SEALED, [after, last])}
         if self._graph is None or self._is_out_of_date(after, last, sealed):

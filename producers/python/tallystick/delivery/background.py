@@ -31,7 +31,7 @@ class BackgroundSender:
         self._backlog_due = True
         self._closing = self._closed = self._warned = False
         self._problem = self._outbox_problem = ""
-        self._thread = threading.Thread(target=self._work, name="tallystick-courier", daemon=True)
+        self._thread = threading.Thread(target=self._work, name="tallystick-sender", daemon=True)
         with suppress(RuntimeError):  # The interpreter is shutting down, so the events stay in the outbox.
             self._thread.start()
 

@@ -32,26 +32,26 @@ class Inbox:
         self._writer = Writer(inbox_of(target.address))
         self._claim_for = claim_for
         self._claim: HeldClaim | None = None
-        self._courier: BackgroundSender | None = None
+        self._sender: BackgroundSender | None = None
         self._backlog_due = True
 
     def send(self, event: bytes, *, last: bool = False) -> None:
-        if not self._courier and not self._append(event, last):
+        if not self._sender and not self._append(event, last):
             self._writer.close()
-            self._courier = BackgroundSender(self._target)
-        if self._courier:
-            self._courier.send(event, last=last)
+            self._sender = BackgroundSender(self._target)
+        if self._sender:
+            self._sender.send(event, last=last)
         self._stake_claim()
 
     def beat(self, heartbeat: bytes) -> None:
-        if self._courier:
-            self._courier.beat(heartbeat)
+        if self._sender:
+            self._sender.beat(heartbeat)
         else:
             with suppress(OSError):
                 self._writer.append(heartbeat)
 
     def close(self, deadline: float) -> bool:
-        delivered = self._courier.close(deadline) if self._courier else True
+        delivered = self._sender.close(deadline) if self._sender else True
         self._writer.close()
         # An end that waits in the outbox is still an end: the run must not be taken for dead.
         if self._claim:
@@ -68,7 +68,7 @@ class Inbox:
         return True
 
     def _deliver_backlog(self) -> bool:
-        """False if there is more than the job should wait for, which leaves it to the courier."""
+        """False if there is more than the job should wait for, which leaves it to the background sender."""
         self._backlog_due = False
         deadline = time.monotonic() + _BACKLOG_SECONDS
         transport = FolderTransport(self._target.address)

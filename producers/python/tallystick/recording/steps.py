@@ -1,7 +1,6 @@
 """What a checkpoint says of the step that led to it."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from difflib import get_close_matches
 from typing import Any, Protocol, TypeAlias, TypedDict, get_args
 
 from tallystick import wire
@@ -11,6 +10,7 @@ from tallystick.wire import Amount, Event, Label, Partition
 from tallystick_schemas.figures.balance import Expect, Rule
 from tallystick_schemas.figures.measures import Figures
 from tallystick_schemas.run_checks import records
+from tallystick_schemas.suggestions import did_you_mean
 
 
 class Recorded(Protocol):
@@ -124,5 +124,4 @@ def _shard(shard: object, shards: object) -> dict[str, Any]:
 
 def _refuse_unknown(step: Step) -> None:
     for option in step.keys() - Step.__optional_keys__:
-        near = get_close_matches(option, Step.__optional_keys__, n=1)
-        raise TypeError(f"A checkpoint has no option {option!r}." + (f" Did you mean {near[0]!r}?" if near else ""))
+        raise TypeError(f"A checkpoint has no option {option!r}.{did_you_mean(option, Step.__optional_keys__)}")

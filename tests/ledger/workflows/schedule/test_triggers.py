@@ -46,7 +46,7 @@ class Bench(Ledger):
     def after(self, *events):
         """The jobs that these events trigger."""
         self.send(*events)
-        self.watcher.look()
+        self.watcher.step()
         self.sent = []
         Dispatcher(self.outbox, {"hook": lambda message: self.sent.append(json.loads(message.body))}).drain()
         return [trigger["job"] for trigger in self.sent]

@@ -77,11 +77,16 @@ class Reader:
 
     def dead_runs(self) -> list[Claim]:
         """Claims whose process is gone. Ask before reading: all that it wrote is then among the batches."""
-        return self._claims(abandoned=True)
-
-    def live_runs(self) -> list[str]:
-        """Runs whose process still exists, though it may hang."""
-        return [claim.run for claim in self._claims(abandoned=False)]
+        claims = []
+        for path in (self._directory / name for name in self._names() if name.endswith(CLAIM)):
+            with suppress(FileNotFoundError):
+                if not is_abandoned(path):
+                    continue
+                if claim := read_claim(path):
+                    claims.append(claim)
+                else:
+                    path.unlink()
+        return claims
 
     def batches(self, positions: Mapping[str, int]) -> Iterator[Batch]:
         """All that was written when the call began. Store each batch before asking for the next one."""
@@ -117,18 +122,6 @@ class Reader:
                 with suppress(FileNotFoundError):
                     cursors.append(_Cursor(self._directory / name, int(match[1]), positions.get(name, 0)))
         return [cursor for cursor in cursors if cursor.finished or not self._finished_only]
-
-    def _claims(self, *, abandoned: bool) -> list[Claim]:
-        claims = []
-        for path in (self._directory / name for name in self._names() if name.endswith(CLAIM)):
-            with suppress(FileNotFoundError):
-                if is_abandoned(path) != abandoned:
-                    continue
-                if claim := read_claim(path):
-                    claims.append(claim)
-                elif abandoned:
-                    path.unlink()
-        return claims
 
     def _names(self) -> list[str]:
         try:
