@@ -45,7 +45,7 @@ link = click.option(
     metavar="URL",
     envvar="TALLYSTICK_LINK",
     show_envvar=True,
-    help="Where people reach the pages, for the links in messages.",
+    help="Where people reach the pages, for links in messages, and for a proxy that puts them under a path.",
 )
 notifications = click.option(
     "--notifications",

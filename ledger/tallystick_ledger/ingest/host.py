@@ -36,6 +36,9 @@ class Host(Protocol):
         `sender` is the name of the token that they came with.
         """
 
+    def reject(self, refused: list[tuple[bytes, str]], sender: str | None) -> None:
+        """Keep messages as strays, each with its reason."""
+
     def catch_up(self) -> None:
         """Bring the views up to date with the folder's inbox, where that is cheap, before a query."""
 

@@ -23,18 +23,18 @@ def configure(file: Path | None, url: str | None, link: str | None = None) -> Se
     """The receiver at `url` gets every alert, whatever the file's routes say."""
     settings = settings_file.load(file, Settings) if file else Settings.model_construct(receivers={})
     if link is not None:
-        settings = settings.model_copy(update={"link": _address("--link", link)})
+        settings = settings.model_copy(update={"link": checked_address("--link", link)})
     if url is None:
         return settings
     if _WEBHOOK in settings.receivers:
         raise LedgerError(f"--webhook adds a receiver named {_WEBHOOK!r}, and {file} has one. Rename that one.")
-    receivers = settings.receivers | {_WEBHOOK: Receiver.model_construct(webhook=_address("--webhook", url))}
+    receivers = settings.receivers | {_WEBHOOK: Receiver.model_construct(webhook=checked_address("--webhook", url))}
     everything = Route.model_validate({"to": _WEBHOOK, "continue": True})
     routes = None if settings.routes is None else [everything, *settings.routes]
     return settings.model_copy(update={"receivers": receivers, "routes": routes})
 
 
-def _address(option: str, url: str) -> str:
+def checked_address(option: str, url: str) -> str:
     try:
         return http.checked_url(url)
     except ValueError as error:

@@ -24,7 +24,7 @@ class Served(Ledger):
         return self._services.store.query(sql, params, limits)
 
     def submit(self, messages: list[bytes]) -> Receipt:
-        return self._services.host.submit(messages, "direct")
+        return self._services.submit(messages, "direct")
 
 
 async def _ledger(services: ServicesDep) -> AsyncIterator[Served]:

@@ -20,6 +20,7 @@ from tallystick_ledger.ingest.host import Host
 from tallystick_ledger.ingest.source import EMBEDDED, feed, topics_of
 from tallystick_ledger.server import app, background
 from tallystick_ledger.server.access.policy import Policy
+from tallystick_ledger.server.access.sending import Entrance
 from tallystick_ledger.server.metrics import Metrics
 from tallystick_ledger.server.services import Services
 from tallystick_ledger.store.database import Store
@@ -61,7 +62,7 @@ def serve(settings: Settings) -> None:
         stack.callback(host.stop)
         host.start()
         url = _url(listener)
-        services = Services(folder, store, host, Metrics(store, host), url)
+        services = Services(folder, store, host, Metrics(store, host), Entrance(host, store), url)
         stack.enter_context(background.running(services, settings.tasks, settings.kafka, settings.prefix))
         application = app.create(services, settings.policy)
         folder.write_server_address(url=url, token=settings.policy.private_secret)

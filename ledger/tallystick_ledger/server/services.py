@@ -6,10 +6,12 @@ from typing import Annotated
 from fastapi import Depends, Request
 
 from tallystick_ledger.ingest.host import Host
-from tallystick_ledger.server.access.sending import CallersHost
+from tallystick_ledger.server.access.callers import NOBODY, Caller
+from tallystick_ledger.server.access.sending import Entrance
 from tallystick_ledger.server.metrics import Metrics
 from tallystick_ledger.store.database import Store
 from tallystick_ledger.store.folder import Folder
+from tallystick_schemas.submission import Channel, Receipt
 
 
 @dataclass(frozen=True)
@@ -18,13 +20,19 @@ class Services:
     store: Store
     host: Host
     metrics: Metrics
+    entrance: Entrance
     url: str
     """Where this machine reaches the server."""
+    caller: Caller = NOBODY
+
+    def submit(self, messages: list[bytes], channel: Channel) -> Receipt:
+        """Routes send by this, and never by the host, which knows nothing of who may send what."""
+        return self.entrance.submit(self.caller, messages, channel)
 
 
 async def _services(request: Request) -> Services:
     services: Services = request.app.state.services
-    return replace(services, host=CallersHost(services.host, request.state.caller))
+    return replace(services, caller=request.state.caller)
 
 
 ServicesDep = Annotated[Services, Depends(_services)]

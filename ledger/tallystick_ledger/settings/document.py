@@ -7,11 +7,11 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
-from tallystick_schemas.text import decode
 
 from tallystick_ledger.errors import LedgerError
 from tallystick_ledger.settings import yaml_syntax
 from tallystick_ledger.settings.values import Place, fraction
+from tallystick_schemas.text import decode
 
 Model = TypeVar("Model", bound=BaseModel)
 

@@ -47,9 +47,16 @@ class Strict(BaseModel):
         return {} if given is None else given
 
 
+def seconds_in(text: str) -> float | None:
+    """Of a length of time such as 1h30m. None for any other text."""
+    if not re.fullmatch(f"(?:{_SPAN})+", text):
+        return None
+    return sum(float(count) * _UNITS[unit] for count, unit in re.findall(_SPAN, text))
+
+
 def _seconds(given: Any) -> Any:
-    if isinstance(given, str) and re.fullmatch(f"(?:{_SPAN})+", given):
-        return sum(float(count) * _UNITS[unit] for count, unit in re.findall(_SPAN, given))
+    if isinstance(given, str) and (seconds := seconds_in(given)) is not None:
+        return seconds
     if isinstance(given, bool) or (isinstance(given, str) and not given.isdigit()):
         raise ValueError("expected seconds, or a length of time such as 90s, 15m, 1h30m or 2d")
     return given

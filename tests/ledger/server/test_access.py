@@ -11,6 +11,7 @@ from tallystick_ledger.client.remote import Remote
 from tallystick_ledger.errors import LedgerError
 from tallystick_ledger.server import running
 from tallystick_ledger.server.access import tokens
+from tallystick_ledger.server.access.callers import Caller, Grant
 from tallystick_ledger.server.access.policy import Policy
 from tallystick_ledger.server.background import Tasks
 from tests.support.kafka import wait_for
@@ -107,8 +108,10 @@ def test_signing_in_leads_back_to_our_own_pages_only(guarded, back, lands):
     assert (response.status_code, response.headers["location"]) == (303, lands)
     assert "HttpOnly" in response.headers["set-cookie"]
     assert guarded.http.get("/", headers=PAGE).status_code == 200
+    copied = {"Cookie": response.headers["set-cookie"].partition(";")[0]}
+    assert guarded.http.get("/", headers=PAGE | copied).status_code == 200
     guarded.http.post("/sign-out")
-    assert guarded.http.get("/", headers=PAGE).status_code == 401
+    assert [guarded.http.get("/", headers=PAGE | cookie).status_code for cookie in ({}, copied)] == [401, 401]
 
 
 @pytest.mark.parametrize(("secret", "reason"), [(SECRETS["job"], "only send events"), ("wrong", "does not know")])
@@ -132,6 +135,6 @@ def test_another_address_is_refused_without_tokens_before_anything_is_bound(monk
 
 def test_the_token_command_prints_a_line_that_the_server_takes():
     result = CliRunner().invoke(command, ["token", "airflow", "--scope", "emit", "--scope", "read"])
-    (token,) = tokens.load(result.stdout, None)
-    assert token.caller == tokens.Caller("airflow", frozenset({"emit", "read"}))
-    assert Policy([token]).may_leave_loopback
+    (token,) = tokens.of_variable(result.stdout)
+    assert token.caller == Caller("airflow", [Grant(frozenset({"emit", "read"}))])
+    assert Policy(tokens.Keyring([token])).may_leave_loopback

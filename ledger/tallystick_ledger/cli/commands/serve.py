@@ -3,11 +3,15 @@
 import logging
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from tallystick_ledger.cli import connect, options
 from tallystick_ledger.client import connection
+
+if TYPE_CHECKING:
+    from tallystick_ledger.server.access.sso import SingleSignOn
 
 
 @click.command()
@@ -21,7 +25,14 @@ from tallystick_ledger.client import connection
     type=click.Path(path_type=Path),
     envvar="TALLYSTICK_TOKENS_FILE",
     show_envvar=True,
-    help="Require these tokens, one a line, as well as those in TALLYSTICK_TOKENS. See `tallystick token`.",
+    help="Require these tokens, one a line, as well as those in TALLYSTICK_TOKENS. It is read again when it changes.",
+)
+@click.option(
+    "--sso",
+    type=click.Path(path_type=Path),
+    envvar="TALLYSTICK_SSO",
+    show_envvar=True,
+    help="A YAML or TOML file that names an OpenID provider, and what each of its groups may do. Needs --link.",
 )
 @click.option(
     "--allow-host",
@@ -51,6 +62,7 @@ def command(
     kafka: str | None,
     prefix: str,
     tokens_file: Path | None,
+    sso: Path | None,
     hosts: tuple[str, ...],
     trust_network: bool,
     webhook: str | None,
@@ -63,15 +75,32 @@ def command(
     if target.kind != "folder":
         raise click.UsageError(f"serve keeps the ledger in a folder, and the URL is {target}. Give --url a folder.")
 
+    if sso and not link:
+        raise click.UsageError("--sso needs --link, the address to which the provider sends people back.")
+
+    from tallystick_ledger.notify.destinations import checked_address
     from tallystick_ledger.server import background, running
-    from tallystick_ledger.server.access import tokens
+    from tallystick_ledger.server.access import sessions, tokens
     from tallystick_ledger.server.access.policy import Policy
     from tallystick_stream import logs
 
-    known = tokens.load(os.environ.get("TALLYSTICK_TOKENS", ""), tokens_file)
-    policy = Policy(known, hosts, trust_network=trust_network)
+    policy = Policy(
+        tokens.Keyring(tokens.of_variable(os.environ.get("TALLYSTICK_TOKENS", "")), tokens_file),
+        hosts,
+        trust_network=trust_network,
+        link=checked_address("--link", link) if link else "",
+        sso=_single_sign_on(sso) if sso else None,
+        sign_outs=sessions.SignOuts(Path(target.address, "sign-outs.json")),
+    )
     logs.configure()
     logging.getLogger("tallystick_ledger").setLevel(logging.INFO)
     connect.collect_less_often()
     tasks = background.Tasks(webhook, notifications, link, triggers)
     running.serve(running.Settings(Path(target.address), address, port, kafka, prefix, policy, tasks))
+
+
+def _single_sign_on(file: Path) -> "SingleSignOn":
+    from tallystick_ledger import settings
+    from tallystick_ledger.server.access import sso
+
+    return sso.SingleSignOn(settings.load(file, sso.Settings))

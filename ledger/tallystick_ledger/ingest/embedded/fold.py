@@ -46,6 +46,12 @@ class Embedded:
             committer.commit()
         return receipts
 
+    def reject(self, refused: list[tuple[bytes, str]], sender: str | None) -> None:
+        with self._committing() as committer:
+            for message, reason in refused:
+                committer.router.reject(message, reason, self._now(), sender=sender)
+            committer.commit()
+
     def read_inbox(self, progress: Callable[[int], None] | None = None) -> int:
         """Fold all that jobs have written, and return how many lines that was."""
         count = 0

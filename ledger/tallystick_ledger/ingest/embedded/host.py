@@ -3,7 +3,9 @@
 import logging
 import threading
 import time
+from collections.abc import Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from tallystick_ledger.ingest.embedded.fold import Embedded
@@ -63,13 +65,13 @@ class EmbeddedHost:
                 self._part_way -= is_long
         return total
 
+    def reject(self, refused: list[tuple[bytes, str]], sender: str | None) -> None:
+        with self._alone():
+            self._ledger.reject(refused, sender)
+
     def catch_up(self) -> None:
-        if not self._folding.acquire(timeout=_WAIT_SECONDS):
-            raise Unavailable("The ledger is still folding a backlog. Try again shortly.")
-        try:
+        with self._alone():
             self._look()
-        finally:
-            self._folding.release()
 
     def await_fold(self, seconds: float, moment: int | None = None) -> Freshness:
         until = _now() if moment is None else min(moment, _now())
@@ -95,6 +97,15 @@ class EmbeddedHost:
         if self._thread.is_alive():
             self._thread.join(_WAIT_SECONDS)
         self._ledger.close()
+
+    @contextmanager
+    def _alone(self) -> Iterator[None]:
+        if not self._folding.acquire(timeout=_WAIT_SECONDS):
+            raise Unavailable("The ledger is still folding a backlog. Try again shortly.")
+        try:
+            yield
+        finally:
+            self._folding.release()
 
     def _lag(self) -> float:
         return (_now() - self._folded_to) / SECOND

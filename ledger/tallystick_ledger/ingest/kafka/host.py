@@ -73,6 +73,9 @@ class KafkaHost:
             self._send(wrapped)
         return receipt
 
+    def reject(self, refused: list[tuple[bytes, str]], sender: str | None) -> None:
+        self._send([event_records.stray(message, reason, sender) for message, reason in refused])
+
     def catch_up(self) -> None:
         """Events reach the views by way of the workers, which a query does not wait for."""
 

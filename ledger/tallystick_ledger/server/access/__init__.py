@@ -1,1 +1,1 @@
-"""Who may do what: tokens, the rule for each request, and the middleware that applies it."""
+"""Who may do what: tokens, single sign-on, teams, the rule for each request, and the middleware that applies it."""

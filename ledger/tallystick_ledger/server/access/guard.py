@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable
+from urllib.parse import unquote
 
 import anyio
 from starlette.datastructures import MutableHeaders
@@ -38,11 +39,17 @@ class Guard:
         if scope["type"] != "http":
             return await send({"type": "websocket.close"})
 
+        if root := self._policy.root:
+            scope = _beneath(root, scope)
+
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
                 for name, value in _HEADERS.items():
                     headers.setdefault(name, value)
+                if root and "location" in headers and message["status"] in (303, 307):
+                    within = headers["location"].removeprefix(str(request.base_url))
+                    headers["location"] = f"{root}/{within.lstrip('/')}"
             await send(message)
 
         request = Request(scope)
@@ -54,6 +61,14 @@ class Guard:
         log.warning("Refused a request: %s", judged.reason[:300], extra=facts)
         await _drain(request, receive)
         return await self._refuse(request, *judged)(scope, receive, send_with_headers)
+
+
+def _beneath(root: str, scope: Scope) -> Scope:
+    """Some proxies take their path off a request, and others leave it on."""
+    if not (scope["raw_path"] + b"/").startswith(f"{root}/".encode()):
+        return scope
+    raw_path = scope["raw_path"][len(root) :] or b"/"
+    return {**scope, "raw_path": raw_path, "path": unquote(raw_path)}
 
 
 async def _drain(request: Request, receive: Receive) -> None:

@@ -79,4 +79,4 @@ def _submit(body: bytes, door: Channel, services: Services) -> tuple[Receipt, li
         messages = framing.split(body, _MESSAGES_IN_A_REQUEST)
     except limits.Invalid as error:
         raise HTTPException(413, f"Nothing was kept: {error}.") from None
-    return services.host.submit(messages, door), [len(message) for message in messages]
+    return services.submit(messages, door), [len(message) for message in messages]

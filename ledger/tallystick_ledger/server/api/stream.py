@@ -6,10 +6,12 @@ from typing import Annotated
 
 import anyio
 from fastapi import APIRouter, Header, HTTPException, Query, Request
-from fastapi.sse import EventSourceResponse, format_sse_event
+from fastapi.responses import StreamingResponse
+from fastapi.sse import format_sse_event
 from pydantic import BaseModel, ConfigDict, Field
 
 from tallystick_ledger.queries import changes
+from tallystick_ledger.server.access.policy import Refusal
 from tallystick_ledger.server.bodies import Problem
 from tallystick_ledger.server.dependencies import Served
 from tallystick_ledger.server.services import Services, ServicesDep
@@ -35,10 +37,16 @@ class Interest(BaseModel):
     rule: AlertRule | None = Field(None, description="Narrows the alerts only.")
 
 
+class _EventStream(StreamingResponse):
+    """FastAPI's own class makes the route a generator, which can no longer refuse a request."""
+
+    media_type = "text/event-stream"
+
+
 @router.get(
     "/api/v1/stream",
     summary="Follow alerts and seals",
-    response_class=EventSourceResponse,
+    response_class=_EventStream,
     status_code=200,
     responses={400: {"model": Problem}, 503: {"model": Problem}},
 )
@@ -47,7 +55,7 @@ async def stream(
     services: ServicesDep,
     interest: Annotated[Interest, Query()],
     last_event_id: Annotated[int | None, Header(ge=0)] = None,
-) -> EventSourceResponse:
+) -> _EventStream:
     """Each event has an `id`. Come back with the last one seen, and none is missed or repeated."""
     streams: Streams = request.app.state.streams
     last = services.store.last_entry
@@ -56,16 +64,17 @@ async def stream(
         raise HTTPException(400, f"This ledger ends at id {last}, so {after} is from another. Start again without it.")
     if streams.open >= MOST_STREAMS:
         raise HTTPException(503, f"{MOST_STREAMS} streams are open, which is the limit.", {"Retry-After": "5"})
-    return EventSourceResponse(_events(services, streams, interest, after), headers={"X-Accel-Buffering": "no"})
+    return _EventStream(_events(request, services, interest, after), headers={"X-Accel-Buffering": "no"})
 
 
-async def _events(services: Services, streams: Streams, interest: Interest, place: int) -> AsyncIterator[bytes]:
+async def _events(request: Request, services: Services, interest: Interest, place: int) -> AsyncIterator[bytes]:
+    streams: Streams = request.app.state.streams
     ledger, filters, spoke = Served(services), interest.model_dump(), time.monotonic()
     streams.open += 1
     try:
         # An id with no data is not an event, but a client that is cut off before its first one resumes from it.
         yield format_sse_event(id=str(place), retry=1000)
-        while not streams.is_closed:
+        while not streams.is_closed and _is_still_allowed(request):
             found: list[changes.Change] = []
             if (last := services.store.last_entry) > place:
                 found, place = await anyio.to_thread.run_sync(
@@ -79,6 +88,12 @@ async def _events(services: Services, streams: Streams, interest: Interest, plac
                 await streams.wait_beyond(place, _QUIET_SECONDS)
     finally:
         streams.open -= 1
+
+
+def _is_still_allowed(request: Request) -> bool:
+    """A stream ends with its token or its session."""
+    judged = request.app.state.policy.judge("GET", request.url.path, request.headers, time.time())
+    return not isinstance(judged, Refusal)
 
 
 def _event(change: changes.Change) -> bytes:

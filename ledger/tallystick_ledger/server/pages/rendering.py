@@ -1,5 +1,7 @@
 """From a template and its facts to a response."""
 
+import html
+import re
 from functools import cache, partial
 from hashlib import sha256
 from importlib.resources import files
@@ -11,9 +13,12 @@ from fastapi.responses import HTMLResponse
 
 from tallystick_ledger.formatting import RULES, cell, counted, figure, printable, shortened, signed, tone
 from tallystick_ledger.server import paths
-from tallystick_ledger.server.access.tokens import NOBODY
+from tallystick_ledger.server.access.callers import NOBODY
 from tallystick_ledger.server.pages import shell
 from tallystick_ledger.server.pages.drawing import chart, flow
+
+# Templates link from the top of the site. Users' text cannot match, as its quotes are escaped.
+_OWN_ADDRESS = re.compile(r'\b(?:href|src|action|formaction|data-root)="(?=/)')
 
 
 @cache
@@ -49,20 +54,24 @@ def render(request: Request, template: str, status: int = 200, /, **facts: Any) 
     given = dict(request.query_params)
     here = request.scope["raw_path"].decode("ascii", errors="ignore")
     caller = getattr(request.state, "caller", NOBODY)
-    address = str(request.base_url).rstrip("/")
+    policy = request.app.state.policy
+    address = policy.link or str(request.base_url).rstrip("/")
     page = _templates().get_template(template)
     text = page.render(
         given=given,
         here=here,
         address=address,
         command_line=partial(shell.command, address),
-        needs_token=request.app.state.policy.needs_tokens,
+        needs_token=policy.needs_tokens,
+        has_sso=policy.sso is not None,
         changed=lambda **changes: paths.with_query(here, **given | {"after": None} | changes),
         caller=caller,
         place=getattr(request.state, "place", 0),
         problem=request.app.state.services.host.problem() if caller.may("read") else None,
         **facts,
     )
+    if policy.root:
+        text = _OWN_ADDRESS.sub(lambda found: found[0] + html.escape(policy.root), text)
     return HTMLResponse(text.encode(errors="replace"), status)
 
 

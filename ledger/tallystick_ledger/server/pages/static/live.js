@@ -75,7 +75,7 @@ function connect() {
   stream?.close();
   stream = undefined;
   if (document.hidden || main.dataset.live === undefined) return;
-  stream = new EventSource(`/api/v1/stream?after=${main.dataset.place}&${main.dataset.live}`);
+  stream = new EventSource(`${main.dataset.root}api/v1/stream?after=${main.dataset.place}&${main.dataset.live}`);
   stream.addEventListener("open", () => mark(true));
   stream.addEventListener("error", () => {
     mark(false);

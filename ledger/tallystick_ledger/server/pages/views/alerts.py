@@ -54,7 +54,8 @@ def acknowledge(request: Request, form: Form, ledger: Reading) -> Response:
     if not (reason := form.get("reason", "").strip()):
         raise HTTPException(400, "Give a reason, for whoever reads the ledger later. Nothing was changed.")
     event = {"type": "acknowledge", "id": uuid.uuid4().hex, "alert": row["alert"], "reason": reason}
-    by = form.get("by", "").strip() or request.state.caller.name
+    caller = request.state.caller
+    by = caller.name if caller.is_person else form.get("by", "").strip() or caller.name
     receipt = ledger.submit([canonical.dumps(event | ({"by": by} if by else {}))])
     if receipt.rejected:
         raise HTTPException(400, receipt.rejected[0][1])
