@@ -120,6 +120,8 @@ class CheckEntry(BaseEntry, frozen=True, kw_only=True):
     tolerance: str | None
     received: Instant
     judgement: int | None = None
+    group: str | None = None
+    """Such as `currency=EUR`. Null for the totals."""
 
     @classmethod
     def of(cls, result: Comparison, **where: Any) -> Self:
@@ -131,6 +133,7 @@ class CheckEntry(BaseEntry, frozen=True, kw_only=True):
             ok=result.ok,
             reason=result.reason,
             tolerance=result.tolerance,
+            group=result.group,
             **where,
         )
 

@@ -3,6 +3,7 @@
 from decimal import Decimal
 from typing import Annotated, Any, Literal, Self, get_args
 
+from msgspec.structs import replace
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from tallystick_schemas import canonical, limits
@@ -10,7 +11,9 @@ from tallystick_schemas.cron import checked_expression, checked_zone
 from tallystick_schemas.fields import (
     Allowance,
     Bound,
+    Columns,
     Exact,
+    KeyValue,
     LastSequence,
     Measures,
     Name,
@@ -23,7 +26,9 @@ from tallystick_schemas.fields import (
     Tolerance,
     Version,
 )
+from tallystick_schemas.figures import groups
 from tallystick_schemas.figures.balance import Expect
+from tallystick_schemas.figures.measures import Figures
 from tallystick_schemas.run_checks.records import Role
 
 SCHEMA_VERSION = 1
@@ -67,6 +72,14 @@ class Start(RunEvent):
     lost_after: Seconds | None = None
 
 
+class Group(Part):
+    """The measures of the rows that have one value in each column of `by`."""
+
+    key: list[KeyValue]
+    measures: Measures
+    rounding: dict[str, Bound] | None = None
+
+
 class Checkpoint(RunEvent):
     """The measures of a frame at one named point."""
 
@@ -75,6 +88,9 @@ class Checkpoint(RunEvent):
     measures: Measures
     rounding: dict[str, Bound] | None = Field(None, description="How far float rounding may have moved a sum.")
     unread: dict[Name, LastSequence] | None = Field(None, description="How many values each sum could not read.")
+    by: Columns | None = Field(None, description="The columns of each group's key.")
+    partition_by: Columns | None = Field(None, description="A by whose groups are the partitions read or written.")
+    groups: list[Group] | None = Field(None, description="They add up to measures. At most 5,000.")
     frame: Name | None = Field(None, description="Default: main.")
     after: Names | None = None
     plus: Names | None = None
@@ -85,6 +101,7 @@ class Checkpoint(RunEvent):
     reads: Name | None = None
     writes: Name | None = None
     appends: Name | None = None
+    deletes: Name | None = None
     partition: Partition | None = None
     version: Version | None = None
     shard: Sequence | None = None
@@ -94,8 +111,10 @@ class Checkpoint(RunEvent):
 
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
-        if (self.reads is not None) + (self.writes is not None) + (self.appends is not None) > 1:
-            raise ValueError("reads, writes, appends: give only one of them; send a checkpoint for each")
+        if (self.reads is not None) + (self.writes is not None) + (self.appends is not None) + bool(self.deletes) > 1:
+            raise ValueError("reads, writes, appends, deletes: give only one of them; send a checkpoint for each")
+        if self.by or self.partition_by or self.groups is not None:
+            self.figures()
         if (self.shard is None) != (self.shards is None):
             raise ValueError("shard, shards: give both or neither")
         if self.shard and self.shards and self.shard > self.shards:
@@ -106,11 +125,29 @@ class Checkpoint(RunEvent):
 
     @property
     def role(self) -> Role | None:
+        if self.deletes:
+            return "deletes"
         return "reads" if self.reads else "writes" if self.writes else "appends" if self.appends else None
 
     @property
     def dataset(self) -> str | None:
-        return self.reads or self.writes or self.appends
+        return self.reads or self.writes or self.appends or self.deletes
+
+    def figures(self) -> Figures:
+        unread = self.unread and {name: count for name, count in self.unread.items() if count}
+        totals = Figures(self.measures, self.rounding, self.sketch, unread or None)
+        by = self.by or self.partition_by
+        if by is None and self.groups is None:
+            return totals
+        if by is None or self.groups is None:
+            raise ValueError("groups: give them together with by or partition_by; no rows are an empty list")
+        if not set(self.partition_by or ()) <= set(by):
+            raise ValueError("partition_by: beside by, it may name only columns of by")
+        rows = ((tuple(group.key), Figures(group.measures, group.rounding)) for group in self.groups)
+        try:
+            return replace(totals, groups=groups.gathered(by, rows, totals))
+        except ValueError as error:
+            raise ValueError(f"groups: {error}") from None
 
 
 class DatasetRef(Part):

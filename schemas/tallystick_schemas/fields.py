@@ -121,6 +121,16 @@ def partition_text(value: Any) -> Any:
     return "/".join(f"{key}={parts[key]}" for key in sorted(parts))
 
 
+def _key_value(value: Any) -> str | None:
+    """A number is one key however it is written, and the same as its plain text."""
+    if value is None or isinstance(value, bool):
+        return None if value is None else str(value).lower()
+    text = _spelled(value)
+    if len(text) > limits.NAME_CHARACTERS or "\0" in text:
+        raise ValueError(f"a key has at most {limits.NAME_CHARACTERS:,} characters, and no NUL")
+    return text if isinstance(value, str) else exact.plain(exact.EXACT.normalize(Decimal(_exact(value))))
+
+
 def _label(value: Any) -> Any:
     return str(value) if type(value) is int else value
 
@@ -132,6 +142,10 @@ _NOT_EMPTY = StringConstraints(min_length=1)
 
 Name = Annotated[str, _NOT_EMPTY, _TEXT]
 Names = Annotated[list[Name], Field(max_length=limits.REFERENCES)]
+Columns = Annotated[list[Name], Field(min_length=1, max_length=limits.GROUP_COLUMNS)]
+KeyValue = Annotated[
+    str | None, PlainValidator(_key_value), WithJsonSchema({"type": ["string", "number", "boolean", "null"]})
+]
 Version = Annotated[Name, BeforeValidator(_label, json_schema_input_type=Name | int)]
 Partition = Annotated[
     str,

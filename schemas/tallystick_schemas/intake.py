@@ -158,9 +158,15 @@ def _unknown_field(kind: str, name: str) -> str:
 
 
 def _advise(event: Checkpoint, warnings: list[str]) -> None:
-    if event.appends and event.id is None and event.seq is None and event.time is None and event.version is None:
+    if (
+        (event.appends or event.deletes)
+        and event.id is None
+        and event.seq is None
+        and event.time is None
+        and event.version is None
+    ):
         warnings.append(
-            "appends: with no id, seq, time or version, a second append of the same figures in this run "
+            f"{event.role}: with no id, seq, time or version, a second one of the same figures in this run "
             "counts as a repeat of this one; add one of them"
         )
     if isinstance(event.tolerance, dict):

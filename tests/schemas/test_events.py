@@ -44,7 +44,7 @@ def with_sum(number):
         (point("a", "1,000"), "measures: count: '1,000' is not a number"),
         (point("a", measures={"sum(x)": None}), "measures: sum(x): null is not a value"),
         (point("a", measures={f"m{n}": 1 for n in range(1001)}), "limit of 1,000"),
-        (point("a", 1, reads="d", writes="e"), "reads, writes, appends: give only one"),
+        (point("a", 1, reads="d", writes="e"), "reads, writes, appends, deletes: give only one"),
         (point("a", 1, shard=3, shards=2), "shard: 3 is more than shards"),
         (point("a", 1, tolerance={"count": "-1"}), "tolerance: "),
         (point("a", 1, x_blob="x" * 2**20), "the limit is 1 MiB"),

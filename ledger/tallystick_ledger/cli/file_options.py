@@ -105,6 +105,19 @@ def trailer_options(command: Command) -> Command:
     return click.option("--trailer", is_flag=True, help="Check a CSV file against its own last line.")(command)
 
 
+def group_options(command: Command) -> Command:
+    command = click.option(
+        "--partition-by", multiple=True, metavar="COLUMN", help="The same, where each group is a partition."
+    )(command)
+    return click.option("--by", multiple=True, metavar="COLUMN", help="Take the measures for each group too.")(command)
+
+
+def named_groups(given: dict[str, Any]) -> tuple[str, ...]:
+    from tallystick.measuring.groups import columns_in
+
+    return columns_in(given["partition_by"], given["by"])
+
+
 def key_options(command: Command) -> Command:
     for option in reversed(_KEY_OPTIONS):
         command = option(command)

@@ -10,6 +10,7 @@ import click
 
 from tallystick_ledger.formatting import cell, table
 from tallystick_ledger.queries.lookup import Row
+from tallystick_schemas.figures.groups import subject
 
 _CHECKPOINTS_AT_EACH_END = 15
 _TROUBLES_SHOWN = 50
@@ -121,7 +122,7 @@ def _checkpoint(point: Row) -> Iterator[tuple[list[str | None], bool | None]]:
         yield [name, None, None, None, None, f"{point['role']} {where}"], True
         name = None
     by_measure: dict[str, list[Row]] = {measure: [] for measure in point["measures"]}
-    for check in point["checks"]:
+    for check in (check for check in point["checks"] if check["group"] is None):
         by_measure.setdefault(check["measure"], []).append(check)
     for measure, checks in by_measure.items():
         figure = point["measures"].get(measure)
@@ -133,6 +134,18 @@ def _checkpoint(point: Row) -> Iterator[tuple[list[str | None], bool | None]]:
         name = None
     if name:
         yield [name, None, None, None, None, "no measures"], True
+    yield from _groups(point)
+
+
+def _groups(point: Row) -> Iterator[tuple[list[str | None], bool | None]]:
+    troubled = [check for check in point["checks"] if check["group"] is not None]
+    for check in troubled[:_TROUBLES_SHOWN]:
+        figures = check["actual"], check["expected"], check["difference"]
+        yield [None, subject(check["measure"], check["group"]), *figures, _result(check, check["actual"])], check["ok"]
+    if more := len(troubled[_TROUBLES_SHOWN:]):
+        yield [None] * 5 + [f"{more:,} more checks of groups did not pass; the view `checks` has them all"], False
+    if passed := point["group_checks_passed"]:
+        yield [None] * 5 + [f"{passed:,} {'check' if passed == 1 else 'checks'} of groups passed"], True
 
 
 def _result(check: Row, figure: str | None) -> str:

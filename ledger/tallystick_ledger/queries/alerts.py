@@ -35,9 +35,10 @@ _RUNS = f"""
 """
 # The range of times lets DuckDB skip nearly all of a large ledger.
 _FAILED_CHECKS = f"""
-    select run, scope, frame, checkpoint, dataset, partition, against, plus, measure, expected, actual, difference
+    select run, scope, frame, checkpoint, dataset, partition, against, plus,
+        concat_ws(' of ', measure, "group") as measure, expected, actual, difference
     from checks where ok = false and run in {_ASKED} and received between $2::timestamp and $3::timestamp
-    order by received desc, measure
+    order by received desc, "group" nulls first, measure
 """
 _GOOD_RUNS = f"""
     with failed as (select run, judgement from entry.check where ok = false), bad as (

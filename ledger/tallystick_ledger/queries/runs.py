@@ -31,13 +31,19 @@ def reads_waiting(ledger: Ledger, run: Row, seal: Row | None) -> int:
 
 
 def run_report(ledger: Ledger, run: Row) -> Row:
-    """The run's row, with its `seal`, its `checkpoints` and their `checks`, its `alerts` and its `strays`."""
+    """The run's row, with its `seal`, its `checkpoints` and their `checks`, its `alerts` and its `strays`.
+
+    The checks of groups that passed are only counted, because one checkpoint can have thousands.
+    """
     seal = seal_of(ledger, run)
     params, waiting = scope(run, seal), reads_waiting(ledger, run, seal)
     checks: dict[str, list[Row]] = defaultdict(list)
     columns = "id, scope, against, plus, measure, expected, actual, difference, ok, reason, tolerance"
-    for check in ledger.records(f"select {columns} from checks where {OF_THE_RUN}", params):
+    listed = f"""select {columns}, "group" from checks where {OF_THE_RUN} and ("group" is null or ok is not true)"""
+    for check in ledger.records(listed, params):
         checks[check.pop("id")].append(check)
+    counted = f"""select id, count(*) from checks where {OF_THE_RUN} and "group" is not null and ok group by id"""
+    passed = {row[0]: row[1] for row in ledger.query(counted, params, MAX_LIMITS).rows}
     checkpoints = ledger.query(
         "select id, frame, checkpoint, shard, role, dataset, partition, measures, time from checkpoints "
         f"where {OF_THE_RUN} order by if(count(seq) over () = count(*) over (), seq, 0), time, received",
@@ -47,6 +53,7 @@ def run_report(ledger: Ledger, run: Row) -> Row:
     for checkpoint in checkpoints:
         checkpoint["measures"] = json.loads(checkpoint["measures"])
         checkpoint["checks"] = checks.pop(checkpoint["id"], [])
+        checkpoint["group_checks_passed"] = passed.get(checkpoint["id"], 0)
     return run | {
         "seal": seal,
         "reads_waiting": waiting,

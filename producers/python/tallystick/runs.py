@@ -14,6 +14,7 @@ from tallystick import staleness, wire
 from tallystick.engines import engine_of, engine_of_frame, reading_of
 from tallystick.errors import MeasureError, warn
 from tallystick.measuring.catalog import known
+from tallystick.measuring.groups import By, columns_in
 from tallystick.measuring.keys import Keyed, covering, key_of, settled
 from tallystick.measuring.reading import Reading, ask
 from tallystick.recording import exits
@@ -27,7 +28,7 @@ from tallystick.recording.checkpoints import (
 from tallystick.recording.counter import Counter
 from tallystick.recording.emitter import CLOSE_SECONDS, Emitter, Listener
 from tallystick.recording.exits import Outcome
-from tallystick.recording.steps import Step, listed
+from tallystick.recording.steps import Step, grouping, listed
 from tallystick.settings import resolve_url
 from tallystick.staleness import Staleness
 from tallystick.tracking.chunks import Chunks
@@ -61,18 +62,31 @@ class Run:
         return tuple(self._book.checkpoints)
 
     def track(
-        self, frame: F, name: str = "main", measures: str | Iterable[str] = ("count",), *, key: Keyed = None
+        self,
+        frame: F,
+        name: str = "main",
+        measures: str | Iterable[str] = ("count",),
+        *,
+        key: Keyed = None,
+        by: By = None,
+        partition_by: By = None,
     ) -> Tracked[F]:
         """Wrap a frame, so that it and the frames made from it can take checkpoints. Nothing is measured yet.
 
         key: the columns that tell records apart. With it, the ledger can name the records that differ.
+        by: columns. Each checkpoint is taken and judged for each group of rows too.
+        partition_by: the same, where the groups are the partitions that the frame's checkpoints read and write.
         """
         plain = untrack(frame)
         named = key_of(key)
         wanted, scan = covering(known(measures), named), engine_of_frame(plain).scan(plain)
         # A mistyped column fails here, and is never taken for a dropped one.
         ask(scan, settled(scan, wanted, named, insists=True))
-        return Tracked(plain, History(self._book, wire.name("name", name), wanted, key=named))
+        grouped, partitioned = columns_in(by), columns_in(partition_by)
+        for column in (*grouped, *partitioned):
+            scan.column(column)
+        history = History(self._book, wire.name("name", name), wanted, key=named, by=grouped, partition_by=partitioned)
+        return Tracked(plain, history)
 
     def checkpoint(
         self,
@@ -84,6 +98,7 @@ class Run:
         frame: Any = "main",
         eager: bool = False,
         key: Keyed = None,
+        groups: Mapping[Any, Mapping[str, object]] | None = None,
         **step: Unpack[Step],
     ) -> Checkpoint:
         """Measure a plain frame or an iterable of chunks, or with `measures={…}`, send figures from elsewhere.
@@ -91,6 +106,7 @@ class Run:
         frame: a name for this line of checkpoints. Each one follows the frame's last, unless it says otherwise.
         eager: allow a lazy frame a scan of its own.
         key: the columns that tell records apart. With it, the ledger can name the records that differ.
+        groups: with figures from elsewhere and `by`, the figures of each group, by its key.
         """
         if not isinstance(frame, str) and data is None:
             data, frame = frame, "main"
@@ -98,8 +114,12 @@ class Run:
             raise TypeError('Give a frame and measures=["count", …], or no frame and measures={"count": 10, …}.')
         if key is not None and (data is None or isinstance(data, Tracked)):
             raise TypeError("key needs a plain frame to sketch. For a tracked frame, give the key to run.track.")
+        by = grouping(step)
+        if (groups is not None) != (data is None and bool(by)):
+            raise TypeError('With figures from elsewhere, by goes with groups={"EUR": {"count": 7}, …}, and only then.')
         if isinstance(measures, Mapping):
             reading = Reading.given(measures)
+            reading = reading if groups is None else reading.with_groups(by, groups)
         elif _is_chunked(untrack(data)):
             with self.chunks(name, measures or ("count",), frame=frame, key=key, **step) as chunks:
                 for chunk in untrack(data):
@@ -110,7 +130,7 @@ class Run:
         elif isinstance(data, Tracked):
             return data.with_measures(measures or ()).checkpoint(name, eager=eager, **step).checkpoints[-1]
         else:
-            reading = reading_of(data, measures or ("count",), key)
+            reading = reading_of(data, measures or ("count",), key, by)
         return send_reading(self, name, frame, reading, step)
 
     def chunks(
@@ -126,7 +146,8 @@ class Run:
         named = key_of(key)
         wanted = covering(known(measures), named)
         checkpoint = self._book.draft(name, frame, step)
-        self._book.enter(checkpoint, (m.name for m in wanted), declared_renames(checkpoint, step.get("renames")))
+        renames = declared_renames(checkpoint, step.get("renames"), grouping(step))
+        self._book.enter(checkpoint, (m.name for m in wanted), renames, grouping(step))
         return Chunks(checkpoint, wanted, named)
 
     def info(self, values: Mapping[str, Any] | None = None, /, **more: Any) -> None:
@@ -279,7 +300,8 @@ def join(
 
 def send_reading(run: Run, name: str, frame: str, reading: Reading, step: Step) -> Checkpoint:
     checkpoint = run._book.draft(name, frame, step)
-    run._book.enter(checkpoint, reading.values, declared_renames(checkpoint, step.get("renames")))
+    renames = declared_renames(checkpoint, step.get("renames"), reading.by)
+    run._book.enter(checkpoint, reading.values, renames, reading.by)
     measure_what_it_names(checkpoint)
     run._book.settle(checkpoint, reading)
     return checkpoint

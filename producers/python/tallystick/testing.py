@@ -21,7 +21,7 @@ from tallystick.delivery.spool import Reader
 from tallystick.delivery.transports import inbox_of
 from tallystick.recording.steps import step_of
 from tallystick.wire import Event
-from tallystick_schemas.figures import exact
+from tallystick_schemas.figures import exact, groups
 from tallystick_schemas.run_checks import judging, placing
 from tallystick_schemas.run_checks.index import CheckpointIndex
 from tallystick_schemas.run_checks.records import Placement
@@ -40,10 +40,11 @@ class Check(NamedTuple):
     ok: bool | None
     """None if the comparison was called for and could not be made."""
     reason: str | None
+    group: str | None = None
 
     def __str__(self) -> str:
         verdict = f"unchecked: {self.reason}" if self.ok is None else f"{self.actual}, expected {self.expected}"
-        return f"{self.job}/{self.checkpoint}: {self.measure} is {verdict}"
+        return f"{self.job}/{self.checkpoint}: {groups.subject(self.measure, self.group)} is {verdict}"
 
 
 class Capture:
@@ -143,7 +144,7 @@ class _Replay:
                 point = Placement(self.points, event.get("id", str(number)), "", step_of(event), emitter, 0, 0, 0)
                 judged += placing.place(self.checkpoints, point).judged
         self.checks = [
-            Check(self.job, point.step.name, c.measure, c.expected, c.actual, c.ok, c.reason)
+            Check(self.job, point.step.name, c.measure, c.expected, c.actual, c.ok, c.reason, c.group)
             for point, _, _, results in judged + judging.finish(self.checkpoints).judged
             for c in results
         ]

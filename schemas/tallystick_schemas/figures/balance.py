@@ -1,20 +1,25 @@
 """The balance rule: a checkpoint, with those in `plus`, must equal the sum of those in `after`."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from decimal import Decimal
 from typing import Literal, TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from tallystick_schemas import limits
+from tallystick_schemas.figures import groups
 from tallystick_schemas.figures.exact import EXACT, ZERO, number, plain
 from tallystick_schemas.figures.measures import (
     AT_LEAST,
     IF_WIDENED,
     NOT_FINITE,
     Figures,
+    Groups,
     add,
     kind_of,
     rounding_between,
+    shared_columns,
 )
 
 Expect = Literal["same", "subset", "any"]
@@ -47,6 +52,12 @@ class Comparison(Struct, array_like=True, frozen=True, gc=False):
     ok: bool | None
     reason: str | None = None
     tolerance: str | None = None
+    group: str | None = None
+    """Such as `currency=EUR`. None for the totals."""
+
+    @property
+    def subject(self) -> str:
+        return groups.subject(self.measure, self.group)
 
 
 def judge(
@@ -71,19 +82,20 @@ def judge(
             results[measure] = _check(rule, measure, ours, after)
         elif measure in _tolerances(rule):
             results[measure] = _not_made(measure, actual, f"{measure} does not add up, so parts cannot be held to it")
+    by_group = _by_group(rule, results.values(), ours, after) if actual.groups else []
     results |= misnamed
     if not results:
         return unchecked(actual, _NO_MEASURE_FOR_A_FILTER if rule.expect == "subset" else _NO_MEASURE)
     if actual.unread:
         results |= {name: _unread(name, None, actual) for name in actual.unread if name not in results}
-    return list(results.values())
+    return [*results.values(), *by_group]
 
 
 def keeps_nothing(rule: Rule, results: Sequence[Comparison]) -> bool:
     """Whether a filter with no bound has dropped every row, which any filter that is broken could do as well."""
     if rule.expect != "subset" or rule.tolerance is not None or any(result.ok is False for result in results):
         return False
-    passed = [result for result in results if result.ok]
+    passed = [result for result in results if result.ok and result.group is None]
     telling = [result for result in passed if result.measure == "count"] or passed
     return not any(number(c.actual or "0") for c in telling) and any(number(c.expected or "0") for c in telling)
 
@@ -98,11 +110,37 @@ def judge_read(rule: Rule, read: Figures, content: Figures) -> list[Comparison]:
     called_for = _called_for(rule, [shared])
     # A sum that left values out is already unchecked in the run that took it.
     unread = {*(read.unread or ()), *(content.unread or ())}
-    return [
+    totals = [
         _check(rule, measure, [read], [content])
         for measure in read.measures
         if measure in called_for and measure in shared.measures and measure not in unread
     ]
+    # Content that has outgrown the limit of groups is compared on its totals.
+    if read.groups and content.groups and content.groups.rows is not None:
+        return totals + _by_group(rule, totals, [read], [content])
+    return totals
+
+
+def _by_group(
+    rule: Rule, totals: Iterable[Comparison], ours: Sequence[Figures], theirs: Sequence[Figures]
+) -> list[Comparison]:
+    """Each group as the totals were judged, by the columns and on the measures that every side has."""
+    if not (by := shared_columns([*ours, *theirs])):
+        return []
+    grouped = [side.groups for side in (*ours, *theirs) if side.groups]
+    measures = [result.measure for result in totals if result.ok is not None]
+    if any(side.rows is None for side in grouped):
+        reason = f"its shards have more than {limits.GROUPS:,} groups together, which is the limit; group by less"
+        return [Comparison(measure, None, None, None, None, reason, None, "/".join(by)) for measure in measures]
+    sides = [side.keyed_by(by) for side in grouped]
+    measures = [name for name in measures if all(name in row.measures for side in sides for row in side.values())]
+    no_rows = Figures({name: "" if name.startswith(("min(", "max(")) else "0" for name in measures})
+    results = []
+    for key in dict.fromkeys(key for side in sides for key in side):
+        rows, name = [side.get(key, no_rows) for side in sides], groups.spell(by, key)
+        mine, others = rows[: len(ours)], rows[len(ours) :]
+        results += [replace(_check(rule, measure, mine, others), group=name) for measure in measures]
+    return results
 
 
 def _against_floor(rule: Rule, read: Figures, floor: str) -> Comparison:
@@ -139,9 +177,9 @@ def _misnamed(rule: Rule, sides: Sequence[Figures], after: Sequence[Figures]) ->
         return {}
     renames, taken = rule.renames or {}, dict.fromkeys(name for side in sides for name in side.measures)
     if after:
-        wrong = {old: "renames" for old in renames if not any(old in side.measures for side in after)}
+        wrong = {old: "renames" for old in renames if not any(old in _names_in(side) for side in after)}
     else:
-        wrong = {new: "renames" for new in renames.values() if new not in taken}
+        wrong = {new: "renames" for new in renames.values() if new not in _names_in(sides[0])}
     for option, names in (("keeps", rule.keeps or ()), ("tolerance", _tolerances(rule))):
         wrong |= {name: option for name in names if name not in taken and renames.get(name) not in taken}
     known = ", ".join(list(taken)[:_MEASURES_SHOWN]) or "none"
@@ -149,6 +187,18 @@ def _misnamed(rule: Rule, sides: Sequence[Figures], after: Sequence[Figures]) ->
         name: _not_made(name, sides[0], f"{option} names {name}, which is not measured; take it, or name: {known}")
         for name, option in wrong.items()
     }
+
+
+def _names_in(side: Figures) -> Collection[str]:
+    """What a rename may name."""
+    return [*side.measures, *side.groups.by] if side.groups else side.measures
+
+
+def _falls(rule: Rule, measure: str) -> bool:
+    """Whether dropping rows cannot raise it. A count stays one under the name of a sum."""
+    if kind_of(measure).only_falls or not rule.renames:
+        return kind_of(measure).only_falls
+    return any(new == measure and kind_of(old).only_falls for old, new in rule.renames.items())
 
 
 def _called_for(rule: Rule, after: Sequence[Figures]) -> Collection[str]:
@@ -161,10 +211,10 @@ def _called_for(rule: Rule, after: Sequence[Figures]) -> Collection[str]:
     else:
         names = dict.fromkeys(name for side in after for name in side.measures)
     if rule.expect == "subset":
-        falling = [name for name in names if kind_of(name).only_falls]
+        falling = [name for name in names if _falls(rule, name)]
         # A bare amount is in the unit of the rows where they are counted, and would mean nothing for a sum.
         bounds_sums = isinstance(rule.tolerance, str) and (rule.tolerance.endswith("%") or not falling)
-        names = [name for name in names if kind_of(name).only_falls or (bounds_sums and kind_of(name).is_amount)]
+        names = [name for name in names if _falls(rule, name) or (bounds_sums and kind_of(name).is_amount)]
     return dict.fromkeys([*names, *_tolerances(rule)]) if isinstance(rule.tolerance, dict) else names
 
 
@@ -189,20 +239,25 @@ def _unread(measure: str, expected: str | None, ours: Figures, others: Sequence[
 
 def _unapplied(renames: dict[str, str], side: Figures) -> dict[str, str]:
     """A side may have been measured before the rename or after it."""
-    return {old: new for old, new in renames.items() if new not in side.measures or new in renames}
+    return {old: new for old, new in renames.items() if new not in _names_in(side) or new in renames}
 
 
 def _renamed(side: Figures, renames: dict[str, str]) -> Figures:
-    renames = renames | {IF_WIDENED + old: IF_WIDENED + new for old, new in renames.items()}
+    names = renames | {IF_WIDENED + old: IF_WIDENED + new for old, new in renames.items()}
 
     def apply(values: dict[str, T]) -> dict[str, T]:
         # A renamed column replaces one that already had the new name.
-        kept = {name: value for name, value in values.items() if name not in renames}
-        return kept | {renames[name]: value for name, value in values.items() if name in renames}
+        kept = {name: value for name, value in values.items() if name not in names}
+        return kept | {names[name]: value for name, value in values.items() if name in names}
 
-    return Figures(
-        apply(side.measures), side.rounding and apply(side.rounding), None, side.unread and apply(side.unread)
-    )
+    def of(figures: Figures, grouped: Groups | None = None) -> Figures:
+        rounding, unread = figures.rounding and apply(figures.rounding), figures.unread and apply(figures.unread)
+        return Figures(apply(figures.measures), rounding, None, unread, grouped)
+
+    if side.groups is None:
+        return of(side)
+    rows = side.groups.rows and {key: of(row) for key, row in side.groups.rows.items()}
+    return of(side, Groups([renames.get(column, column) for column in side.groups.by], rows))
 
 
 def _total(measure: str, sides: Sequence[Figures]) -> str | None:
@@ -238,7 +293,7 @@ def _check(rule: Rule, measure: str, ours: Sequence[Figures], theirs: Sequence[F
     if difference:
         allowed = None if tolerance is None else allowance(tolerance, wanted)
         # Dropping rows can move a signed sum either way.
-        expect = rule.expect if kind_of(measure).only_falls else "same"
+        expect = rule.expect if _falls(rule, measure) else "same"
         reason = _objection(expect, difference, allowed, rounding_between(measure, ours, theirs))
     return Comparison(measure, expected, actual, plain(difference), reason is None, reason, tolerance)
 

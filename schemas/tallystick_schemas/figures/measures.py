@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from tallystick_schemas import limits
 from tallystick_schemas.figures import sketches
 from tallystick_schemas.figures.exact import EXACT, ZERO, plain
 from tallystick_schemas.figures.sketches import Sketch
@@ -60,6 +61,33 @@ class Figures(Struct, array_like=True, frozen=True, gc=False, omit_defaults=True
     sketch: Sketch | None = None
     unread: dict[str, int] | None = None
     """How many values each sum left out, because they were not numbers."""
+    groups: "Groups | None" = None
+
+
+GroupKey = tuple[str | None, ...]
+
+
+class Groups(Struct, array_like=True, frozen=True, gc=False):
+    """The figures of each group of rows. A group that is absent has no rows."""
+
+    by: list[str]
+    rows: dict[GroupKey, Figures] | None
+    """None once a sum of figures has more groups than the limit."""
+
+    def keyed_by(self, columns: Sequence[str]) -> dict[GroupKey, Figures]:
+        """By some of its columns, in their order."""
+        if self.rows is None or list(columns) == self.by:
+            return self.rows or {}
+        places = [self.by.index(column) for column in columns]
+        return _merged((tuple(key[place] for place in places), row) for key, row in self.rows.items())
+
+
+def shared_columns(sides: Sequence[Figures]) -> list[str]:
+    """The columns by which every side is grouped."""
+    groups = [side.groups for side in sides if side.groups is not None]
+    if not groups or len(groups) < len(sides):
+        return []
+    return [column for column in groups[0].by if all(column in other.by for other in groups)]
 
 
 def add(measure: str, values: Sequence[str]) -> str:
@@ -98,10 +126,29 @@ def combine(parts: Sequence[Figures]) -> Figures:
     }
     sketch = parts[0].sketch and sketches.add([part.sketch for part in parts])
     unread = _unread(parts) if any(part.unread for part in parts) else None
+    groups = _combined_groups(parts) if any(part.groups for part in parts) else None
     if not any(part.rounding for part in parts):
-        return Figures(measures, None, sketch, unread)
+        return Figures(measures, None, sketch, unread, groups)
     bounds = {key: rounding_of(key, parts) for name in measures for key in (name, IF_WIDENED + name)}
-    return Figures(measures, {name: plain(bound) for name, bound in bounds.items() if bound}, sketch, unread)
+    return Figures(measures, {name: plain(bound) for name, bound in bounds.items() if bound}, sketch, unread, groups)
+
+
+def _combined_groups(parts: Sequence[Figures]) -> Groups | None:
+    parts = [part for part in parts if part.groups or part.measures.get("count") != "0"]
+    if not (by := shared_columns(parts)):
+        return None
+    groups = [part.groups for part in parts if part.groups]
+    if any(each.rows is None for each in groups):
+        return Groups(by, None)
+    rows = _merged(pair for each in groups for pair in each.keyed_by(by).items())
+    return Groups(by, rows if len(rows) <= limits.GROUPS else None)
+
+
+def _merged(rows: Iterable[tuple[GroupKey, Figures]]) -> dict[GroupKey, Figures]:
+    parts: dict[GroupKey, list[Figures]] = {}
+    for key, figures in rows:
+        parts.setdefault(key, []).append(figures)
+    return {key: found[0] if len(found) == 1 else combine(found) for key, found in parts.items()}
 
 
 def _unread(parts: Sequence[Figures]) -> dict[str, int] | None:
@@ -115,7 +162,10 @@ def negate(figures: Figures) -> Figures:
     """Return the figures that take these out of a total, rounding included."""
     sketch = figures.sketch and sketches.negate(figures.sketch)
     unread = figures.unread and {name: -count for name, count in figures.unread.items()}
-    return Figures(_negated(figures.measures), figures.rounding and _negated(figures.rounding), sketch, unread)
+    groups = figures.groups
+    if groups is not None and groups.rows:
+        groups = Groups(groups.by, {key: negate(row) for key, row in groups.rows.items()})
+    return Figures(_negated(figures.measures), figures.rounding and _negated(figures.rounding), sketch, unread, groups)
 
 
 def _negated(values: dict[str, str]) -> dict[str, str]:

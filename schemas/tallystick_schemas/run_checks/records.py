@@ -7,7 +7,7 @@ from msgspec import Struct, field
 from tallystick_schemas.figures.balance import Rule
 from tallystick_schemas.figures.measures import Figures
 
-Role = Literal["reads", "writes", "appends"]
+Role = Literal["reads", "writes", "appends", "deletes"]
 
 
 class _Tagged(Struct, array_like=True, gc=False, tag_field="_"):
@@ -29,6 +29,7 @@ class Step(_Tagged, tag="step"):
     version: str | None
     shard: int | None
     shards: int | None
+    partition_by: list[str] | None = None
 
     @property
     def is_sharded(self) -> bool:

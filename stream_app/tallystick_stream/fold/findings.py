@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from tallystick_schemas.figures import groups
 from tallystick_schemas.figures.balance import Comparison
 from tallystick_schemas.figures.measures import kind_of
 
@@ -11,23 +12,26 @@ _CHARACTERS_OF_A_VALUE = 120
 
 def describe(failed: Sequence[Comparison], where: str, against: str) -> str:
     """Such as: count is 990 at loaded, against 1000 at extracted (-10)."""
-    first, *others = failed[:_MEASURES_IN_A_MESSAGE]
-    parts = [
-        f"{first.measure} is {_cut(first.actual)} at {where}, against {_cut(first.expected)} {against}{_by(first)}"
-    ]
+    totals = [c for c in failed if c.group is None][:_MEASURES_IN_A_MESSAGE]
+    first, *others = shown = totals + [c for c in failed if c.group is not None][:_MEASURES_IN_A_MESSAGE]
+    parts = [f"{_what(first)} is {_cut(first.actual)} at {where}, against {_cut(first.expected)} {against}{_by(first)}"]
     if _is_hash(first):
-        parts = [f"{first.measure} at {where} is not what it is {against}"]
+        parts = [f"{_what(first)} at {where} is not what it is {against}"]
     parts += [
-        f"{c.measure} differs" if _is_hash(c) else f"{c.measure} is {_cut(c.actual)} against {_cut(c.expected)}{_by(c)}"
+        f"{_what(c)} differs" if _is_hash(c) else f"{_what(c)} is {_cut(c.actual)} against {_cut(c.expected)}{_by(c)}"
         for c in others
     ]
-    if len(failed) > _MEASURES_IN_A_MESSAGE:
-        parts.append(f"{len(failed) - _MEASURES_IN_A_MESSAGE} more differ")
+    if len(failed) > len(shown):
+        parts.append(f"{len(failed) - len(shown):,} more differ")
     return "; ".join(parts)
 
 
 def amount(failed: Sequence[Comparison]) -> str:
-    return ";".join(f"{c.measure}={_cut(c.difference or c.actual)}" for c in failed[:_MEASURES_IN_A_MESSAGE])
+    return ";".join(f"{_what(c)}={_cut(c.difference or c.actual)}" for c in failed[:_MEASURES_IN_A_MESSAGE])
+
+
+def _what(comparison: Comparison) -> str:
+    return groups.subject(comparison.measure, comparison.group and _cut(comparison.group))
 
 
 def _is_hash(comparison: Comparison) -> bool:

@@ -7,7 +7,6 @@ from typing import Any
 from tallystick_schemas import canonical, events, framing, intake, limits, times
 from tallystick_schemas.entries import Entry, StrayEntry
 from tallystick_schemas.figures.balance import Rule
-from tallystick_schemas.figures.measures import Figures
 from tallystick_schemas.submission import Channel, Receipt
 from tallystick_stream.fold.messages import (
     Asserted,
@@ -137,11 +136,10 @@ def _step(event: events.Checkpoint) -> Step:
     rule, dataset = _SAME, event.dataset
     if event.expect or event.keeps is not None or event.renames or event.tolerance is not None:
         rule = Rule(event.expect or "same", event.keeps, event.renames, event.tolerance)
-    unread = event.unread and {name: count for name, count in event.unread.items() if count}
     return Step(
         event.name,
         event.frame or "main",
-        Figures(event.measures, event.rounding, event.sketch, unread or None),
+        event.figures(),
         rule,
         event.after,
         event.plus,
@@ -151,6 +149,7 @@ def _step(event: events.Checkpoint) -> Step:
         event.version,
         event.shard,
         event.shards,
+        partition_by=event.partition_by,
     )
 
 

@@ -12,6 +12,7 @@ from pyspark.sql import functions as F
 import tallystick
 from tallystick.engines import reading_of
 from tallystick.testing import capture
+from tests.support import group_cases
 from tests.support.generated_tables import assert_file_has_the_figures, differences, generated, measures_of
 from tests.support.measure_cases import CASES, expected_of
 from tests.support.pages import examples
@@ -266,3 +267,19 @@ def test_generated_tables_have_the_same_figures_in_spark_and_in_its_exports(spar
     for name in ("t.csv", "t.json", "t.parquet", "legacy.parquet"):
         held = table if "parquet" in name else table.drop_columns("raw")
         assert_file_has_the_figures(held, tmp_path / name, has_backslashes=True)
+
+
+def test_each_group_has_the_figures_of_its_own_rows(spark):
+    table, by = group_cases.payments(), ["day", "currency"]
+    assert tallystick.measure(spark.createDataFrame(table), group_cases.MEASURES, by=by) == group_cases.by_filtering(
+        table, by
+    )
+    for values, names in group_cases.KEYS.values():
+        found = tallystick.measure(spark.createDataFrame(pa.table({"k": values})), by="k")
+        assert set(found) == {f"k={name}" for name in names}
+
+
+def test_rows_that_move_between_groups_are_caught(orders, run):
+    frame = run.track(orders, measures=MEASURES, by="shop").checkpoint("read")
+    moved = frame.withColumn("shop", F.when(F.col("id") == 4, 1).otherwise(F.col("shop"))).checkpoint("moved")
+    assert {check.group for check in moved.checkpoints[-1].checks if not check.ok} == {"shop=0", "shop=1"}

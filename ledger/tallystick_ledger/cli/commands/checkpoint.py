@@ -8,7 +8,9 @@ import click
 from tallystick_ledger.cli import options
 from tallystick_ledger.cli.file_options import (
     file_options,
+    group_options,
     key_options,
+    named_groups,
     named_key,
     named_table,
     note,
@@ -41,7 +43,7 @@ class _Checkpoint(NamedTuple):
     "--from-csv",
     type=click.File("rb"),
     metavar="FILE",
-    help="A header of measures and one row, or - for standard input.",
+    help="A header of measures and one row, or with --by a row for each group. - is standard input.",
 )
 @click.option("--run", envvar="TALLYSTICK_RUN", show_envvar=True, help="The run to join.  [default: a run of its own]")
 @click.option("--job", help="The job, where no `tallystick exec` has named it.")
@@ -50,11 +52,12 @@ class _Checkpoint(NamedTuple):
 @click.option("--plus", multiple=True, metavar="NAME", help="Rows that were split off.")
 @click.option("--expect", type=click.Choice(["same", "subset", "any"]))
 @click.option("--keeps", multiple=True, metavar="MEASURE", help="The only measures that the step keeps.")
-@click.option("--renames", "--rename", multiple=True, metavar="OLD=NEW", help="Of a measure.")
+@click.option("--renames", "--rename", multiple=True, metavar="OLD=NEW", help="Of a measure, or of a column of --by.")
 @click.option("--tolerance", multiple=True, metavar="[MEASURE=]AMOUNT", help="Such as 0.01 or 0.1%.")
 @click.option("--reads", metavar="DATASET")
 @click.option("--writes", metavar="DATASET")
 @click.option("--appends", metavar="DATASET")
+@click.option("--deletes", metavar="DATASET", help="These rows were taken out of it.")
 @click.option("--partition")
 @click.option("--version")
 @click.option("--shard", type=int)
@@ -69,6 +72,7 @@ class _Checkpoint(NamedTuple):
 )
 @file_options
 @trailer_options
+@group_options
 @key_options
 @table_options
 @options.url
@@ -102,6 +106,7 @@ def _report_checks(url: str | None, run: str, event_id: str) -> int:
     """Only the ledger has the figures that other commands sent."""
     from tallystick_ledger.cli.connect import opened
     from tallystick_ledger.queries import runs
+    from tallystick_schemas.figures.groups import subject
 
     checks = None
     try:
@@ -114,7 +119,7 @@ def _report_checks(url: str | None, run: str, event_id: str) -> int:
         click.echo(printable(f"Not known: {trouble or 'the checkpoint has not reached the ledger.'}"), err=True)
         return 3
     for check in checks:
-        where = f"{check['measure']} at {check['checkpoint']}"
+        where = f"{subject(check['measure'], check['group'])} at {check['checkpoint']}"
         if check["ok"] is False:
             figures = f"{check['actual']}, against {check['expected']} ({check['against']})"
             click.echo(printable(f"Mismatch: {where} is {figures}"), err=True)
@@ -153,49 +158,46 @@ def _reading(
     how = reading_options(given)
     if how.has_trailer and (not names or given["shard"] is not None):
         raise click.UsageError("--trailer checks a --file that is no shard. For a shard, use `tallystick measure`.")
-    trailer = None
-    parts = [Reading.given(figures.from_pairs(pairs))]
+    trailer, by, stated_here = None, named_groups(given), figures.from_pairs(pairs)
+    if by and table and not names:
+        added, groups = figures.groups_from_csv(table.read(), by)
+        return Reading.given(added | stated_here).with_groups(by, groups), None
+    if by and not names:
+        raise click.UsageError("Groups come from --file, or from --from-csv with a row for each group.")
+    parts = [Reading.given(stated_here)]
     if table:
         parts.append(answers.reading(figures.from_csv(table.read())))
     if located := names and named_table(names, given):
-        parts.append(located.measure(known(measures or ["count"]), named_key(given)))
+        parts.append(located.measure(known(measures or ["count"]), named_key(given), by))
     elif names:
         from tallystick.sources.files import measuring
 
         with measuring.opened(names, how, note) as files:
             wanted, key = known(measures or ["count"]), named_key(given)
             if how.has_trailer:
-                measured, stated = files.with_trailer(wanted, given["trailer_fields"], key)
+                measured, stated = files.with_trailer(wanted, given["trailer_fields"], key, by)
                 trailer = Reading.given(stated.measures)
             else:
-                measured = files.measure(wanted, key)
+                measured = files.measure(wanted, key, by)
         parts.append(measured)
     values = [pair for part in parts for pair in part.values.items()]
     if len(dict(values)) < len(values):
         raise LedgerError("A measure is given twice, from different sources. Give it once.")
     sketch = next((part.sketch for part in parts if part.sketch), None)
     totals = {measure: total for part in parts for measure, total in part.totals.items()}
-    return Reading(dict(values), totals, sketch), trailer
+    return Reading(dict(values), totals, sketch, by, parts[-1].groups), trailer
 
 
 def _step(given: dict[str, Any]) -> Any:
-    plain = (
-        "after",
-        "plus",
-        "expect",
-        "keeps",
-        "reads",
-        "writes",
-        "appends",
-        "partition",
-        "version",
-        "shard",
-        "shards",
-    )
+    from tallystick.recording.steps import ROLES, whole_measures
+
+    of_data = (*ROLES, "partition", "partition_by", "version", "shard", "shards")
+    plain = ("after", "plus", "expect", "keeps", "by", *of_data)
     step = {field: given[field] for field in plain if given[field] not in (None, ())}
     for field in ("renames", "info"):
         step[field] = _pairs(field, given[field])
-    if not all(old.endswith(")") and new.endswith(")") for old, new in step["renames"].items()):
+    whole = whole_measures(step["renames"])
+    if not all(old in whole or new in named_groups(given) for old, new in step["renames"].items()):
         raise click.BadParameter("name whole measures, as in 'sum(amt)=sum(amount)'.", param_hint="--renames")
     if len(given["tolerance"]) == 1 and "=" not in given["tolerance"][0]:
         step["tolerance"] = given["tolerance"][0]

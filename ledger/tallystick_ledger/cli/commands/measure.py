@@ -9,6 +9,8 @@ import click
 from tallystick_ledger.cli import options, output
 from tallystick_ledger.cli.file_options import (
     file_options,
+    group_options,
+    named_groups,
     named_table,
     note,
     reading_options,
@@ -17,6 +19,7 @@ from tallystick_ledger.cli.file_options import (
 )
 
 if TYPE_CHECKING:
+    from tallystick.measuring.reading import Reading
     from tallystick_schemas.figures.balance import Comparison
 
 
@@ -24,6 +27,7 @@ if TYPE_CHECKING:
 @click.argument("names", metavar="LOCATION...", nargs=-1, required=True)
 @file_options
 @trailer_options
+@group_options
 @table_options
 @click.option(
     "--against",
@@ -56,9 +60,10 @@ def command(
     reading = reading_options(given)._replace(as_atum=bool(against))
     if against and reading.has_trailer:
         raise click.UsageError("Give --against or --trailer, not both. To leave a trailer out, pass --odd-rows skip.")
+    if (by := named_groups(given)) and (against or reading.has_trailer):
+        raise click.UsageError("A control record has no groups, so leave out --by and --partition-by.")
     if table := named_table(names, given | {"against": against}):
-        values = table.measure(known(measures or ["count"])).values
-        output.print_rows(["measure", "value"], list(values.items()), output_format)
+        _print_reading(table.measure(known(measures or ["count"]), by=by), output_format)
         return 0
     with measuring.opened(names, reading, note) as files:
         if against:
@@ -73,9 +78,20 @@ def command(
         if reading.has_trailer:
             measured, stated = files.with_trailer(known(measures), given["trailer_fields"], None)
             return _print_checks(held_against(measured, stated), measured.values, output_format)
-        values = files.measure(known(measures or ["count"])).values
-    output.print_rows(["measure", "value"], list(values.items()), output_format)
+        measured = files.measure(known(measures or ["count"]), by=by)
+    _print_reading(measured, output_format)
     return 0
+
+
+def _print_reading(reading: "Reading", output_format: str) -> None:
+    from tallystick_schemas.figures.groups import spell
+
+    if not reading.by:
+        output.print_rows(["measure", "value"], list(reading.values.items()), output_format)
+        return
+    parts = [(None, reading), *((spell(reading.by, key), part) for key, part in reading.groups.items())]
+    rows = [(group, *figure) for group, part in parts for figure in part.values.items()]
+    output.print_rows(["group", "measure", "value"], rows, output_format)
 
 
 def _print_checks(checks: "list[Comparison]", values: dict[str, str], output_format: str) -> int:

@@ -29,7 +29,7 @@ select run, coalesce(named.job, c.job) as job, frame, dataset, partition, checkp
        try_cast(expected as double) as expected_number,
        try_cast(actual as double) as actual_number,
        try_cast(difference as double) as difference_number,
-       plus, tolerance, scope, id, received
+       plus, tolerance, scope, id, received, "group"
 from entry.check c
 anti join (from entry.read where judgement > 1) later
     on later.received = c.received and later.run = c.run and later.id = c.id and later.judgement > c.judgement

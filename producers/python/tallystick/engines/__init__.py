@@ -1,15 +1,17 @@
 """The engines. One is recognised by the module of the user's own frame, so none is ever imported unasked."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import Any, TypeVar, overload
 
 from tallystick.engines.base import Engine
 from tallystick.measuring.catalog import known
+from tallystick.measuring.groups import By, columns_in, in_groups
 from tallystick.measuring.keys import Key, Keyed, covering, key_of, settled
 from tallystick.measuring.reading import Reading
 from tallystick_schemas import extras
+from tallystick_schemas.figures import groups
 from tallystick_schemas.figures.record_keys import hashes_of
 
 F = TypeVar("F")
@@ -41,17 +43,30 @@ def engine_of_frame(frame: object) -> Engine:
     return engine
 
 
-def measure(frame: object, measures: str | Iterable[str] = ("count",)) -> dict[str, str]:
-    """Measure a frame now, outside any run, and return exact values as text. A lazy frame is scanned."""
-    frame = getattr(frame, "_tally_data", frame)
-    return reading_of(frame, measures).values
+@overload
+def measure(frame: object, measures: str | Iterable[str] = ("count",)) -> dict[str, str]: ...
+@overload
+def measure(
+    frame: object, measures: str | Iterable[str] = ("count",), *, by: By = None, partition_by: By = None
+) -> dict[str, dict[str, str]]: ...
+def measure(
+    frame: object, measures: str | Iterable[str] = ("count",), *, by: By = None, partition_by: By = None
+) -> dict[str, Any]:
+    """Measure a frame now, outside any run, and return exact values as text. A lazy frame is scanned.
+
+    by, partition_by: return the values of each group, under a name such as `currency=EUR`.
+    """
+    reading = reading_of(getattr(frame, "_tally_data", frame), measures, by=columns_in(partition_by, by))
+    if not reading.by:
+        return reading.values
+    return {groups.spell(reading.by, key): part.values for key, part in reading.groups.items()}
 
 
-def reading_of(frame: object, measures: str | Iterable[str], key: Keyed = None) -> Reading:
+def reading_of(frame: object, measures: str | Iterable[str], key: Keyed = None, by: Sequence[str] = ()) -> Reading:
     engine, wanted, named = engine_of_frame(frame), known(measures), key_of(key)
     if named or any(measure.columns == ("*",) for measure in wanted):
         wanted = settled(engine.scan(frame), covering(wanted, named), named, insists=True)
-    return Reading.of(engine.take(frame, wanted, []))
+    return Reading.of(engine.take(frame, in_groups(wanted, by), []))
 
 
 def find(frame: F, key: Keyed, keys: Iterable[object]) -> F:

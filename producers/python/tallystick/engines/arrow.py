@@ -11,7 +11,7 @@ from tallystick.engines.base import Call, Engine
 from tallystick.engines.query import QueryScan
 from tallystick.measuring import floats, row_sql
 from tallystick.measuring.catalog import distinct_of
-from tallystick.measuring.scan import Column, Kind, Later
+from tallystick.measuring.scan import Column, Kind, Later, Scan
 from tallystick.measuring.totals import How, Total, add_up, total_of
 from tallystick_schemas.figures.sketches import Sketch
 
@@ -43,13 +43,18 @@ class ArrowScan(QueryScan):
         position = self.fields(parent).index(name)
         return column_of(self._frame.column(position) if parent is None else pc.struct_field(parent.data, [position]))
 
+    def grouped(self, by: Sequence[Column]) -> Scan:
+        from tallystick.engines.arrow_groups import ArrowGroups
+
+        return ArrowGroups(self, by)
+
     def rows(self) -> Later[int]:
         return lambda: self._frame.num_rows
 
     def count(self, column: Column) -> Later[int]:
         def present() -> int:
-            data = _plain(column.data) if pa.types.is_dictionary(column.data.type) else column.data
-            nans = pc.sum(pc.is_nan(_plain(data))).as_py() if column.kind == "float" else 0
+            data = plain(column.data) if pa.types.is_dictionary(column.data.type) else column.data
+            nans = pc.sum(pc.is_nan(plain(data))).as_py() if column.kind == "float" else 0
             return int(len(data) - data.null_count - (nans or 0))
 
         return present
@@ -59,7 +64,7 @@ class ArrowScan(QueryScan):
             return lambda: len(distinct_of([self.values(column)() for column in columns]))
 
         def count() -> int:
-            arrays = [_comparable(column) for column in columns]
+            arrays = [comparable(column) for column in columns]
             if len(arrays) == 1:
                 return int(pc.count_distinct(arrays[0]).as_py())
             table = pa.table(arrays, names=[str(index) for index in range(len(arrays))])
@@ -70,7 +75,7 @@ class ArrowScan(QueryScan):
 
     def extreme(self, column: Column, which: Literal["min", "max"]) -> Later[Any]:
         def take() -> Any:
-            bounds = pc.min_max(_in_microseconds(_plain(column.data))).as_py()
+            bounds = pc.min_max(_in_microseconds(plain(column.data))).as_py()
             # Older releases give infinities the wrong way round for a column of nothing but NaN.
             return None if bounds["min"] is None or bounds["min"] > bounds["max"] else bounds[which]
 
@@ -86,7 +91,7 @@ class ArrowScan(QueryScan):
         return lambda: pc.sum(expression).as_py()
 
     def doubles(self, column: Column) -> Any:
-        return _comparable(column)
+        return comparable(column)
 
     def where_text(self, text: Any, pattern: str, *, matches: bool = True) -> Any:
         found = pc.match_substring_regex(text, f"^(?:{pattern})$")
@@ -109,19 +114,19 @@ class ArrowScan(QueryScan):
         from tallystick.engines import hashing
 
         _refuse_nested(columns)
-        return lambda: hashing.fingerprint(_to_hash(columns))
+        return lambda: hashing.fingerprint(to_hash(columns))
 
     def sketch(self, columns: Sequence[Column], blank: Sketch) -> Later[Sketch]:
         from tallystick.engines import hashing
 
         _refuse_nested(columns)
-        return lambda: hashing.sketch(_to_hash(columns), blank)
+        return lambda: hashing.sketch(to_hash(columns), blank)
 
     def having(self, columns: Sequence[Column], hashes: Collection[int]) -> Any:
         from tallystick.engines import hashing
 
         _refuse_nested(columns)
-        return self._frame.take(pa.array(hashing.places(_to_hash(columns), hashes), pa.int64()))
+        return self._frame.take(pa.array(hashing.places(to_hash(columns), hashes), pa.int64()))
 
 
 def _refuse_nested(columns: Sequence[Column]) -> None:
@@ -130,7 +135,8 @@ def _refuse_nested(columns: Sequence[Column]) -> None:
             raise row_sql.no_common_text(column.type)
 
 
-def _to_hash(columns: Sequence[Column]) -> Any:
+def to_hash(columns: Sequence[Column]) -> Any:
+    _refuse_nested(columns)
     return stream_to_hash({f"c{place}": column.data for place, column in enumerate(columns)})
 
 
@@ -141,7 +147,7 @@ def stream_to_hash(named: Mapping[str, Any]) -> Any:
     arrays = {}
     for name, values in named.items():
         column = column_of(values if isinstance(values, pa.ChunkedArray) else pa.array(values))
-        data, dtype = _plain(column.data), column.type
+        data, dtype = plain(column.data), column.type
         if column.kind == "other" or (column.kind == "decimal" and not 0 <= dtype.scale <= dtype.precision <= 38):
             arrays[hashing.SPELLED + name] = pa.array(hashing.spelled([data.to_pylist()]), pa.large_string())
         elif pa.types.is_timestamp(dtype):
@@ -181,7 +187,7 @@ def _unwrapped(data: Any) -> Any:
     stored = pa.chunked_array([chunk.storage for chunk in data.chunks], data.type.storage_type)
     if name == "arrow.bool8":
         return stored.cast(pa.bool_())
-    return _numeric(_plain(stored)) if getattr(data.type, "type_name", None) == "numeric" else stored
+    return _numeric(plain(stored)) if getattr(data.type, "type_name", None) == "numeric" else stored
 
 
 def _numeric(text: Any) -> Any:
@@ -195,13 +201,13 @@ def _numeric(text: Any) -> Any:
         return text
 
 
-def _plain(data: Any) -> Any:
+def plain(data: Any) -> Any:
     """Arrow has few kernels for its compact types."""
     if pa.types.is_dictionary(data.type):
         chunks = data.chunks if isinstance(data, pa.ChunkedArray) else None
         if chunks is None:
-            return _plain(data.dictionary).take(data.indices)
-        return pa.chunked_array([_plain(chunk) for chunk in chunks or [pa.array([], data.type)]])
+            return plain(data.dictionary).take(data.indices)
+        return pa.chunked_array([plain(chunk) for chunk in chunks or [pa.array([], data.type)]])
     wider = {"string_view": pa.large_string(), "binary_view": pa.large_binary(), "halffloat": pa.float32()}
     if str(data.type).startswith(("decimal32", "decimal64")):
         return data.cast(pa.decimal128(data.type.precision, data.type.scale))
@@ -217,8 +223,8 @@ def _in_microseconds(data: Any) -> Any:
     return data
 
 
-def _comparable(column: Column) -> Any:
-    data = _plain(column.data)
+def comparable(column: Column) -> Any:
+    data = plain(column.data)
     if column.kind != "float":
         return data
     # Adding zero turns -0.0 into 0.0.
@@ -235,7 +241,7 @@ class _Blocks:
         size = 2 * floats.BLOCK_ROWS
         for chunk in self._data.chunks:
             for start in range(0, len(chunk), size):
-                yield _plain(chunk.slice(start, size))
+                yield plain(chunk.slice(start, size))
 
 
 def _block_total(block: Any, how: How) -> Total:

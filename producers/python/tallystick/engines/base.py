@@ -47,6 +47,8 @@ class Engine(ABC):
     piping: frozenset[str] = frozenset({"pipe"})
     takes_wrappers = False
     """A tracked frame passes `isinstance`, because this engine would not refuse it but read it as something else."""
+    defers_groups = True
+    """A lazy frame's groups can be measured by the job's own action."""
 
     @abstractmethod
     def is_frame(self, value: Any) -> bool: ...

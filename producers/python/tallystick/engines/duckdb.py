@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from copy import copy
 from decimal import Decimal
 from functools import reduce
 from typing import Any, Literal
@@ -11,10 +12,11 @@ import duckdb
 from tallystick.engines import hashing
 from tallystick.engines.base import Call, Engine, sql_aliases
 from tallystick.engines.query import SUMMABLE_DIGITS, QueryScan
-from tallystick.measuring import floats, row_sql
+from tallystick.measuring import floats, groups, row_sql
 from tallystick.measuring.row_sql import quoted
 from tallystick.measuring.scan import Column, Kind, Later
 from tallystick.measuring.totals import How, Total, add_up, total_of
+from tallystick_schemas import limits
 from tallystick_schemas.figures.sketches import Sketch
 
 _ARITHMETIC = floats.Arithmetic(
@@ -46,9 +48,33 @@ class DuckDBScan(QueryScan):
         self.relation = relation
         self._questions: dict[str, int] = {}
         self._answers: tuple[Any, ...] = ()
+        self._keys: list[str] = []
+        self._grouped: DuckDBScan | None = None
+        self._groups: list[tuple[Any, ...]] = []
+
+    def grouped(self, by: Sequence[Column]) -> "DuckDBScan":
+        other = copy(self)
+        other._questions, other._keys, other._grouped = {}, [self.group_key(column) for column in by], None
+        self._grouped = other
+        return other
+
+    def group_key(self, column: Column) -> str:
+        return _present(column)
+
+    def each_group(self) -> Iterator[Sequence[Any]]:
+        if len(self._groups) > limits.GROUPS:
+            raise groups.too_many()
+        for row in self._groups:
+            self._answers = row
+            yield row[len(self._questions) :]
 
     def run(self) -> None:
-        if self._questions:
+        if self._grouped is not None:
+            self._grouped.run()
+        if self._keys:
+            found = self.relation.aggregate(", ".join([*self._questions, *self._keys]), ", ".join(self._keys))
+            self._groups = found.limit(limits.GROUPS + 1).fetchall()
+        elif self._questions:
             (self._answers,) = self.relation.aggregate(", ".join(self._questions)).fetchall()
 
     def fields(self, parent: Column | None) -> list[str]:
@@ -103,6 +129,14 @@ class DuckDBScan(QueryScan):
 
     def as_decimal(self, text: str, precision: int, scale: int) -> Column:
         return _column(f"{text}::DECIMAL({precision}, {scale})", duckdb.decimal_type(precision, scale))
+
+    def float_total(self, column: Column, how: How) -> Later[Total]:
+        """Exact sums by group cost several times the query. A compensated sum stays within the bound that is sent."""
+        if not self._keys:
+            return super().float_total(column, how)
+        values = self.arithmetic.prepared(self.doubles(column), how)
+        total, magnitude, count = self._ask(f"fsum({values})"), self.sum(f"abs({values})"), self.count(column)
+        return lambda: Total(Decimal(total() or 0), count(), magnitude() or 0.0, column.single)
 
     def exact_total(self, column: Column, how: How) -> Later[Total]:
         """DuckDB raises an error on overflow, so values that could cause one are added in Python."""

@@ -1,9 +1,9 @@
 """Row hashes for frames in memory. Their engines have no MD5, so DuckDB reads their columns where they lie."""
 
 import os
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from tallystick.errors import MeasureError
 from tallystick.measuring import row_sql
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     import duckdb
 else:
     duckdb = extras.require("duckdb", extra="duckdb", purpose="A fingerprint or a key")
+
+T = TypeVar("T")
 
 SPELLED = "spelled"
 """A column whose name starts so holds the text of each field already."""
@@ -39,6 +41,12 @@ def fingerprint(table: Any) -> int:
     with _opened(table) as (relation, fields):
         ((total,),) = relation.aggregate(f"sum({row_sql.hashed(fields)})").fetchall()
     return int(total or 0)
+
+
+def of_each_row(table: Any, read: Callable[[duckdb.DuckDBPyRelation], T]) -> T:
+    """`read` is given the rows' hashes, as one column in their order."""
+    with _opened(table) as (relation, fields):
+        return read(relation.project(f"{row_sql.hashed(fields)} AS hash"))
 
 
 def sketch(table: Any, blank: Sketch) -> Sketch:

@@ -74,6 +74,11 @@ class PandasScan(Scan):
         level = [str(level) for level in self._frame.index.names].index(name)
         return _column(pd.Series(self._frame.index.get_level_values(level)))
 
+    def grouped(self, by: Sequence[Column]) -> Scan:
+        from tallystick.engines.pandas_groups import PandasGroups
+
+        return PandasGroups(self, by)
+
     def rows(self) -> Later[int]:
         return self._frame.__len__
 
@@ -142,23 +147,24 @@ class PandasScan(Scan):
         from tallystick.engines import hashing
 
         _refuse_nested(columns)
-        return lambda: hashing.fingerprint(self._to_hash(columns))
+        return lambda: hashing.fingerprint(self.to_hash(columns))
 
     def sketch(self, columns: Sequence[Column], blank: Sketch) -> Later[Sketch]:
         from tallystick.engines import hashing
 
         _refuse_nested(columns)
-        return lambda: hashing.sketch(self._to_hash(columns), blank)
+        return lambda: hashing.sketch(self.to_hash(columns), blank)
 
     def having(self, columns: Sequence[Column], hashes: Collection[int]) -> Any:
         from tallystick.engines import hashing
 
         _refuse_nested(columns)
-        return self._frame.iloc[hashing.places(self._to_hash(columns), hashes)]
+        return self._frame.iloc[hashing.places(self.to_hash(columns), hashes)]
 
-    def _to_hash(self, columns: Sequence[Column]) -> Any:
+    def to_hash(self, columns: Sequence[Column]) -> Any:
         from tallystick.engines import hashing
 
+        _refuse_nested(columns)
         named = {}
         for place, column in enumerate(columns):
             series = column.data

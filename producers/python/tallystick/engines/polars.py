@@ -18,12 +18,11 @@ class PolarsRide:
         self.scan = PolarsScan(frame)
         self._results, self._arrive = ask(self.scan, measures), arrive
 
-    def answer(self, answers: pl.DataFrame) -> None:
-        self.scan.answers = answers
+    def arrive(self) -> None:
         self._arrive(self._results())
 
     def force(self) -> None:
-        self.answer(self.scan.query().collect())
+        _collect([], [self])
 
     def catch_up(self) -> None:
         pass
@@ -32,11 +31,16 @@ class PolarsRide:
         return "no collect or sink was called on its tracked frame; pass eager=True to give it a scan of its own"
 
 
-def _collect(queries: Sequence[pl.LazyFrame], rides: Sequence[DeferredMeasure], **options: Any) -> list[pl.DataFrame]:
+def _collect(
+    queries: Sequence[pl.LazyFrame], rides: Sequence[DeferredMeasure], own: PolarsScan | None = None, **options: Any
+) -> list[pl.DataFrame]:
     ours = [ride for ride in rides if isinstance(ride, PolarsRide)]
-    frames: list[pl.DataFrame] = pl.collect_all([*queries, *(ride.scan.query() for ride in ours)], **options)
-    for ride, answers in zip(ours, frames[len(queries) :], strict=True):
-        ride.answer(answers)
+    scans = [asked for scan in (own, *(ride.scan for ride in ours)) if scan is not None for asked in scan.asked()]
+    frames: list[pl.DataFrame] = pl.collect_all([*queries, *(scan.query() for scan in scans)], **options)
+    for scan, answers in zip(scans, frames[len(queries) :], strict=True):
+        scan.answers = answers
+    for ride in ours:
+        ride.arrive()
     return frames[: len(queries)]
 
 
@@ -74,7 +78,7 @@ class Polars(Engine):
             return super().take(frame, measures, rides)
         scan = PolarsScan(frame)
         results = ask(scan, measures)
-        (scan.answers,) = _collect([scan.query()], rides)
+        _collect([], rides, scan)
         return results()
 
     def act(self, function: Callable[..., Any], call: Call, rides: Sequence[DeferredMeasure]) -> Any:

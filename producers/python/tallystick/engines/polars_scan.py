@@ -43,10 +43,24 @@ class PolarsScan(QueryScan):
         self._schema = frame.collect_schema()
         self._questions: list[pl.Expr] = []
         self._stages: list[pl.Expr] = []
+        self._grouped: PolarsScan | None = None
         self.answers = pl.DataFrame()
 
+    def grouped(self, by: Sequence[Column]) -> "PolarsScan":
+        from tallystick.engines.polars_groups import PolarsGroups
+
+        self._grouped = PolarsGroups(self._frame, by)
+        return self._grouped
+
+    def asked(self) -> list["PolarsScan"]:
+        """Of this scan and that of its groups, those that have a query to run."""
+        return [scan for scan in (self, self._grouped) if scan is not None and scan._questions]
+
     def query(self) -> pl.LazyFrame:
-        return reduce(pl.LazyFrame.with_columns, self._stages, self._frame.lazy()).select(self._questions)
+        return self._staged().select(self._questions)
+
+    def _staged(self) -> pl.LazyFrame:
+        return reduce(pl.LazyFrame.with_columns, self._stages, self._frame.lazy())
 
     def once(self, expression: pl.Expr) -> pl.Expr:
         if isinstance(self._frame, pl.DataFrame):
@@ -56,10 +70,9 @@ class PolarsScan(QueryScan):
         return pl.col(name)
 
     def run(self) -> None:
-        if self._questions:
-            self.answers = (
-                self._frame.select(self._questions) if isinstance(self._frame, pl.DataFrame) else self.query().collect()
-            )
+        for scan in self.asked():
+            frame = scan._frame
+            scan.answers = frame.select(scan._questions) if isinstance(frame, pl.DataFrame) else scan.query().collect()
 
     def fields(self, parent: Column | None) -> list[str]:
         if parent is None:
@@ -115,6 +128,9 @@ class PolarsScan(QueryScan):
     def float_total(self, column: Column, how: How) -> Later[Total]:
         if isinstance(self._frame, pl.LazyFrame):
             return super().float_total(column, how)
+        return self._float_total_in_memory(column, how)
+
+    def _float_total_in_memory(self, column: Column, how: How) -> Later[Total]:
         series = self._series(column.data)
         return lambda: floats.in_memory(_blocks(series()), _BLOCKS, how, single=column.single, is_part=self.is_part)
 
@@ -153,19 +169,19 @@ class PolarsScan(QueryScan):
         from tallystick.engines import hashing
 
         def wanted(rows: pl.Series) -> pl.Series:
-            places = hashing.places(_stream(rows.struct.unnest()), hashes)
+            places = hashing.places(stream_of(rows.struct.unnest()), hashes)
             return pl.int_range(len(rows), eager=True).is_in(places)
 
-        return self._frame.filter(pl.struct(_to_hash(columns)).map_batches(wanted, pl.Boolean, is_elementwise=True))
+        return self._frame.filter(pl.struct(to_hash(columns)).map_batches(wanted, pl.Boolean, is_elementwise=True))
 
     def _in_batches(self, columns: Sequence[Column], digest: Callable[[Any], bytes]) -> Later[Iterable[bytes]]:
         """A lazy frame is digested as it streams by. Each batch leaves its result in its first row."""
-        frame, fields = self._frame, _to_hash(columns)
+        frame, fields = self._frame, to_hash(columns)
         if isinstance(frame, pl.DataFrame):
-            return lambda: [digest(_stream(frame.select(fields)))]
+            return lambda: [digest(stream_of(frame.select(fields)))]
 
         def of_batch(rows: pl.Series) -> pl.Series:
-            first = pl.Series([digest(_stream(rows.struct.unnest()))], dtype=pl.Binary)
+            first = pl.Series([digest(stream_of(rows.struct.unnest()))], dtype=pl.Binary)
             return first.extend_constant(None, len(rows)).head(len(rows))
 
         return self._series(pl.struct(fields).map_batches(of_batch, pl.Binary, is_elementwise=True).drop_nulls())
@@ -211,7 +227,7 @@ def _is_numeric(dtype: Any) -> bool:
     return hasattr(dtype, "ext_metadata") and '"numeric"' in (dtype.ext_metadata() or "")
 
 
-def _to_hash(columns: Sequence[Column]) -> list[pl.Expr]:
+def to_hash(columns: Sequence[Column]) -> list[pl.Expr]:
     """In types that DuckDB reads without loss."""
     from tallystick.engines.hashing import SPELLED
 
@@ -231,7 +247,7 @@ def _to_hash(columns: Sequence[Column]) -> list[pl.Expr]:
     return fields
 
 
-def _stream(rows: pl.DataFrame) -> Any:
+def stream_of(rows: pl.DataFrame) -> Any:
     from tallystick.engines.hashing import Stream
 
     return Stream(polars_uuids.as_text(rows))

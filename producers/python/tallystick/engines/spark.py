@@ -128,6 +128,7 @@ class Spark(Engine):
     relabelling = frozenset({"withColumnRenamed", "withColumnsRenamed", "toDF"})
     stacking = frozenset({"union", "unionAll", "unionByName", "concat"})
     piping = frozenset({"transform"})
+    defers_groups = False
 
     def is_frame(self, value: Any) -> bool:
         return isinstance(value, DataFrame) or (type(value).__name__ == "DataFrame" and hasattr(type(value), "observe"))

@@ -1,6 +1,6 @@
 """Measures as Spark aggregates, with the same values whether ANSI mode is on or off."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import datetime
 from decimal import Decimal
 from typing import Any, Literal
@@ -11,9 +11,10 @@ from pyspark.sql import types as T
 from tallystick.engines import spark_hashes
 from tallystick.engines.query import SUMMABLE_DIGITS, QueryScan
 from tallystick.errors import MeasureError
-from tallystick.measuring import floats
+from tallystick.measuring import floats, groups
 from tallystick.measuring.scan import Column, Kind, Later
 from tallystick.measuring.totals import BLANKS, NUMBER, WIDE, How, Total, add_up
+from tallystick_schemas import limits
 from tallystick_schemas.figures.sketches import Sketch
 
 _HALF_DIGITS = 19
@@ -44,10 +45,34 @@ class SparkScan(QueryScan):
         self._stages: list[Any] = []
         self.questions: list[Any] = []
         self.answers: Sequence[Any] = ()
+        self._keys: list[Column] = []
+        self._grouped: SparkScan | None = None
+        self._groups: list[Any] = []
+
+    def grouped(self, by: Sequence[Column]) -> "SparkScan":
+        self._grouped = SparkScan(self._frame)
+        self._grouped._keys = list(by)
+        self._grouped.rows()
+        return self._grouped
+
+    def each_group(self) -> Iterator[Sequence[Any]]:
+        if len(self._groups) > limits.GROUPS:
+            raise groups.too_many()
+        for row in self._groups:
+            self.answers = row[len(self._keys) :]
+            keys = zip(self._keys, row, strict=False)
+            yield [datetime.fromisoformat(value) if value and _is_time(key) else value for key, value in keys]
 
     def run(self) -> None:
-        if self.questions:
-            (self.answers,) = self._frame.select("*", *self._stages).agg(*self.questions).collect()
+        if self._grouped is not None:
+            self._grouped.run()
+        staged = self._frame.select("*", *self._stages)
+        if self._keys:
+            keys = [_in_utc(key).cast("string") if _is_time(key) else _present(key) for key in self._keys]
+            found = staged.groupBy(*(key.alias(f"key{place}") for place, key in enumerate(keys)))
+            self._groups = found.agg(*self.questions).limit(limits.GROUPS + 1).collect()
+        elif self.questions:
+            (self.answers,) = staged.agg(*self.questions).collect()
 
     def fields(self, parent: Column | None) -> list[str]:
         struct = self._frame.schema if parent is None else parent.type
@@ -71,7 +96,7 @@ class SparkScan(QueryScan):
 
     def extreme(self, column: Column, which: Literal["min", "max"]) -> Later[Any]:
         value = (F.min if which == "min" else F.max)(_in_utc(column))
-        if not isinstance(column.type, T.TimestampType | T.TimestampNTZType):
+        if not _is_time(column):
             return self._ask(value)
         text = self._ask(value.cast("string"))  # PySpark would convert it by way of the driver's own zone.
         return lambda: text() and datetime.fromisoformat(text())
@@ -165,6 +190,10 @@ def _column(data: Any, dtype: Any) -> Column:
 
 def _present(column: Column) -> Any:
     return F.when(~F.isnan(column.data), column.data) if column.kind == "float" else column.data
+
+
+def _is_time(column: Column) -> bool:
+    return isinstance(column.type, T.TimestampType | T.TimestampNTZType)
 
 
 def _in_utc(column: Column) -> Any:

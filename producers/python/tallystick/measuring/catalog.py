@@ -87,6 +87,12 @@ class Fingerprint(NamedTuple):
         return str(self.value % PRIME)
 
 
+def of_no_rows(measure: Measure) -> Result:
+    if measure.function == "fingerprint":
+        return Fingerprint(0, measure.sketch)
+    return Extreme("min", None) if measure.function in ("min", "max") else Sum(Total())
+
+
 def is_missing(value: Any) -> bool:
     return value is None or (isinstance(value, float) and value != value)
 

@@ -4,19 +4,22 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
-from typing import NamedTuple
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 from tallystick import wire
 from tallystick.errors import MeasureError
 from tallystick.measuring import floats
 from tallystick.measuring.catalog import FUNCTIONS, Extreme, Fingerprint, Result, Sum, fingerprint
+from tallystick.measuring.groups import GROUPS, GroupResults, key_of, needs_all_rows
 from tallystick.measuring.names import Measure
 from tallystick.measuring.scan import Column, Later, Scan
 from tallystick.measuring.totals import Total
 from tallystick_schemas import limits
 from tallystick_schemas.figures import exact
 from tallystick_schemas.figures.balance import Comparison, Rule, judge
-from tallystick_schemas.figures.measures import IF_WIDENED, Figures, kind_of
+from tallystick_schemas.figures.groups import gathered
+from tallystick_schemas.figures.measures import IF_WIDENED, Figures, GroupKey, Groups, kind_of
 from tallystick_schemas.figures.sketches import Sketch
 
 Results = dict[str, Result]
@@ -31,9 +34,15 @@ class Reading(NamedTuple):
     totals: dict[str, Total]
     """For each sum that is not of whole numbers, what is known of its terms. Likewise for a 32-bit extreme."""
     sketch: Sketch | None = None
+    by: tuple[str, ...] = ()
+    groups: "Mapping[GroupKey, Reading]" = MappingProxyType({})
 
     @classmethod
     def of(cls, results: Results) -> "Reading":
+        if isinstance(grouped := results.get(GROUPS), GroupResults):
+            totals_only = cls.of({name: result for name, result in results.items() if name != GROUPS})
+            keys = sorted(grouped.rows, key=lambda key: [(value is None, value or "") for value in key])
+            return totals_only._replace(by=grouped.by, groups={key: cls.of(grouped.rows[key]) for key in keys})
         values = {}
         for name, result in results.items():
             with _blaming(name):
@@ -63,12 +72,26 @@ class Reading(NamedTuple):
         }
         return cls(values, totals)
 
+    def with_groups(self, by: Sequence[str], groups: Mapping[Any, Mapping[str, object]]) -> "Reading":
+        """Given figures, with those of their groups. A key is a value, or a tuple of one for each column."""
+        rows = [(key_of(key if isinstance(key, tuple) else [key]), self.given(row)) for key, row in groups.items()]
+        try:
+            gathered(by, [(key, row._alone()) for key, row in rows], self._alone())
+        except ValueError as error:
+            raise ValueError(f"groups: {error}") from None
+        return self._replace(by=tuple(by), groups=dict(rows))
+
+    def _alone(self) -> Figures:
+        return Figures(self.values, rounding(self, [], {}, aggregates=False, stored=False))
+
     def skipped(self) -> dict[str, int]:
         return {name: total.skipped for name, total in self.totals.items() if total.skipped}
 
 
 def ask(scan: Scan, measures: Sequence[Measure]) -> Later[Results]:
     """Put every measure's questions to the scan. Call the result once the scan has run."""
+    if request := next((measure for measure in measures if measure.function == GROUPS), None):
+        return _ask_by_group(scan, [measure for measure in measures if measure is not request], request.columns)
     answers = {}
     for measure in measures:
         with _blaming(measure.name):
@@ -84,6 +107,25 @@ def ask(scan: Scan, measures: Sequence[Measure]) -> Later[Results]:
             with _blaming(name):
                 found[name] = answer()
         return found
+
+    return results
+
+
+def _ask_by_group(scan: Scan, measures: Sequence[Measure], by: tuple[str, ...]) -> Later[Results]:
+    with _blaming(f"by {', '.join(by)}"):
+        columns = [scan.column(name) for name in by]
+        if nested := next((column for column in columns if column.kind == "other"), None):
+            raise MeasureError(f"engines do not agree on the text of {nested.type}. Name a field in it, or cast it.")
+    grouped = scan.grouped(columns)
+    grouped.is_part = scan.is_part
+    of_group = ask(grouped, [measure._replace(sketch=None) for measure in measures])
+    of_all_rows = ask(scan, [measure for measure in measures if needs_all_rows(measure)])
+
+    def results() -> Results:
+        found, totals = GroupResults(by, {}), of_all_rows()
+        for values in grouped.each_group():
+            found.add(key_of(values), of_group())
+        return {m.name: totals[m.name] if m.name in totals else found.total(m) for m in measures} | {GROUPS: found}
 
     return results
 
@@ -130,10 +172,26 @@ def rounding(
     return bounds
 
 
+def figures_of(
+    reading: Reading, before: Sequence[Reading | None], old_names: Mapping[str, str], *, aggregates: bool, stored: bool
+) -> Figures:
+    """With the `rounding` of the totals, and of each group against the same group before it."""
+
+    def bounds(part: Reading, earlier: Sequence[Reading | None]) -> dict[str, str] | None:
+        return rounding(part, earlier, old_names, aggregates=aggregates, stored=stored) or None
+
+    def earlier(key: GroupKey) -> list[Reading | None]:
+        by = tuple(old_names.get(column, column) for column in reading.by)
+        return [side.groups.get(key, Reading({}, {})) if side and side.by == by else side for side in before]
+
+    rows = {key: Figures(part.values, bounds(part, earlier(key))) for key, part in reading.groups.items()}
+    groups = Groups(list(reading.by), rows) if reading.by else None
+    return Figures(reading.values, bounds(reading, before), None, reading.skipped() or None, groups)
+
+
 def held_against(reading: Reading, stated: Figures) -> list[Comparison]:
     """The checks against a control record, with no ledger."""
-    bounds = rounding(reading, [], {}, aggregates=False, stored=True)
-    return judge(Rule(), Figures(reading.values, bounds, None, reading.skipped() or None), [stated])
+    return judge(Rule(), figures_of(reading, [], {}, aggregates=False, stored=True), [stated])
 
 
 def _rows_in(reading: Reading | None) -> int:

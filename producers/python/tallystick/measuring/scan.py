@@ -1,10 +1,10 @@
 """What an engine must be able to say about a frame. Questions are asked first, and answered after one scan."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple, TypeVar
 
-from tallystick.errors import ColumnNotFound
+from tallystick.errors import ColumnNotFound, MeasureError
 from tallystick.measuring import texts
 from tallystick.measuring.names import path_of
 from tallystick.measuring.totals import How, Total, add_up, total_of
@@ -84,6 +84,14 @@ class Scan(ABC):
     def crc32(self, column: Column) -> Later[int]:
         batches = self.values(column)
         return lambda: sum(texts.crc32_total(batch, single=column.single) for batch in batches())
+
+    def grouped(self, by: Sequence[Column]) -> "Scan":
+        """A scan that answers each question for each group of rows. Running this scan runs it too."""
+        raise MeasureError("This source cannot be measured by groups.")
+
+    def each_group(self) -> Iterator[Sequence[Any]]:
+        """Of a grouped scan that has run: the keys. Until the next one is taken, every answer is of that group."""
+        raise NotImplementedError
 
     def run(self) -> None:  # noqa: B027
         """Scan the frame. An engine that holds it in memory answers each question as it is read."""

@@ -5,19 +5,26 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from typing import Any, Literal
 
+import msgspec
+
 from tallystick import wire
 from tallystick.engines.base import DeferredMeasure
-from tallystick.errors import Mismatch, warn
-from tallystick.measuring.reading import Reading, rounding
+from tallystick.errors import MeasureError, Mismatch, warn
+from tallystick.measuring.names import renamed_column
+from tallystick.measuring.reading import Reading, figures_of
 from tallystick.recording import steps
 from tallystick.recording.emitter import Emitter, new_id
 from tallystick.recording.lines import Lines
 from tallystick.wire import Event
+from tallystick_schemas import limits
 from tallystick_schemas.figures import balance, sketches
 from tallystick_schemas.figures.balance import Comparison
 from tallystick_schemas.figures.measures import Figures
 
 OnMismatch = Literal["alert", "warn", "raise"]
+
+_OF_STORED_DATA = {*steps.ROLES, "partition_by"}
+_FAILURES_SHOWN = 8
 
 
 class Checkpoint:
@@ -34,6 +41,7 @@ class Checkpoint:
         self._after: list[Checkpoint | str] = []
         self._plus: list[Checkpoint | str] = []
         self._names: Sequence[str] = ()
+        self._by: Sequence[str] = ()
         self._aggregates = "keeps" in fields
         self._reading: Reading | None = None
         self._figures: Figures | None = None
@@ -97,9 +105,11 @@ class CheckpointLog:
                     checkpoint._fields["after"] = None  # Only the ledger knows what the others have sent.
         return checkpoint
 
-    def enter(self, checkpoint: Checkpoint, measures: Iterable[str], renames: Mapping[str, str]) -> None:
+    def enter(
+        self, checkpoint: Checkpoint, measures: Iterable[str], renames: Mapping[str, str], by: Sequence[str] = ()
+    ) -> None:
         """From here on, later checkpoints can follow it."""
-        checkpoint._names = list(measures)
+        checkpoint._names, checkpoint._by = list(measures), by
         if renames:
             checkpoint._fields["renames"] = dict(renames)
         with self.lock:
@@ -115,14 +125,15 @@ class CheckpointLog:
         with self.lock:
             if not checkpoint.pending:
                 return
-            bounds, unread = _rounding(checkpoint, reading), reading.skipped() or None
-            checkpoint._reading, checkpoint._figures = reading, Figures(reading.values, bounds or None, None, unread)
+            figures = _figures(checkpoint, reading)
+            _refuse_if_too_large(checkpoint, grouped := steps.group_fields(figures.groups))
+            checkpoint._reading, checkpoint._figures = reading, figures
             checkpoint._ride = None
             self._unjudged.append(checkpoint)
             ready = [c for c in self._unjudged if not any(side.pending for side in c._sides())]
             self._unjudged = [c for c in self._unjudged if c not in ready]
         sketch = reading.sketch and sketches.to_json(reading.sketch)
-        extras = wire.given(rounding=bounds or None, sketch=sketch, unread=unread)
+        extras = wire.given(rounding=figures.rounding, sketch=sketch, unread=figures.unread) | grouped
         self._emitter.emit("checkpoint", _event(checkpoint, reading.values) | extras)
         for measure, count in reading.skipped().items():
             self.warn_once(
@@ -148,7 +159,7 @@ class CheckpointLog:
                 self.warn_once(checkpoint, f"was not measured, because {reason}.")
             if succeeded and checkpoint._compares():
                 event = _event(checkpoint, {}) | {"info": checkpoint.info | {"not_measured": reason}}
-                self._emitter.emit("checkpoint", {key: event[key] for key in event.keys() - {*steps.ROLES}})
+                self._emitter.emit("checkpoint", {key: event[key] for key in event.keys() - _OF_STORED_DATA})
         if pending:
             self._emitter.emit("info", {"values": {"not_measured": [f"{c.frame}/{c.name}" for c in pending]}})
 
@@ -207,8 +218,10 @@ class CheckpointLog:
             raise Mismatch(describe(checkpoint.name, _names(checkpoint._after), failed), failed)
 
 
-def describe(name: str, after: Iterable[str], failed: Iterable[Comparison]) -> str:
-    details = "; ".join(f"{check.measure} is {check.actual}, expected {check.expected}" for check in failed)
+def describe(name: str, after: Iterable[str], failed: Sequence[Comparison]) -> str:
+    details = "; ".join(f"{c.subject} is {c.actual}, expected {c.expected}" for c in failed[:_FAILURES_SHOWN])
+    if len(failed) > _FAILURES_SHOWN:
+        details += f"; {len(failed) - _FAILURES_SHOWN:,} more differ"
     return f"Checkpoint {name!r} does not balance with {' + '.join(map(repr, after))}: {details}."
 
 
@@ -227,15 +240,23 @@ def _event(checkpoint: Checkpoint, measures: Mapping[str, str]) -> Event:
     return wire.given(**identity | references | checkpoint._fields)
 
 
-def _rounding(checkpoint: Checkpoint, reading: Reading) -> dict[str, str]:
+def _refuse_if_too_large(checkpoint: Checkpoint, grouped: Event) -> None:
+    if grouped and len(msgspec.json.encode(grouped)) > limits.EVENT_BYTES - limits.SKETCH_BYTES * 3 // 2:
+        raise MeasureError(
+            f"The groups of checkpoint {checkpoint.name!r} do not fit in an event, whose limit is 1 MiB. "
+            "Group by less, or take fewer measures."
+        )
+
+
+def _figures(checkpoint: Checkpoint, reading: Reading) -> Figures:
     old_names = {new: old for old, new in checkpoint._fields.get("renames", {}).items()}
     after = checkpoint._after if checkpoint._compares() else []
     is_left_to_the_ledger = "after" in checkpoint._fields
-    return rounding(
+    return figures_of(
         reading,
         [side._reading if isinstance(side, Checkpoint) else None for side in after] + [None] * is_left_to_the_ledger,
         old_names,
-        aggregates=checkpoint._aggregates or "count" not in reading.values,
+        aggregates=checkpoint._aggregates or "count" not in reading.values or "count" in old_names.values(),
         stored=any(role in checkpoint._fields for role in steps.ROLES),
     )
 
@@ -267,8 +288,13 @@ def earlier_measures(checkpoint: Checkpoint) -> list[str]:
     )
 
 
-def declared_renames(checkpoint: Checkpoint, renames: Mapping[str, str] | None) -> dict[str, str]:
+def declared_renames(checkpoint: Checkpoint, renames: Mapping[str, str] | None, by: Sequence[str]) -> dict[str, str]:
     """The user may name columns. The event names measures."""
     if not renames:
         return {}
-    return steps.renamed_measures([*earlier_measures(checkpoint), *(old for old in renames if "(" in old)], renames)
+    measures = [*earlier_measures(checkpoint), *(old for old in renames if "(" in old)]
+    earlier = (side._by for side in checkpoint._after if isinstance(side, Checkpoint))
+    columns = {old: new for grouped in earlier for old in grouped if (new := renamed_column(old, renames)) != old}
+    if not checkpoint._sides():  # Only the ledger knows by what the earlier figures are grouped.
+        columns = {old: new for old, new in renames.items() if new in by}
+    return steps.renamed_measures(measures, renames) | steps.whole_measures(renames) | columns

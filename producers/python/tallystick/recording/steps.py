@@ -5,10 +5,11 @@ from typing import Any, Protocol, TypeAlias, TypedDict, get_args
 
 from tallystick import wire
 from tallystick.measuring.catalog import FUNCTIONS
+from tallystick.measuring.groups import By, columns_in, key_of
 from tallystick.measuring.names import parse
 from tallystick.wire import Amount, Event, Label, Partition
 from tallystick_schemas.figures.balance import Expect, Rule
-from tallystick_schemas.figures.measures import Figures
+from tallystick_schemas.figures.measures import Figures, Groups
 from tallystick_schemas.run_checks import records
 from tallystick_schemas.suggestions import did_you_mean
 
@@ -39,7 +40,12 @@ class Step(TypedDict, total=False):
     reads: str | None
     writes: str | None
     appends: str | None
+    deletes: str | None
     partition: Partition | None
+    by: By
+    """Columns. The measures are taken and judged for each group of rows too."""
+    partition_by: By
+    """Columns whose groups are the partitions read or written."""
     version: Label | None
     shard: int | None
     shards: int | None
@@ -62,11 +68,24 @@ def fields_of(step: Step) -> Event:
         | _shard(options.get("shard"), options.get("shards"))
         | wire.given(
             expect=options.get("expect"),
+            partition_by=list(columns_in(options.get("partition_by"))) or None,
             keeps=None if keeps is None else [wire.name("keeps", name) for name in listed(keeps)],
             tolerance=None if tolerance is None else _tolerance(tolerance),
             info=wire.as_json(dict(options["info"])) if options.get("info") else None,
         )
     )
+
+
+def grouping(step: Step) -> tuple[str, ...]:
+    return columns_in(step.get("partition_by"), step.get("by"))
+
+
+def group_fields(groups: Groups | None) -> Event:
+    if groups is None:
+        return {}
+    rows = (groups.rows or {}).items()
+    spelled = [wire.given(key=key, measures=row.measures, rounding=row.rounding) for key, row in rows]
+    return {"by": groups.by, "groups": spelled}
 
 
 def rule_of(event: Event) -> Rule:
@@ -75,12 +94,14 @@ def rule_of(event: Event) -> Rule:
 
 def step_of(event: Event) -> records.Step:
     """A checkpoint event, as the ledger reads it."""
-    measures = {name: str(value) for name, value in event["measures"].items()}
+    groups = None
+    if by := event.get("by") or event.get("partition_by"):
+        groups = Groups(by, {key_of(group["key"]): _figures_in(group) for group in event["groups"]})
     role = next((role for role in ROLES if role in event), None)
     return records.Step(
         event["name"],
         event.get("frame", "main"),
-        Figures(measures, event.get("rounding"), None, event.get("unread")),
+        _figures_in(event, groups),
         rule_of(event),
         event.get("after"),
         event.get("plus"),
@@ -90,7 +111,18 @@ def step_of(event: Event) -> records.Step:
         event.get("version"),
         event.get("shard"),
         event.get("shards"),
+        event.get("partition_by"),
     )
+
+
+def _figures_in(part: Event, groups: Groups | None = None) -> Figures:
+    measures = {name: str(value) for name, value in part["measures"].items()}
+    return Figures(measures, part.get("rounding"), None, part.get("unread"), groups)
+
+
+def whole_measures(renames: Mapping[str, str]) -> dict[str, str]:
+    """Those that name a measure on both sides, such as `count` to `sum(n)` after a GROUP BY."""
+    return {old: new for old, new in renames.items() if all(name == "count" or "(" in name for name in (old, new))}
 
 
 def listed(values: Any) -> list[Any]:

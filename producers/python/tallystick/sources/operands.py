@@ -111,6 +111,12 @@ class Operand(NamedTuple):
         form = "timestamp" if self.kind == "date" else self.kind
         return f"coalesce({row_sql.field(self.typed(x), form)}, {row_sql.field(x, 'text')})"
 
+    def key(self) -> str:
+        """Its value, as the key of a group. It is asked only of text that stands for another kind."""
+        if self.kind == "time":
+            return untyped.value(self.value, "time")
+        return f"({self.field()})" if self.kind in ("integer", "decimal") else self.typed(self.value)
+
     def for_condition(self) -> str:
         typed = self.typed(self.sql)
         if self.is_read and self.kind in ("integer", "decimal"):

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, NoReturn
 from tallystick.engines import engine_of_frame
 from tallystick.engines.base import DeferredMeasure, Engine
 from tallystick.errors import warn
+from tallystick.measuring.groups import in_groups
 from tallystick.measuring.keys import Key, covering, settled
 from tallystick.measuring.names import Measure
 from tallystick.measuring.reading import Reading, Results
@@ -64,10 +65,10 @@ class Table:
 
             return measuring.results(source, measures, self.where, in_database=self.in_database)
 
-    def measure(self, measures: Sequence[Measure], key: Key | None = None) -> Reading:
+    def measure(self, measures: Sequence[Measure], key: Key | None = None, by: Sequence[str] = ()) -> Reading:
         is_open = key is not None or any(measure.columns == ("*",) for measure in measures)
         scan = self._tally_engine.scan(self) if is_open else None
-        return Reading.of(self.results(settled(scan, covering(measures, key), key, insists=True)))
+        return Reading.of(self.results(in_groups(settled(scan, covering(measures, key), key, insists=True), by)))
 
     def having(self, columns: Sequence[Column], hashes: Collection[int]) -> Any:
         """The rows with these keys, as a DuckDB relation."""

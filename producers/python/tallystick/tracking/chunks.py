@@ -5,11 +5,11 @@ from typing import Self, TypeVar
 
 from tallystick.engines import engine_of_frame
 from tallystick.errors import MeasureError
-from tallystick.measuring.catalog import Extreme, Fingerprint, Sum
+from tallystick.measuring.catalog import of_no_rows
+from tallystick.measuring.groups import in_groups
 from tallystick.measuring.keys import Key, settled
 from tallystick.measuring.names import Measure
 from tallystick.measuring.reading import Reading, Results, take
-from tallystick.measuring.totals import Total
 from tallystick.recording.checkpoints import Checkpoint, measure_what_it_names
 from tallystick.tracking.tracked import untrack
 
@@ -32,7 +32,7 @@ class Chunks:
         frame = untrack(chunk)
         scan = engine_of_frame(frame).scan(frame)
         scan.is_part = True
-        results = take(scan, settled(scan, self._measures, self._key, insists=True))
+        results = take(scan, in_groups(settled(scan, self._measures, self._key, insists=True), self.checkpoint._by))
         with self.checkpoint._book.lock:
             if self._results and self._results.keys() != results.keys():
                 raise MeasureError("fingerprint(*) needs the same columns in every chunk. Name them.")
@@ -43,10 +43,10 @@ class Chunks:
 
     def finish(self) -> Checkpoint:
         results = self._results or {
-            measure.name: _of_no_rows(measure) for measure in settled(None, self._measures, self._key)
+            measure.name: of_no_rows(measure) for measure in settled(None, self._measures, self._key)
         }
         measure_what_it_names(self.checkpoint)
-        self.checkpoint._book.settle(self.checkpoint, Reading.of(dict(results)))
+        self.checkpoint._book.settle(self.checkpoint, Reading.of(dict(results))._replace(by=tuple(self.checkpoint._by)))
         return self.checkpoint
 
     def __enter__(self) -> Self:
@@ -58,9 +58,3 @@ class Chunks:
 
     def _as_reference(self) -> list[Checkpoint]:
         return [self.checkpoint]
-
-
-def _of_no_rows(measure: Measure) -> Extreme | Fingerprint | Sum:
-    if measure.function == "fingerprint":
-        return Fingerprint(0, measure.sketch)
-    return Extreme("min", None) if measure.function in ("min", "max") else Sum(Total())

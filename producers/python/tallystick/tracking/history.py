@@ -8,8 +8,9 @@ from tallystick.engines import engine_of_frame
 from tallystick.engines.base import DeferredMeasure
 from tallystick.errors import ColumnNotFound
 from tallystick.measuring.catalog import known
+from tallystick.measuring.groups import in_groups
 from tallystick.measuring.keys import Key, settled
-from tallystick.measuring.names import Measure
+from tallystick.measuring.names import Measure, renamed_column
 from tallystick.measuring.reading import Reading, columns_of
 from tallystick.measuring.scan import Scan
 from tallystick.recording import steps
@@ -32,27 +33,44 @@ class History:
     riding: tuple[Checkpoint, ...] = ()
     """Checkpoints that the next action on this frame can measure."""
     key: Key | None = None
+    by: tuple[str, ...] = ()
+    partition_by: tuple[str, ...] = ()
 
     def rides(self) -> list[DeferredMeasure]:
         return [checkpoint._ride for checkpoint in self.riding if checkpoint._ride]
 
-    def renamed(self, columns: Mapping[str, str]) -> "History":
-        """Follow columns or whole measures, old name to new."""
+    def renamed(self, columns: Mapping[str, str], *, is_declared: bool = False) -> "History":
+        """Follow columns or whole measures, old name to new. Only the user can say that the count became a sum."""
+        if not columns:
+            return self
         changed = steps.renamed_measures([*(measure.name for measure in self.measures), *self.let_go], columns)
-        key = self.key.renamed(columns) if self.key and columns else self.key
-        if not changed:
-            return self if key is self.key else replace(self, key=key)
+        if is_declared and "count" in steps.whole_measures(columns):
+            changed["count"] = columns["count"]
+        grouped = {old: renamed_column(old, columns) for point in self.checkpoints for old in self._by_now(point)}
+        moved = changed | grouped
         renames = {
             checkpoint: {
                 name: new
-                for name in checkpoint._names
-                if (new := changed.get(now := self.renames.get(checkpoint, {}).get(name, name), now)) != name
+                for name in (*checkpoint._names, *checkpoint._by)
+                if (new := moved.get(now := self.renames.get(checkpoint, {}).get(name, name), now)) != name
             }
             for checkpoint in self.checkpoints
         }
-        measures = known(changed.get(measure.name, measure.name) for measure in self.measures)
-        let_go = frozenset(changed.get(name, name) for name in self.let_go)
-        return replace(self, measures=measures, renames=renames, let_go=let_go, key=key)
+        names = [changed.get(measure.name, measure.name) for measure in self.measures]
+        if "count" in changed:
+            names.insert(0, "count")  # The new rows are counted in their turn.
+        return replace(
+            self,
+            measures=known(names) if changed else self.measures,
+            renames=renames,
+            let_go=frozenset(changed.get(name, name) for name in self.let_go),
+            key=self.key and self.key.renamed(columns),
+            by=tuple(renamed_column(column, columns) for column in self.by),
+            partition_by=tuple(renamed_column(column, columns) for column in self.partition_by),
+        )
+
+    def _by_now(self, checkpoint: Checkpoint) -> list[str]:
+        return [self.renames.get(checkpoint, {}).get(column, column) for column in checkpoint._by]
 
     def joined(self, others: Sequence["History"]) -> "History":
         """The rows are still ours, and the others' lazy checkpoints come along."""
@@ -78,30 +96,39 @@ class History:
     def checkpoint(self, data: Any, name: str, step: steps.Step, *, eager: bool) -> tuple[Any, "History"]:
         """Take the checkpoint, or set it to ride. Return the frame to go on with, and its trail."""
         engine = engine_of_frame(data)
-        trail = self.renamed(step.get("renames") or {})
+        trail = self.renamed(step.get("renames") or {}, is_declared=True)
         scan = engine.scan(data)
         kept, dropped = _still_there(scan, trail.measures)
         measures = settled(scan, kept, trail.key)
         notes = {**trail.info, **(step.get("info") or {})} | ({"dropped": dropped} if dropped else {})
-        checkpoint = self.book.draft(name, self.frame, step | {"info": notes}, trail.after)
+        step = trail._grouping(scan) | step | {"info": notes}
+        by, checkpoint = steps.grouping(step), self.book.draft(name, self.frame, step, trail.after)
         renames = trail._renames_for(checkpoint, step.get("renames") or {})
         trail._excuse(checkpoint, renames, dropped)
         riding = _once(c for c in (*trail.riding, *checkpoint._sides()) if c._ride)
         must_judge_now = self.book.on_mismatch == "raise" and checkpoint._compares()
-        if engine.is_lazy(data) and not eager and not must_judge_now:
-            data, checkpoint._ride = engine.ride(data, measures, lambda r: self.book.settle(checkpoint, Reading.of(r)))
-            self.book.enter(checkpoint, (measure.name for measure in measures), renames)
+        wanted = in_groups(measures, by)
+        if engine.is_lazy(data) and not eager and not must_judge_now and (engine.defers_groups or not by):
+            data, checkpoint._ride = engine.ride(data, wanted, lambda r: self.book.settle(checkpoint, Reading.of(r)))
+            self.book.enter(checkpoint, (measure.name for measure in measures), renames, by)
             riding += (checkpoint,)
         else:
-            reading = Reading.of(engine.take(data, measures, [c._ride for c in riding if c._ride]))
-            self.book.enter(checkpoint, reading.values, renames)
+            reading = Reading.of(engine.take(data, wanted, [c._ride for c in riding if c._ride]))
+            self.book.enter(checkpoint, reading.values, renames, by)
             measure_what_it_names(checkpoint)
             self.book.settle(checkpoint, reading)
         checkpoints = (*trail.checkpoints, checkpoint)
         return data, replace(trail, measures=kept, checkpoints=checkpoints, after=(checkpoint,), riding=riding)
 
+    def _grouping(self, scan: Scan) -> steps.Step:
+        """The frame's own. A step that drops a column ends the groups by it."""
+        return {
+            "by": [column for column in self.by if _has(scan, column)],
+            "partition_by": [column for column in self.partition_by if _has(scan, column)],
+        }
+
     def _renames_for(self, checkpoint: Checkpoint, declared: Mapping[str, str]) -> dict[str, str]:
-        renames = {old: new for old, new in declared.items() if "(" in old and "(" in new}
+        renames = steps.whole_measures(declared)
         for side in checkpoint._after:
             if isinstance(side, Checkpoint):
                 is_ours = side in self.checkpoints
@@ -129,6 +156,14 @@ class History:
 
 def _once(checkpoints: Iterable[Checkpoint]) -> tuple[Checkpoint, ...]:
     return tuple(dict.fromkeys(checkpoints))
+
+
+def _has(scan: Scan, column: str) -> bool:
+    try:
+        scan.column(column)
+    except ColumnNotFound:
+        return False
+    return True
 
 
 def _still_there(scan: Scan, measures: Sequence[Measure]) -> tuple[tuple[Measure, ...], list[str]]:

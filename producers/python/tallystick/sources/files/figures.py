@@ -1,18 +1,21 @@
-"""Figures that another program worked out: `count=10` arguments, or one row of CSV."""
+"""Figures that another program worked out: `count=10` arguments, or the CSV of a query."""
 
 import io
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from tallystick.errors import SourceError
 from tallystick.measuring.catalog import FUNCTIONS
+from tallystick.measuring.names import path_of
 from tallystick.sources.files.csv_layout import layout_of, records
-from tallystick_schemas.figures.measures import kind_of
+from tallystick_schemas.figures.groups import spell
+from tallystick_schemas.figures.measures import GroupKey, add, kind_of
 from tallystick_schemas.text import decode
 
 # What database clients print around a result.
 _DECORATION = re.compile(r"\s*(?:[-+|=:, \t]*|```\w*|\(\d+ rows?(?: affected)?\)|\d+ rows? selected\.?)\s*")
 _ROW_COUNTS = ("count(*)", "count(1)", "count()", "count_star()")
+_NULL_KEYS = ("", "NULL", "\\N")
 _WIDE_BRACKETS = str.maketrans("\uff08\uff09", "()")
 _EXAMPLE = "It must be a header of measures and one row, such as count,sum(amount) and 10,99.50."
 
@@ -29,6 +32,34 @@ def from_pairs(pairs: Iterable[str]) -> dict[str, str]:
 
 def from_csv(data: bytes) -> dict[str, str]:
     """One header and one row, or the `measure,value` rows that `tallystick measure --format csv` prints."""
+    header, rows = _table(data)
+    titles = [name.strip().lower() for name in header]
+    if {"measure", "value"} <= set(titles) and rows and all(len(row) == len(header) for row in rows):
+        return _figures((row[titles.index("measure")], row[titles.index("value")]) for row in rows)
+    if len(rows) != 1:
+        raise SourceError(f"The CSV has {len(rows)} rows under its header {', '.join(header)[:80]!r}. {_EXAMPLE}")
+    return _figures_in(_cells(header, rows[0]))
+
+
+def groups_from_csv(data: bytes, by: Sequence[str]) -> tuple[dict[str, str], dict[GroupKey, dict[str, str]]]:
+    """The result of a GROUP BY, with a row for each group. The totals are of the measures that add up."""
+    header, rows = _table(data)
+    titles, wanted = [name.strip().lower() for name in header], [".".join(path_of(name)).lower() for name in by]
+    if absent := [name for name in wanted if name not in titles]:
+        raise SourceError(f"The CSV has no column {absent[0]} to group by. Its header is {', '.join(header)[:200]!r}.")
+    groups: dict[GroupKey, dict[str, str]] = {}
+    for cells in (_cells(header, row) for row in rows):
+        values = {name.strip().lower(): value.strip() for name, value in cells}
+        key = tuple(None if values[name] in _NULL_KEYS else values[name] for name in wanted)
+        if key in groups:
+            raise SourceError(f"The CSV has two rows for {spell(by, key)}. Name every column of its GROUP BY.")
+        groups[key] = _figures_in(cell for cell in cells if cell[0].strip().lower() not in wanted)
+    measures = [_measure(name) for name, title in zip(header, titles, strict=True) if title and title not in wanted]
+    adding = [name for name in measures if kind_of(name).adds]
+    return {name: add(name, ["0", *(row[name] for row in groups.values())]) for name in adding}, groups
+
+
+def _table(data: bytes) -> tuple[list[str], list[list[str]]]:
     try:
         lines = io.StringIO(decode(data), newline=None)
     except UnicodeError:
@@ -38,18 +69,20 @@ def from_csv(data: bytes) -> dict[str, str]:
     if layout is None:
         raise SourceError(f"The CSV is empty, so the command before it may have failed. {_EXAMPLE}")
     header, *rows = list(records(io.StringIO(text), layout.separator))[layout.skipped - 1 :]
-    rows = [row for row in rows if "".join(row).strip()]
-    titles = [name.strip().lower() for name in header]
-    if {"measure", "value"} <= set(titles) and rows and all(len(row) == len(header) for row in rows):
-        return _figures((row[titles.index("measure")], row[titles.index("value")]) for row in rows)
-    if len(rows) != 1:
-        raise SourceError(f"The CSV has {len(rows)} rows under its header {', '.join(header)[:80]!r}. {_EXAMPLE}")
-    width = max(len(header), len(rows[0]))
-    cells = zip(header + [""] * (width - len(header)), rows[0] + [None] * (width - len(rows[0])), strict=True)
+    return header, [row for row in rows if "".join(row).strip()]
+
+
+def _cells(header: list[str], row: list[str]) -> list[tuple[str, str]]:
+    width = max(len(header), len(row))
+    cells = zip(header + [""] * (width - len(header)), row + [None] * (width - len(row)), strict=True)
     pairs = [(name, value) for name, value in cells if name.strip() or (value or "").strip()]
     if any(value is None or not name.strip() for name, value in pairs):
         raise SourceError(f"The CSV's header and its row do not have the same fields. {_EXAMPLE}")
-    return _figures((name, _without_null(_measure(name), value or "")) for name, value in pairs)
+    return [(name, value or "") for name, value in pairs]
+
+
+def _figures_in(cells: Iterable[tuple[str, str]]) -> dict[str, str]:
+    return _figures((name, _without_null(_measure(name), value)) for name, value in cells)
 
 
 def _without_null(measure: str, value: str) -> str:

@@ -13,6 +13,7 @@ from tallystick.engines.duckdb import DuckDBScan
 from tallystick.engines.hashing import SETTINGS
 from tallystick.errors import MeasureError, SourceError
 from tallystick.measuring.catalog import Sum, known
+from tallystick.measuring.groups import in_groups
 from tallystick.measuring.keys import Key, covering, settled
 from tallystick.measuring.names import Measure, path_of
 from tallystick.measuring.reading import Reading, Results, ask
@@ -49,8 +50,8 @@ class Files:
         self._database = database or duckdb.connect(config=SETTINGS | {"temp_directory": str(scratch / "spill")})
         self._database.execute("SET enable_progress_bar = false")
 
-    def measure(self, measures: Sequence[Measure], key: Key | None = None) -> Reading:
-        measures = covering(measures, key)
+    def measure(self, measures: Sequence[Measure], key: Key | None = None, by: Sequence[str] = ()) -> Reading:
+        measures = in_groups(covering(measures, key), by)
         return self.scanned(measures, lambda scan: self._reading(scan, settled(scan, measures, key, insists=True)))
 
     def results(self, measures: Sequence[Measure]) -> Results:
@@ -92,16 +93,18 @@ class Files:
             reason = str(error).splitlines()[0].removeprefix("Invalid Input Error: ")
             raise SourceError(f"The data cannot be read as {self.format}: {reason}") from None
 
-    def with_trailer(self, measures: Sequence[Measure], fields: str | None, key: Key | None) -> tuple[Reading, Figures]:
+    def with_trailer(
+        self, measures: Sequence[Measure], fields: str | None, key: Key | None, by: Sequence[str] = ()
+    ) -> tuple[Reading, Figures]:
         """The figures of the rows, and those that the trailers give. `fields` says what a trailer holds."""
         named = trailers.fields_in(fields) if fields else []
         measures = list(dict.fromkeys([*measures, *(field.measure for field in named if field)]))
-        self._csv_parts([*_references(covering(measures, key)), *self._options.types], carefully=True)
+        self._csv_parts([*_references(covering(measures, key)), *by, *self._options.types], carefully=True)
         if empty := [path for path in self._paths if path not in self._copies]:
             raise SourceError(f"{empty[0]} is empty, so it has no trailer. Fetch it again.")
         found = [trailers.Trailer(path, copy.trailer) for path, copy in self._copies.items()]
         stated = trailers.figures(found, named, measures, self._plain, self._note)
-        return self.measure(list(dict.fromkeys([*known(stated.measures), *measures])), key), stated
+        return self.measure(list(dict.fromkeys([*known(stated.measures), *measures])), key, by), stated
 
     def _note(self, text: str) -> None:
         if text not in self._said:

@@ -17,6 +17,8 @@ from tallystick.sources.files.untyped import Typed
 class Spelled(Protocol):
     def field(self) -> str: ...
 
+    def key(self) -> str: ...
+
 
 class FileScan(DuckDBScan):
     """A file can be read twice, so a column that goes to Python is streamed, and never held whole."""
@@ -36,6 +38,10 @@ class FileScan(DuckDBScan):
         typed = (self.typed.get(column.data) for column in columns)
         return [found.field() if found else text for found, text in zip(typed, texts, strict=True)]
 
+    def group_key(self, column: Column) -> str:
+        typed = self.typed.get(column.data)
+        return super().group_key(column) if typed is None else typed.key()
+
     def count(self, column: Column) -> Later[int]:
         return super().count(self._comparable(column))
 
@@ -50,6 +56,9 @@ class FileScan(DuckDBScan):
             return self._ask(f"{which}({untyped.value(typed.text, typed.type)})")
         # Floats find the place, and the texts that share that float settle the last digits.
         double = untyped.value(f"trim({typed.text}, E' \\t\\r\\n')", "float")
+        if self._keys:  # A second query for each group would be too slow.
+            text = self._ask(f"arg_{which}({typed.text}, {double}) FILTER (NOT isnan({double}))")
+            return lambda: text() and Decimal(text())
         nearest = self._ask(f"{which}({double}) FILTER (NOT isnan({double}))")
 
         def exactly() -> Any:
@@ -81,6 +90,9 @@ class FileScan(DuckDBScan):
         return total
 
     def values(self, column: Column) -> Later[Iterable[list[Any]]]:
+        if self._keys:
+            return super().values(column)
+
         def batches() -> Iterator[list[Any]]:
             rows = self._database.cursor().execute(self.relation.project(column.data).sql_query())
             while batch := rows.fetchmany(65_536):

@@ -62,6 +62,10 @@ class Typed(NamedTuple):
         form = "float" if self.type == "float32" else self.type
         return row_sql.field(value(self.text, self.type), form)
 
+    def key(self) -> str:
+        """Its value, as the key of a group."""
+        return f"({self.field()})" if self.type == "decimal" else value(self.text, self.type)
+
 
 def shape(text: str, number: str) -> str:
     """The SQL of a value's shape. `number` is the value without separators."""

@@ -119,7 +119,7 @@ class DatabaseScan(QueryScan):
     def having(self, columns: Sequence[Column], hashes: Collection[int]) -> Any:
         self._needs_rows()
 
-    present_values = where_text = as_decimal = _needs_rows
+    present_values = where_text = as_decimal = grouped = _needs_rows
 
     def _texts(self, columns: Sequence[Column]) -> list[str]:
         for column in columns:
