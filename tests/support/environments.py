@@ -13,7 +13,7 @@ from tests.support.parts import CACHE, ROOT, TALLYSTICK, missing
 AIRFLOW = ("apache-airflow==3.3.2",)
 DAGSTER = ("dagster==1.13.35",)
 # dbt-core 1.12 has a dependency that downloads a program from outside the registry when it is built.
-DBT = ("openlineage-dbt==1.54.0", "dbt-core==1.11.16", "dbt-duckdb==1.12.0")
+DBT = ("openlineage-dbt==1.54.0", "dbt-core==1.11.16", "dbt-duckdb==1.12.0", "dbt-postgres==1.10.0")
 
 
 def uv():

@@ -2,7 +2,7 @@
 
 # Every command, under what a person is doing with it, in the order of `tallystick --help`.
 GROUPS = {
-    "Record": ("reconcile", "exec", "checkpoint", "measure", "pushdown", "emit", "flush", "apply", "scan"),
+    "Record": ("reconcile", "exec", "checkpoint", "dbt", "measure", "pushdown", "emit", "flush", "apply", "scan"),
     "Look": ("demo", "alerts", "runs", "show", "gate", "diff", "lineage", "sql"),
     "Act": ("ack", "retract", "plan", "stale", "schedule"),
     "Prove": ("evidence", "verify", "head", "key", "atum"),

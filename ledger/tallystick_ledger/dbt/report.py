@@ -1,0 +1,101 @@
+"""What a check found, for people and for programs."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from tallystick_ledger.dbt.checking import Checked
+from tallystick_ledger.dbt.lawfile import NAME
+from tallystick_ledger.dbt.laws.inquiry import diagnosis, explanation
+from tallystick_ledger.dbt.laws.verdicts import Verdict
+from tallystick_ledger.formatting import counted, printable
+
+COLUMNS = ("model", "law", "ok", "reason", "state", "standing", "expected", "actual")
+
+_BLIND_SPOTS = "Laws cannot see duplicates that are already in a source, or a filter that is wrong on purpose."
+_MOST_IN_A_COMMENT = 40
+
+
+def rows(found: list[Checked]) -> Iterator[tuple[Any, ...]]:
+    """One for each law, and one with no law for a model that is tainted or has none."""
+    for checked in found:
+        if checked.status == "tainted" or not checked.verdicts:
+            yield checked.name, None, None, _reason(checked), checked.status, None, None, None
+        for verdict in checked.verdicts:
+            law = verdict.law
+            standing = "proved" if law.proved else "accepted" if law.name in checked.policy.accepted else "observed"
+            reason = explanation([verdict], checked.verdicts) if verdict.state == "broken" else verdict.reason
+            if standing == "observed" and verdict.state in ("holds", "differs"):
+                reason += f" (not accepted in {NAME}, so it raises no alert)"
+            yield checked.name, law.name, verdict.ok, reason, verdict.state, standing, verdict.expected, verdict.actual
+
+
+def text(found: list[Checked]) -> list[str]:
+    lines = [printable(f"{status:9}  {name}{said}") for status, name, said in _findings(found)]
+    return [*lines, *[""] * bool(lines), *_summary(found)]
+
+
+def markdown(found: list[Checked]) -> list[str]:
+    """Short enough for a pull request's comment, with names and keys kept as text."""
+    findings, (headline, *notes) = list(_findings(found)), _summary(found)
+    lines = [f"### Tallystick: {headline}", ""]
+    if findings:
+        lines += ["| | model | finding |", "| --- | --- | --- |"]
+        for status, name, said in findings[:_MOST_IN_A_COMMENT]:
+            shown = f"**{status}**" if status == "broken" else status
+            lines.append(f"| {shown} | {_code(name)} | {_code(said[2:])} |")
+        more = len(findings) - _MOST_IN_A_COMMENT
+        lines += [f"| | and {more:,} more | |"] * (more > 0) + [""]
+    return lines + [f"- {note}" for note in notes]
+
+
+def _code(words: str) -> str:
+    """Within a code span nothing is markup, a link or a mention."""
+    fence = "`" * (1 + max(map(len, re.findall("`+", words)), default=0))
+    gap = " " * (len(fence) > 1)
+    return f"{fence}{gap}{printable(words).replace('|', chr(92) + '|')}{gap}{fence}"
+
+
+def _reason(checked: Checked) -> str:
+    if checked.status == "tainted":
+        return f"it is built from {checked.tainted_by}"
+    if checked.status == "inlined":
+        return f"it is ephemeral, and was checked within {', '.join(checked.hosts)}"
+    return checked.doubt or ""
+
+
+def _findings(found: list[Checked]) -> Iterator[tuple[str, str, str]]:
+    for checked in found:
+        if checked.status == "broken":
+            yield "broken", checked.name, diagnosis("", checked.verdicts)
+    for status in ("tainted", "unchecked"):
+        yield from ((status, checked.name, f": {_reason(checked)}") for checked in found if checked.status == status)
+    for checked in found:
+        # Before the first `accept` every one-to-many join differs, which is no news.
+        if checked.policy.accepted and checked.status not in ("broken", "tainted"):
+            yield from (("review", checked.name, f", {v.reason}") for v in _unaccepted(checked) if v.is_unequal)
+
+
+def _unaccepted(checked: Checked) -> list[Verdict]:
+    measured = [v for v in checked.verdicts if v.expected is not None and v.law.kind not in ("orphans", "recount")]
+    return [v for v in measured if not checked.policy.enforces(v.law) and not checked.policy.sets_aside(v.law)]
+
+
+def _summary(found: list[Checked]) -> list[str]:
+    statuses = Counter(checked.status for checked in found)
+    laws = Counter(v.ok for checked in found for v in checked.verdicts if v.law.terms and checked.policy.enforces(v.law))
+    covered = sum(bool(c.hosts) or any(v.ok is not None and v.expected is not None for v in c.verdicts) for c in found)
+    others = "".join(f", {statuses[status]:,} {status}" for status in ("tainted", "unchecked") if statuses[status])
+    lines = [
+        f"{covered:,} of {counted(len(found), 'model')} checked by at least one law: {statuses['broken']:,} broken{others}.",
+        f"Of the laws in force, {laws[True]:,} hold and {laws[False]:,} do not.",
+    ]
+    if waiting := [verdict for checked in found for verdict in _unaccepted(checked)]:
+        lines.append(
+            f"Only observed, and so unable to alert: {counted(len(waiting), 'law')}, of which "
+            f"{sum(verdict.state == 'holds' for verdict in waiting):,} hold. `tallystick dbt accept` puts those in force."
+        )
+    if statuses["broken"]:
+        return [*lines, "If a join's change is meant, `tallystick dbt accept MODEL` records that."]
+    return [*lines, _BLIND_SPOTS]
