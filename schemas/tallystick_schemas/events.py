@@ -107,6 +107,7 @@ class Checkpoint(RunEvent):
     shard: Sequence | None = None
     shards: Annotated[int, Field(ge=1, le=limits.EVENTS_IN_A_RUN)] | None = None
     info: dict[str, Any] | None = None
+    diagnosis: ShortText | None = Field(None, description="The alert's message, if a check of this checkpoint fails.")
     sketch: SketchField | None = Field(None, description="Lets the ledger name the records that differ.")
 
     @model_validator(mode="after")

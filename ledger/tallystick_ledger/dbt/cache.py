@@ -27,7 +27,9 @@ def derived(models: dict[str, Model], file: Path) -> dict[str, Derived]:
     with suppress(OSError, msgspec.DecodeError):
         kept = msgspec.msgpack.decode(file.read_bytes(), type=dict[str, tuple[bytes, Derived]])
     keys = {name: sha256(code + msgspec.msgpack.encode(model)).digest() for name, model in models.items()}
-    fresh = {name: (key, derive(models[name])) for name, key in keys.items() if name not in kept or kept[name][0] != key}
+    fresh = {
+        name: (key, derive(models[name])) for name, key in keys.items() if name not in kept or kept[name][0] != key
+    }
     kept |= fresh
     if fresh:
         with suppress(OSError):

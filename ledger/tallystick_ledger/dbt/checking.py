@@ -84,7 +84,9 @@ class Check:
     def run(self) -> list[Checked]:
         project = self._project
         labels = project.labels
-        found = [Checked(node, labels[node], self._file.policy(project.target, labels[node])) for node in project.models]
+        found = [
+            Checked(node, labels[node], self._file.policy(project.target, labels[node])) for node in project.models
+        ]
         for checked in found:
             checked.problem = self._absence(checked.node)
         models = dict(self._described([checked for checked in found if not checked.problem]))
@@ -109,7 +111,9 @@ class Check:
         pending = self._compile(present)
         for checked in present:
             checked.inputs = [(other, _place_in(checked.sql or "", other)) for other in project.reads(checked.node)]
-        wanted = {place: node for checked in present for node, place in [(checked.node, checked.node.place), *checked.inputs]}
+        wanted = {
+            place: node for checked in present for node, place in [(checked.node, checked.node.place), *checked.inputs]
+        }
         answers = self._adapter.ask("columns", [[node.id, place != node.place] for place, node in wanted.items()])
         columns: dict[Place, Columns] = {place: a.value for place, a in zip(wanted, answers, strict=True) if a.value}
         errors = {place: answer.error for place, answer in zip(wanted, answers, strict=True)}
@@ -118,18 +122,25 @@ class Check:
             if node.place not in columns:
                 checked.problem = errors[node.place] or "it is not in the warehouse. Build it first"
                 continue
-            yield checked.name, Model(
-                checked.sql or "",
-                project.dialect,
-                node.place.relation or "",
-                columns[node.place],
-                {place.relation: columns[place] for _, place in checked.inputs if place.relation and place in columns},
-                materializations.mirrors_query(node),
-                materializations.history(node, list(columns[node.place]), pending.get(node), now),
-                None if chosen is None else tuple(chosen),
-                tuple(sorted(law[4:-1].lower() for law in checked.policy.accepted if law.startswith("sum("))),
-                self._occasion.is_fresh or materializations.is_steady(node),
-                bool(node.config.get("contract", {}).get("enforced")),
+            yield (
+                checked.name,
+                Model(
+                    checked.sql or "",
+                    project.dialect,
+                    node.place.relation or "",
+                    columns[node.place],
+                    {
+                        place.relation: columns[place]
+                        for _, place in checked.inputs
+                        if place.relation and place in columns
+                    },
+                    materializations.mirrors_query(node),
+                    materializations.history(node, list(columns[node.place]), pending.get(node), now),
+                    None if chosen is None else tuple(chosen),
+                    tuple(sorted(law[4:-1].lower() for law in checked.policy.accepted if law.startswith("sum("))),
+                    self._occasion.is_fresh or materializations.is_steady(node),
+                    bool(node.config.get("contract", {}).get("enforced")),
+                ),
             )
 
     def _compile(self, present: list[Checked]) -> dict[Node, str]:
@@ -164,7 +175,9 @@ class Check:
                 occasion = replace(occasion, inputs_moved=moved)
             inquiries[checked.name] = Inquiry(derived[checked.name].laws, policy, occasion)
         terms = [term for found in derived.values() for law in found.figures.values() for term in law.terms]
-        values = self._warehouse.by_scan(terms + [term for inquiry in inquiries.values() for term in inquiry.first_terms()])
+        values = self._warehouse.by_scan(
+            terms + [term for inquiry in inquiries.values() for term in inquiry.first_terms()]
+        )
         for checked in present:
             checked.problem = derived[checked.name].problem
             checked.figures = _figures(derived[checked.name], values)

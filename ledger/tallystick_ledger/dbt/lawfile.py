@@ -12,6 +12,7 @@ from tallystick_ledger.dbt.laws.verdicts import Policy
 from tallystick_ledger.settings import Names, Strict
 from tallystick_ledger.store.files import write_atomically
 from tallystick_schemas.fields import Allowance
+from tallystick_schemas.text import decode
 
 NAME = "tallystick-laws.yml"
 VERSION = 1
@@ -87,14 +88,15 @@ def load(path: Path) -> LawFile:
 
 def save(path: Path, accepted: dict[str, dict[str, Baseline]]) -> None:
     """The rest of the file stays as the user wrote it, comments included."""
-    text = path.read_text("utf-8-sig") if path.exists() else _HEADER
+    text = decode(path.read_bytes()).replace("\r\n", "\n") if path.exists() else _HEADER
     data = {
         target: {model: baseline.model_dump(exclude_defaults=True) for model, baseline in sorted(models.items())}
         for target, models in sorted(accepted.items())
     }
     section = yaml.safe_dump({"accepted": data}, sort_keys=False, allow_unicode=True, width=10_000)
     root = yaml.compose(text, yaml.SafeLoader)
-    if isinstance(root, yaml.MappingNode) and root.flow_style:
+    # A section cannot be added after a closing brace, or after the mark that ends a document.
+    if (isinstance(root, yaml.MappingNode) and root.flow_style) or re.search(r"^\.\.\.", text, re.MULTILINE):
         text = yaml.safe_dump(settings.read(path).data, sort_keys=False, allow_unicode=True)
     old = re.search(r"""^["']?accepted["']? *:.*\n?(?:(?:#.*\n|\n)*[ \t].*\n?)*""", text, re.MULTILINE)
     before, after = (text[: old.start()], text[old.end() :]) if old else (text + "\n" * (not text.endswith("\n")), "")

@@ -22,20 +22,31 @@ class Movement:
     def __init__(self, project: Project, adapter: Adapter) -> None:
         self._adapter = adapter
         built = set(project.selected)
-        read = {other for node in project.models if node.materialized not in _SEEN_THROUGH for other in project.reads(node, _SEEN_THROUGH)}
+        read = {
+            other
+            for node in project.models
+            if node.materialized not in _SEEN_THROUGH
+            for other in project.reads(node, _SEEN_THROUGH)
+        }
         outside = [node for node in project.nodes if node in read and node.id not in built and node.place.relation]
         self._before: dict[str, tuple[str, object]] = {}
         if mark := _MARKS.get(project.adapter):
-            self._mark({node: mark for node in outside})
+            self._mark(dict.fromkeys(outside, mark))
         outside = [node for node in outside if node.id not in self._before]
         columns = adapter.ask("columns", [[node.id, False] for node in outside])
-        self._mark({node: _totals(answer.value or {}, project.dialect) for node, answer in zip(outside, columns, strict=True)})
+        self._mark(
+            {node: _totals(answer.value or {}, project.dialect) for node, answer in zip(outside, columns, strict=True)}
+        )
         self._has_changed = cache(self._changed)
 
     def _mark(self, marks: dict[Node, str]) -> None:
-        queries = {node.id: f"select count(*), {mark} from {node.place.relation} marked" for node, mark in marks.items()}
+        queries = {
+            node.id: f"select count(*), {mark} from {node.place.relation} marked" for node, mark in marks.items()
+        }
         answers = self._adapter.ask("query", [[sql] for sql in queries.values()])
-        self._before |= {name: (sql, a.value) for (name, sql), a in zip(queries.items(), answers, strict=True) if not a.error}
+        self._before |= {
+            name: (sql, a.value) for (name, sql), a in zip(queries.items(), answers, strict=True) if not a.error
+        }
 
     def _changed(self, sql: str, before: str) -> bool:
         return repr(self._adapter.ask("query", [[sql]])[0].value) != before

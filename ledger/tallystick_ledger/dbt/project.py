@@ -91,7 +91,11 @@ class Project(Struct, frozen=True, dict=True):
         """Those selected, each after all that it reads."""
         order = TopologicalSorter({node.id: node.parents for node in sorted(self.nodes, key=lambda node: node.id)})
         selected = set(self.selected)
-        return [node for name in order.static_order() if name in selected and (node := self.by_id.get(name)) in self.labels and node]
+        return [
+            node
+            for name in order.static_order()
+            if name in selected and (node := self.by_id.get(name)) in self.labels and node
+        ]
 
     def parents(self, node: Node) -> list[Node]:
         return [self.by_id[name] for name in node.parents if name in self.by_id]
@@ -117,5 +121,7 @@ class Project(Struct, frozen=True, dict=True):
     def _namespace(self) -> str:
         address = dict.fromkeys(("host", "port", "path", "account", "server", "region_name"), "") | self.address
         locator, *where = address["account"].split(".")
-        address["account"] = locator if "-" in locator else ".".join([locator, *where, *("us-west-1", "aws")[len(where) :]])
+        address["account"] = (
+            locator if "-" in locator else ".".join([locator, *where, *("us-west-1", "aws")[len(where) :]])
+        )
         return _NAMESPACES.get(self.adapter, self.adapter + "://{host}:{port}").format_map(address).removesuffix(":")

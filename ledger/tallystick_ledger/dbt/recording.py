@@ -20,7 +20,9 @@ _SQL_CHARACTERS = 200_000
 _DIAGNOSIS_CHARACTERS = 2_000
 
 
-def events(project: Project, found: list[Checked], run: str, command: str, status: int, now: datetime) -> Iterator[Event]:
+def events(
+    project: Project, found: list[Checked], run: str, command: str, status: int, now: datetime
+) -> Iterator[Event]:
     """The events are dated in the order of the models, all before `now`, so each run starts after its inputs' end."""
     built = [checked for checked in found if checked.figures is not None]
     ticks = count(-10 * (len(built) + 1))
@@ -38,7 +40,10 @@ def events(project: Project, found: list[Checked], run: str, command: str, statu
     yield from _aliases(project, built)
     written = {checked.node.place for checked in built}
     for checked in built:
-        inputs = [{"dataset": project.dataset(place)} | {"version": run} if place in written else project.dataset(place) for _, place in checked.inputs]
+        inputs = [
+            {"dataset": project.dataset(place)} | {"version": run} if place in written else project.dataset(place)
+            for _, place in checked.inputs
+        ]
         sql = checked.sql or checked.node.template
         yield from of_run(
             fitted(f"{run}.{checked.name}"),
@@ -82,4 +87,8 @@ def _checkpoints(checked: Checked, dataset: str, version: str) -> list[Event]:
         "info": {"materialized": checked.node.materialized} | ({"unchecked": checked.doubt} if checked.doubt else {}),
     }
     write |= {key: value for key, value in said.items() if value}
-    return [{"type": "checkpoint", "name": f"laws of {checked.name}", "measures": expected}, write] if expected else [write]
+    return (
+        [{"type": "checkpoint", "name": f"laws of {checked.name}", "measures": expected}, write]
+        if expected
+        else [write]
+    )

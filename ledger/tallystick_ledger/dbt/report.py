@@ -84,18 +84,20 @@ def _unaccepted(checked: Checked) -> list[Verdict]:
 
 def _summary(found: list[Checked]) -> list[str]:
     statuses = Counter(checked.status for checked in found)
-    laws = Counter(v.ok for checked in found for v in checked.verdicts if v.law.terms and checked.policy.enforces(v.law))
+    laws = Counter(
+        v.ok for checked in found for v in checked.verdicts if v.law.terms and checked.policy.enforces(v.law)
+    )
     covered = sum(bool(c.hosts) or any(v.ok is not None and v.expected is not None for v in c.verdicts) for c in found)
-    others = "".join(f", {statuses[status]:,} {status}" for status in ("tainted", "unchecked") if statuses[status])
+    shown = ["broken", *filter(statuses.get, ("tainted", "unchecked"))]
+    findings = ", ".join(f"{statuses[status]:,} {status}" for status in shown)
     lines = [
-        f"{covered:,} of {counted(len(found), 'model')} checked by at least one law: {statuses['broken']:,} broken{others}.",
+        f"{covered:,} of {counted(len(found), 'model')} checked by at least one law: {findings}.",
         f"Of the laws in force, {laws[True]:,} hold and {laws[False]:,} do not.",
     ]
     if waiting := [verdict for checked in found for verdict in _unaccepted(checked)]:
-        lines.append(
-            f"Only observed, and so unable to alert: {counted(len(waiting), 'law')}, of which "
-            f"{sum(verdict.state == 'holds' for verdict in waiting):,} hold. `tallystick dbt accept` puts those in force."
-        )
+        holding = sum(verdict.state == "holds" for verdict in waiting)
+        lines.append(f"Observed laws that cannot alert yet: {len(waiting):,}, of which {holding:,} hold.")
+        lines += ["`tallystick dbt accept` puts those that hold in force."] * bool(holding)
     if statuses["broken"]:
         return [*lines, "If a join's change is meant, `tallystick dbt accept MODEL` records that."]
     return [*lines, _BLIND_SPOTS]

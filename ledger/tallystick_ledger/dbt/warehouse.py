@@ -28,7 +28,9 @@ class Warehouse:
         for term in terms:
             scans.setdefault(term.scan, {})[term.aggregate] = term
         most = _AGGREGATES_IN_A_QUERY
-        groups = [list(own.values())[start : start + most] for own in scans.values() for start in range(0, len(own), most)]
+        groups = [
+            list(own.values())[start : start + most] for own in scans.values() for start in range(0, len(own), most)
+        ]
         return {key: value for values, _ in self._measure(groups) for key, value in values.items()}
 
     def together(self, laws: Sequence[Law]) -> tuple[Values, dict[str, str]]:

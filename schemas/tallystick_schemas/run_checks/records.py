@@ -30,6 +30,7 @@ class Step(_Tagged, tag="step"):
     shard: int | None
     shards: int | None
     partition_by: list[str] | None = None
+    diagnosis: str | None = None
 
     @property
     def is_sharded(self) -> bool:

@@ -150,6 +150,7 @@ def _step(event: events.Checkpoint) -> Step:
         event.shard,
         event.shards,
         partition_by=event.partition_by,
+        diagnosis=event.diagnosis,
     )
 
 

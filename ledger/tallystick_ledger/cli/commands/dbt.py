@@ -104,7 +104,9 @@ def accept(arguments: tuple[str, ...]) -> int:
     lawfile.save(path, file.accepted | {project.target: baselines})
     taken = [baselines[checked.name] for checked in found if checked.name in baselines and checked.status != "broken"]
     laws = counted(sum(len(baseline.holds) for baseline in taken), "law")
-    lines.append(f"Accepted {laws} of {counted(len(taken), 'model')} for the target {project.target}. Commit {lawfile.NAME}.")
+    lines.append(
+        f"Accepted {laws} of {counted(len(taken), 'model')} for the target {project.target}. Commit {lawfile.NAME}."
+    )
     click.echo("\n".join(map(printable, lines)))
     return int(any(checked.status == "broken" for checked in found))
 
@@ -125,7 +127,9 @@ def _check(
     else:
         click.echo("\n".join(report.markdown(found) if output_format == "markdown" else report.text(found)))
     if not file.records(project.target):
-        click.echo(printable(f"Not recorded in the ledger, as the target {project.target} is not production."), err=True)
+        click.echo(
+            printable(f"Not recorded in the ledger, as the target {project.target} is not production."), err=True
+        )
     elif found:
         try:
             _record(url, project, found, name, status)

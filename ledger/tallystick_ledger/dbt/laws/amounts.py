@@ -23,6 +23,7 @@ _NOT_ADDITIVE = re.compile(
     r"(?:^|_)(?:id|key|sk|pk|code|number|zip|phone|year|month|day|rank|index|version|at"
     r"|lat|latitude|lon|lng|longitude|rate|ratio|pct|percent|percentage)$|^(?:is|has|avg|average)_"
 )
+_ATTRIBUTE = re.compile(r"(?:^|_)(?:price|balance|limit|unit|weight)(?:_|$)")
 _ROUNDING = (exp.Round, exp.Floor, exp.Ceil, exp.Trunc)
 
 
@@ -58,6 +59,11 @@ def of(model: Model, root: Block | None) -> list[str]:
 
     guessed = [name for name in numbers if is_amount(name)][:MOST]
     return [name for name in numbers if name in guessed or name.lower() in model.also_amounts]
+
+
+def is_attribute(column: str) -> bool:
+    """It describes a thing, as a price does, more than it records something that happened."""
+    return bool(_ATTRIBUTE.search(column.lower()))
 
 
 def is_added_up(root: Block, column: str) -> bool:

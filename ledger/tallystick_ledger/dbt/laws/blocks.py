@@ -297,7 +297,7 @@ class Query:
                 table.set("this", renamed[table.name.lower()].name.this.copy())
 
     def _unused(self, name: exp.TableAlias | None) -> exp.TableAlias:
-        if name is not None and name.name.lower() not in self._named:
+        if name is not None and name.name.lower() not in self._named and (name.name.lower(),) not in self._tables:
             return name
         fresh = exp.to_identifier(f"tallystick_{len(self._named)}")
         return exp.TableAlias(this=fresh, columns=name.columns if name else None)

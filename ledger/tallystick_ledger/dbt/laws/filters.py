@@ -2,6 +2,7 @@
 
 from sqlglot import exp
 
+from tallystick_ledger.dbt.laws import shapes
 from tallystick_ledger.dbt.laws.blocks import Block, Query, Source, conjuncts
 from tallystick_ledger.dbt.laws.history import ID
 from tallystick_ledger.dbt.laws.law import Law, Scan, Term
@@ -12,10 +13,9 @@ def law(query: Query, block: Block, place: str) -> Law | None:
     parts = [block.bind(part) or part for part in parts]
     if not block.sources or all(_is_never_null(block, part) for part in parts):
         return None
-    if any(source.join and not source.join.args.get("on") and not source.join.args.get("using") for source in block.sources):
-        # The WHERE is what pairs the rows of a comma join, so without it a probe would read their whole product.
-        if all(source.is_table or source.block for source in block.sources):
-            return None
+    # The WHERE is what pairs the rows of a comma join, so without it a probe would read their whole product.
+    if any(map(_is_unpaired, block.sources)):
+        return None
     clauses = [source.join or source.node for source in block.sources] + (block.query.args.get("laterals") or [])
     predicate = query.sql(exp.and_(*parts))
     scan = Scan(" ".join(map(query.sql, clauses)), query.ctes(*clauses, *parts))
@@ -24,6 +24,12 @@ def law(query: Query, block: Block, place: str) -> Law | None:
     examples = key and f"{scan.ctes}select distinct {query.sql(key)} from {scan.source} where {unknown} = 1 order by 1"
     actual = (*rows, Term(scan, f"sum({unknown})", -1))
     return Law(f"null({place})", "null", False, place, rows, actual, evidence=rows, examples=examples)
+
+
+def _is_unpaired(source: Source) -> bool:
+    if source.join is None or source.join.args.get("on") or source.join.args.get("using"):
+        return False
+    return source.is_table or (source.block is not None and shapes.unique_key(source.block) != set())
 
 
 def _is_never_null(block: Block, part: exp.Expr) -> bool:

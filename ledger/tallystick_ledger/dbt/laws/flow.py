@@ -54,7 +54,9 @@ class Flow:
         if block.branches:
             for side in (0, 1):
                 rename = _renaming(block, side)
-                self.follow(block.branches[side], _put(value, rename), [_put(f, rename) for f in filters], summed=summed)
+                self.follow(
+                    block.branches[side], _put(value, rename), [_put(f, rename) for f in filters], summed=summed
+                )
             return
         if not shapes.is_transparent(block):
             raise Lost
@@ -168,7 +170,8 @@ class Flow:
     def _entering(self, join: Join, value: exp.Expr, summed: bool) -> list[exp.Expr]:
         """Every row of the right side should arrive, unless the model chose otherwise. Return the side's filters."""
         own = [part for part in join.condition if sources_in(part) == {join.right.name}]
-        is_fact = summed or not join.is_lookup or not self.trusts_names or _sums(join.right)
+        is_attribute = join.is_lookup or any(amounts.is_attribute(column.name) for column in value.find_all(exp.Column))
+        is_fact = summed or not is_attribute or not self.trusts_names or _sums(join.right)
         chooses = any(map(shapes.is_filtered, join.left)) or len(own) + len(join.keys) < len(join.condition)
         if chooses or not is_fact or not _is_nothing_when_absent(value) or any(map(shapes.is_volatile, own)):
             raise Lost

@@ -43,7 +43,9 @@ def _by_key(model: Model, history: History, query: Query, updated: list[str], to
     stack = _Stack(model, history, list(history.key), values)
     # A key that the table has several times, such as a day, is a batch of rows. One that it has once may be a merge's.
     found = [
-        stack.shortfall("pending = 0 and wanted > held and held <> 1", "case when held = 0 then 1 else wanted - held end"),
+        stack.shortfall(
+            "pending = 0 and wanted > held and held <> 1", "case when held = 0 then 1 else wanted - held end"
+        ),
         stack.law("duplicated", False, "keys held several times", "wanted = 1 and held > 1"),
     ]
     # A purge leaves a group with less than the table has, so for groups only the other direction counts.
@@ -91,8 +93,12 @@ class _Stack:
         listed += [f"{_quoted(model, name)} as v{n}" for n, (_, name) in enumerate(values)]
         sides = [subquery(model.sql, "model"), model.relation + held]
         sides += [subquery(history.pending, "next_increment")] if history.pending else []
-        rows = " union all ".join(f"select {n} as side, {', '.join(listed)} from {side}" for n, side in enumerate(sides))
-        taken = [f"count(case when side = {n} then 1 end) as {as_}" for n, as_ in enumerate(("wanted", "held", "pending"))]
+        rows = " union all ".join(
+            f"select {n} as side, {', '.join(listed)} from {side}" for n, side in enumerate(sides)
+        )
+        taken = [
+            f"count(case when side = {n} then 1 end) as {as_}" for n, as_ in enumerate(("wanted", "held", "pending"))
+        ]
         for n, (function, _) in enumerate(values):
             taken += [f"{function}(case when side = {side} then v{n} end) as {'ft'[side]}{n}" for side in (0, 1)]
         grouped = f"select {self._names}, {', '.join(taken)} from ({rows}) sides{among and ' where ' + among}"
@@ -100,7 +106,9 @@ class _Stack:
 
     def law(self, kind: Kind, proved: bool, place: str, condition: str, suffix: str = "", weight: str = "1") -> Law:
         rows = (Term(self._scan, "sum(wanted)"),)
-        wrong = Term(self._scan, f"sum(case when {condition} then {weight} else 0 end)", 1 if kind == "duplicated" else -1)
+        wrong = Term(
+            self._scan, f"sum(case when {condition} then {weight} else 0 end)", 1 if kind == "duplicated" else -1
+        )
         examples = f"select {self._names} from {self._scan.source} where {condition} order by {self._names}"
         return Law(
             kind + suffix,

@@ -76,7 +76,7 @@ class Inquiry:
         return name in self._found and self._found[name].state == "holds"
 
     def _guards(self, total: Law) -> list[Term] | None:
-        """Where a join can drop rows, another's extra rows could hide that. These count the keys that would give some."""
+        """Extra rows could hide a join's dropped rows. These count the repeated keys that would give some."""
         steps = [law for name in total.implies if (law := self._laws.get(name)) and law.terms]
         if all(law.kind != "dropped" for law in steps):
             return []
@@ -105,7 +105,9 @@ class Inquiry:
         return total is None or (not total.proved and not self._holds(total.name))
 
     def _total_of(self, recount: Law) -> Law | None:
-        return next((law for law in self._laws.values() if law.kind == "total" and recount_name(law.name) == recount.name), None)
+        return next(
+            (law for law in self._laws.values() if law.kind == "total" and recount_name(law.name) == recount.name), None
+        )
 
     def _explaining(self) -> list[Law]:
         """Each broken total again, with the joins that it crosses and the recounts, all over the same data."""
@@ -114,7 +116,8 @@ class Inquiry:
         return [
             law
             for law in self._laws.values()
-            if law.terms and (law in broken or law.name in crossed or (law.reruns and law.name not in self._policy.waived))
+            if law.terms
+            and (law in broken or law.name in crossed or (law.reruns and law.name not in self._policy.waived))
         ]
 
     def _settled(self, verdict: Verdict) -> Verdict:
@@ -150,16 +153,24 @@ class Inquiry:
         if total is None:
             return True
         ours = self._found.get(total.name)
-        return law.proved and not (ours and (ours.state in ("holds", "broken", "empty") or total.name in self._policy.waived))
+        return law.proved and not (
+            ours and (ours.state in ("holds", "broken", "empty") or total.name in self._policy.waived)
+        )
 
     def _with_examples(self, verdict: Verdict, warehouse: Warehouse) -> Verdict:
         law = verdict.law
         if not verdict.is_unequal or not law.examples or not self._occasion.shows_keys:
             return verdict
-        if verdict.state != "broken" and not any(v.state == "broken" and law.name in v.law.crosses for v in self._found.values()):
+        if verdict.state != "broken" and not any(
+            v.state == "broken" and law.name in v.law.crosses for v in self._found.values()
+        ):
             return verdict
         keys = warehouse.examples(law.examples)
-        return replace(verdict, reason=f"{verdict.reason}, key{'s' * (len(keys) > 1)} {', '.join(keys)}") if keys else verdict
+        return (
+            replace(verdict, reason=f"{verdict.reason}, key{'s' * (len(keys) > 1)} {', '.join(keys)}")
+            if keys
+            else verdict
+        )
 
 
 def explanation(broken: Sequence[Verdict], found: Sequence[Verdict]) -> str:

@@ -47,7 +47,9 @@ class Join:
         """A cross join with an aggregate that has no GROUP BY."""
         block = self.right.block
         is_cross = not self.clause.method and not self.clause.side and not self._written
-        return is_cross and block is not None and shapes.unique_key(block) == set() and not shapes.is_filtered(self.right)
+        return (
+            is_cross and block is not None and shapes.unique_key(block) == set() and not shapes.is_filtered(self.right)
+        )
 
     @cached_property
     def _written(self) -> list[exp.Expr]:
@@ -155,7 +157,11 @@ class _Probe:
         return ", ".join(f"{key} as k{n}" for n, key in enumerate(keys)), ", ".join(f"k{n}" for n in range(len(keys)))
 
     def _first(self, rows: str, names: str, having: str = "") -> str | None:
-        return f"{self._ctes}select {names} from ({rows}) found group by {names}{having} order by {names}" if names else None
+        return (
+            f"{self._ctes}select {names} from ({rows}) found group by {names}{having} order by {names}"
+            if names
+            else None
+        )
 
     def fan_out(self, law: Law, condition: list[exp.Expr]) -> Law:
         pairs = Scan(self._paired(condition) + self._where, self._ctes)
@@ -178,7 +184,9 @@ class _Probe:
         keys, names = self._keys(0)
         rows = f"select {keys} from {paired}{self._where} {'and' if self._where else 'where'} {self._hit} is null"
         expected = (self._rows,)
-        return replace(law, expected=expected, actual=(*expected, lost), evidence=expected, examples=self._first(rows, names))
+        return replace(
+            law, expected=expected, actual=(*expected, lost), evidence=expected, examples=self._first(rows, names)
+        )
 
     def orphans(self, law: Law) -> Law:
         join = self._join
@@ -198,9 +206,13 @@ def joins_of(query: Query) -> dict[Block, list[Join]]:
         for source in block.sources:
             if source.join is not None:
                 table = source.node.name.removeprefix("__dbt__cte__")
-                names = [source.alias.name] if not table or table.startswith("tallystick_") else [table, source.node.alias]
+                names = (
+                    [source.alias.name] if not table or table.startswith("tallystick_") else [table, source.node.alias]
+                )
                 label = "join " + " ".join(dict.fromkeys(filter(None, names)))
-                found.setdefault(block, []).append(Join(block, source, source.join, unused(joined(block.place, label), taken)))
+                found.setdefault(block, []).append(
+                    Join(block, source, source.join, unused(joined(block.place, label), taken))
+                )
     return found
 
 

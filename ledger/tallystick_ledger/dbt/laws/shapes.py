@@ -23,19 +23,37 @@ _once = lru_cache(maxsize=256)
 """Every total asks the same of each block that it passes."""
 
 
+def _is_volatile(node: exp.Expr) -> bool:
+    is_named = isinstance(node, exp.Anonymous) or (isinstance(node, exp.Cast) and node.this.is_string)
+    return isinstance(node, _VOLATILE) or (is_named and node.name.lower() in _VOLATILE_NAMES)
+
+
 def is_volatile(expression: exp.Expr) -> bool:
-    """It reads the clock or throws dice, so a second run may give other rows."""
-    return any(
-        isinstance(node, _VOLATILE)
-        or (isinstance(node, exp.Anonymous) and node.name.lower() in _VOLATILE_NAMES)
-        or (isinstance(node, exp.Cast) and node.this.is_string and node.name.lower() in _VOLATILE_NAMES)
-        for node in expression.walk()
-    )
+    """It reads the clock or throws dice, so a second run may give other values."""
+    return any(map(_is_volatile, expression.walk()))
+
+
+def volatile_columns(blocks: list[Block]) -> set[str] | None:
+    """The columns that a second run may fill otherwise, such as a load time, or None if it may give other rows."""
+    nodes = [node for block in blocks for node in block.query.walk()]
+    merges = any(node.args.get("group") or node.args.get("distinct") for node in nodes if isinstance(node, exp.Query))
+    names = set()
+    for node in filter(_is_volatile, nodes):
+        item = node.find_ancestor(exp.Alias, exp.Query)
+        if not isinstance(item, exp.Alias) or item.find(*_MAKES_ROWS) or (merges and item.find(exp.Column, exp.Rand)):
+            return None
+        names.add(item.alias.lower())
+    uses = (node for node in nodes if isinstance(node, exp.Column) and node.name.lower() in names)
+    tops = {id(block.query) for block in blocks}
+    is_only_shown = all(id(use.parent) in tops for use in uses)
+    return names if is_only_shown and all(id(n.parent_select) in tops for n in filter(_is_volatile, nodes)) else None
 
 
 def may_break_ties(block: Block) -> bool:
     distinct = block.query.args.get("distinct")
-    return bool(block.query.find(*_PICKS_AMONG_TIES) or (isinstance(distinct, exp.Distinct) and distinct.args.get("on")))
+    return bool(
+        block.query.find(*_PICKS_AMONG_TIES) or (isinstance(distinct, exp.Distinct) and distinct.args.get("on"))
+    )
 
 
 def aggregates(expression: exp.Expr) -> bool:
@@ -70,7 +88,8 @@ def is_transparent(block: Block) -> bool:
 @_once
 def calls_unknown_function(block: Block) -> bool:
     """Such a function could be an aggregate, or return several rows."""
-    return any(item.find(exp.Anonymous) for item in block.query.expressions)
+    calls = (call for item in block.query.expressions for call in item.find_all(exp.Anonymous))
+    return any(call.name.lower() not in _VOLATILE_NAMES for call in calls)
 
 
 def _has_subtotals(group: exp.Group) -> bool:

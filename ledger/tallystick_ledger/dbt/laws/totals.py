@@ -43,7 +43,7 @@ class Totals:
         self._model, self._query, self._joins = model, query, joins
         self._again = Scan(subquery(model.sql, "model"))
         self._subject = Scan(model.relation) if model.mirrors_query else self._again
-        self._repeats = model.is_steady and not any(shapes.is_volatile(block.query) for block in query.blocks)
+        self._volatile = shapes.volatile_columns(query.blocks) if model.is_steady else None
         self._breaks_ties = any(map(shapes.may_break_ties, query.blocks))
         self.entered: dict[Join, None] = {}
         """The joins through whose right side some amount comes."""
@@ -54,6 +54,7 @@ class Totals:
         uncast: dict[str, tuple[Law, list[exp.Expr]]] = {}
         for column in (None, *columns):
             casts = self._casts(column)
+            repeats = self._volatile is not None and (column or "").lower() not in self._volatile
             place = "; ".join(dict.fromkeys(joined(block.place, self._query.sql(cast)[:120]) for block, cast in casts))
             own = replace(figure(model, self._subject, column), place=place, proved=not (column and model.coerces))
             again = replace(
@@ -66,10 +67,10 @@ class Totals:
                 laws.append(self._followed(own, column))
             except Lost:
                 if not (column and casts):
-                    laws += [again] * (self._repeats and model.mirrors_query)
+                    laws += [again] * (repeats and model.mirrors_query)
                     continue
-                uncast |= {column: (again, [cast for _, cast in casts])} if self._repeats else {}
-            if self._repeats and model.mirrors_query:
+                uncast |= {column: (again, [cast for _, cast in casts])} if repeats else {}
+            if repeats and model.mirrors_query:
                 laws.append(replace(again, name=recount_name(own.name), kind="recount", place=""))
         laws += self._uncast(uncast) if uncast else []
         return [law for law in laws if model.mirrors_query or not law.proved]
@@ -106,7 +107,10 @@ class Totals:
 
     def _precision(self, origin: Origin) -> str:
         types = {name.lower(): spelled for name, spelled in (origin.table.columns or {}).items()}
-        kinds = [amounts.type_of(types.get(c.name.lower(), ""), self._model.dialect) for c in origin.value.find_all(exp.Column)]
+        kinds = [
+            amounts.type_of(types.get(c.name.lower(), ""), self._model.dialect)
+            for c in origin.value.find_all(exp.Column)
+        ]
         kinds += [cast.to for cast in origin.value.find_all(exp.Cast)]
         rounds = [_WIDE_PRECISION] if origin.value.find(exp.Div) and origin.value.find(exp.Cast) else []
         return max(["0", *map(amounts.precision_of, kinds), *rounds], key=Decimal)
@@ -120,9 +124,11 @@ class Totals:
             value = exp.Case(ifs=[exp.If(this=exp.and_(*origin.filters), true=value.copy())])
         names = origin.table.names or {}
         value = value.transform(
-            lambda node: exp.Column(this=names.get(node.name.lower(), node.this).copy())
-            if isinstance(node, exp.Column)
-            else node
+            lambda node: (
+                exp.Column(this=names.get(node.name.lower(), node.this).copy())
+                if isinstance(node, exp.Column)
+                else node
+            )
         )
         scan = Scan(self._query.sql(table))
         if origin.value.unnest() == ONE and precision == "0":

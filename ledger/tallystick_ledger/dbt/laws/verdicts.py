@@ -87,7 +87,11 @@ def judge(law: Law, values: Values, policy: Policy) -> Verdict:
         return Verdict(law, "empty", emptiness)
     else:
         remarks = [f"{words}: {figure(count)}" for words, term in law.remarks if (count := total((term,), values))]
-        held = f"{_rounded(law, actual)} on both sides" if law.kind in ("total", "recount") else f"over {counted(int(expected), 'row')}"
+        held = (
+            f"{_rounded(law, actual)} on both sides"
+            if law.kind in ("total", "recount")
+            else f"over {counted(int(expected), 'row')}"
+        )
         if tolerance and comparison.difference != "0":
             held = f"{signed(_places(law, comparison.difference or '0'))} is within the tolerance of {tolerance}"
         state, reason = "holds", "; ".join([held, *remarks])
@@ -96,7 +100,9 @@ def judge(law: Law, values: Values, policy: Policy) -> Verdict:
 
 def _emptiness(law: Law, values: Values) -> str | None:
     if law.evidence:
-        return None if total(law.evidence, values) else "no rows match" if law.kind == "fan_out" else "there are no rows"
+        return (
+            None if total(law.evidence, values) else "no rows match" if law.kind == "fan_out" else "there are no rows"
+        )
     if total(law.actual, values) or total(law.size, values):
         return None
     if law.kind == "orphans" or "(" not in law.name:

@@ -159,6 +159,7 @@ def _report(
     partition = step.partition or run.partition
     finding = Finding("passed", "mismatch", head.name, partition, step.frame, step.name, head.started, point.received)
     if failed:
+        figures = findings.describe(failed, f"{step.name} + {plus}" if plus else step.name, f"at {against}")
         point.failure = finding = replace(
             finding,
             result="failed",
@@ -166,7 +167,7 @@ def _report(
             run=head.run,
             job=head.name,
             dataset=step.dataset,
-            message=findings.describe(failed, f"{step.name} + {plus}" if plus else step.name, f"at {against}") + named,
+            message=(step.diagnosis or figures) + named,
             amount=findings.amount(failed),
             measures=[result.measure for result in failed[:_NAMES_SHOWN]],
         )

@@ -1,0 +1,9 @@
+name: bakery
+profile: bakery
+flags:
+  send_anonymous_usage_stats: false
+models:
+  bakery:
+    +materialized: table
+    stg_sales:
+      +materialized: view
