@@ -3,10 +3,10 @@
 import os
 from contextlib import suppress
 from hashlib import sha256
+from importlib.metadata import version
 from pathlib import Path
 
 import msgspec
-import sqlglot
 
 from tallystick_ledger.dbt import laws
 from tallystick_ledger.dbt.laws.derive import derive
@@ -22,7 +22,7 @@ def file_of(project_root: str, target: str) -> Path:
 def derived(models: dict[str, Model], file: Path) -> dict[str, Derived]:
     """A cache that cannot be read or written costs only time."""
     sources = [path.read_bytes() for path in sorted(Path(laws.__file__).parent.glob("*.py"))]
-    code = sha256(b"".join([sqlglot.__version__.encode(), *sources])).digest()
+    code = sha256(b"".join([version("sqlglot").encode(), *sources])).digest()
     kept: dict[str, tuple[bytes, Derived]] = {}
     with suppress(OSError, msgspec.DecodeError):
         kept = msgspec.msgpack.decode(file.read_bytes(), type=dict[str, tuple[bytes, Derived]])

@@ -68,7 +68,8 @@ def _checkpoints(checked: Checked, dataset: str, version: str) -> list[Event]:
     """The laws' two sides. A law in force that could not be measured is on one side only, which leaves it unchecked."""
     figures = checked.figures
     actual, rounding = (dict(figures.measures), dict(figures.rounding or {})) if figures else ({}, {})
-    expected, tolerance = {}, {}
+    expected: dict[str, str] = {}
+    tolerance: dict[str, str] = {}
     for verdict in checked.verdicts:
         law = verdict.law
         is_of_query = law.kind == "total" and not materializations.mirrors_query(checked.node)

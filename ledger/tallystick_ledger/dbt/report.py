@@ -83,7 +83,7 @@ def _unaccepted(checked: Checked) -> list[Verdict]:
 
 
 def _summary(found: list[Checked]) -> list[str]:
-    statuses = Counter(checked.status for checked in found)
+    statuses = Counter[str](checked.status for checked in found)
     laws = Counter(
         v.ok for checked in found for v in checked.verdicts if v.law.terms and checked.policy.enforces(v.law)
     )

@@ -18,7 +18,8 @@ RAW = f"""
     create table raw.order_rows (id int, sku text, amount numeric(9, 2), sold_at timestamp);
     create table raw.clicks (id int, cost real);
     insert into raw.products values ('A', 'Apple'), ('B', 'Bun');
-    insert into raw.order_rows values (1, 'A', 1.5, '{YEAR}-01-01'), (2, 'B', 2, '{YEAR}-01-02'), (3, 'A', 4, '{YEAR}-01-03');
+    insert into raw.order_rows
+    values (1, 'A', 1.5, '{YEAR}-01-01'), (2, 'B', 2, '{YEAR}-01-02'), (3, 'A', 4, '{YEAR}-01-03');
     insert into raw.clicks values (1, 0.1), (2, 0.7);
 """
 ORDERS = "{{ source('raw', 'orders') }}"
@@ -28,14 +29,16 @@ FILES = {
     "models/sources.yml": "sources: [{name: raw, tables: [{name: products}, {name: clicks}, "
     "{name: orders, identifier: order_rows, config: {event_time: sold_at}}]}]",
     "models/stg_orders.sql": f"{{{{ config(materialized='view') }}}} select * from {ORDERS} where amount > 0",
-    "models/named.sql": "{{ config(materialized='ephemeral') }} select o.*, products.name from {{ ref('stg_orders') }} o "
-    "left join {{ source('raw', 'products') }} on products.sku = o.sku",
+    "models/named.sql": "{{ config(materialized='ephemeral') }} select o.*, products.name "
+    "from {{ ref('stg_orders') }} o left join {{ source('raw', 'products') }} on products.sku = o.sku",
     "models/items.sql": "select * from {{ ref('named') }}",
     "models/revenue.sql": "select name, sum(amount) as revenue from {{ ref('items') }} group by 1",
     "models/keyed.sql": f"{{{{ config(materialized='incremental', unique_key='id') }}}} select * from {ORDERS} {NEWER}",
-    "models/appended.sql": f"{{{{ config(materialized='incremental', full_refresh=false) }}}} select * from {ORDERS} {NEWER}",
-    "models/batched.sql": "{{ config(materialized='incremental', incremental_strategy='microbatch', event_time='sold_at', "
-    f"batch_size='year', begin='{YEAR}-01-01', unique_key='id' if target.type == 'postgres' else none) }}}} select * from {ORDERS}",
+    "models/appended.sql": "{{ config(materialized='incremental', full_refresh=false) }}"
+    f"select * from {ORDERS} {NEWER}",
+    "models/batched.sql": "{{ config(materialized='incremental', incremental_strategy='microbatch', batch_size='year', "
+    f"event_time='sold_at', begin='{YEAR}-01-01', unique_key='id' if target.type == 'postgres' else none) }}}}"
+    f"select * from {ORDERS}",
     "models/spend.sql": "{{ config(post_hook=var('hook', 'select 1')) }} select * from {{ source('raw', 'clicks') }}",
     "models/nothing.sql": "select * from {{ source('raw', 'clicks') }} where id < 0",
     "snapshots/history.sql": "{% snapshot history %}{{ config(unique_key='id', strategy='check', check_cols='all') }}"
@@ -98,9 +101,8 @@ def test_every_materialization_through_faults_and_harmless_changes(shop):
     )
     assert shop.alerts() == {}
 
-    shop.execute(
-        f"insert into raw.order_rows values (9, 'B', 9, '{YEAR}-01-02'); insert into raw.products values ('A', 'Apricot')"
-    )
+    shop.execute(f"insert into raw.order_rows values (9, 'B', 9, '{YEAR}-01-02')")
+    shop.execute("insert into raw.products values ('A', 'Apricot')")
     laws = shop.laws("run", "--vars", "{hook: 'delete from prod.spend where id = 1'}", status=1)
     alerts = shop.alerts()
     assert (

@@ -21,7 +21,8 @@ def law(query: Query, block: Block, place: str) -> Law | None:
     scan = Scan(" ".join(map(query.sql, clauses)), query.ctes(*clauses, *parts))
     unknown = f"case when {predicate} then 0 when not ({predicate}) then 0 else 1 end"
     rows, key = (Term(scan, "count(*)"),), _key(block.sources[0])
-    examples = key and f"{scan.ctes}select distinct {query.sql(key)} from {scan.source} where {unknown} = 1 order by 1"
+    listing = f"{scan.ctes}select distinct {query.sql(key)} from {scan.source}" if key else None
+    examples = listing and f"{listing} where {unknown} = 1 order by 1"
     actual = (*rows, Term(scan, f"sum({unknown})", -1))
     return Law(f"null({place})", "null", False, place, rows, actual, evidence=rows, examples=examples)
 

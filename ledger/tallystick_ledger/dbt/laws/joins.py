@@ -89,7 +89,7 @@ class Join:
 
     @cached_property
     def cannot_fan_out(self) -> bool:
-        unique = self.right.block and shapes.unique_key(self.right.block)
+        unique = shapes.unique_key(self.right.block) if self.right.block else None
         matched = {theirs.name.lower() for _, theirs in self.keys if isinstance(theirs, exp.Column)}
         return unique is not None and unique <= matched
 
