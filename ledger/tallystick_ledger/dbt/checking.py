@@ -53,6 +53,8 @@ class Checked:
             return self.problem
         if failed := [v for v in self.verdicts if v.state == "unchecked" and self.policy.enforces(v.law)]:
             return f"{failed[0].law.name}: {failed[0].reason}"
+        if self.figures and self.figures.measures.get("count") == "0":
+            return "there are no rows"
         if any(verdict.state == "holds" and verdict.expected is not None for verdict in self.verdicts):
             return None
         tried = [verdict for verdict in self.verdicts if verdict.law.terms and verdict.state != "holds"]

@@ -93,7 +93,7 @@ def test_ordinary_data_breaks_nothing(sql, change):
     ("before", "after", "message"),
     [
         ("left join orders o", "join orders o", "m, join orders o: 1 row dropped for want of a match, key 3"),
-        ("c.balance", "(c.balance / 4)::int * 4 as balance", "m, CAST((c.balance / 4) AS INT): it loses"),
+        ("c.balance", "(c.balance / 10)::int * 10 as balance", "m, CAST((c.balance / 10) AS INT): it loses"),
         ("= c.id", "= c.id left join payments on payments.order_id = o.id + 1", "m, join payments: 1 extra row"),
     ],
 )

@@ -143,7 +143,7 @@ def test_a_failed_build_keeps_its_exit_status_and_what_it_built_is_still_checked
     assert project.alerts().keys() == {"run_failed"}
     assert "No such option" in project.tallystick("dbt", "run", "--no-such-option", status=2).stderr
 
-    assert "Nothing was checked" in project.tallystick("dbt", "run", "--empty", "-s", "order_items").stderr
+    assert "Nothing was checked" in project.tallystick("dbt", "run", "--empty", "-s", "stg_sales").stderr
     assert "Nothing was accepted" in project.tallystick("dbt", "accept", "order_items", status=2).stderr
 
 
