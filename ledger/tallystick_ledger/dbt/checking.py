@@ -47,13 +47,23 @@ class Checked:
         return "inlined" if self.hosts else "unchecked" if self.doubt else "holds"
 
     @property
+    def is_covered(self) -> bool:
+        """Some law was tried on its rows."""
+        tried = [verdict for verdict in self.verdicts if verdict.ok is not None and verdict.expected is not None]
+        return bool(self.hosts) or any(not self._is_empty or not verdict.ok for verdict in tried)
+
+    @property
+    def _is_empty(self) -> bool:
+        return self.figures is not None and self.figures.measures.get("count") == "0"
+
+    @property
     def doubt(self) -> str | None:
         """Why the model cannot be called checked."""
         if self.problem:
             return self.problem
         if failed := [v for v in self.verdicts if v.state == "unchecked" and self.policy.enforces(v.law)]:
             return f"{failed[0].law.name}: {failed[0].reason}"
-        if self.figures and self.figures.measures.get("count") == "0":
+        if self._is_empty:
             return "there are no rows"
         if any(verdict.state == "holds" and verdict.expected is not None for verdict in self.verdicts):
             return None

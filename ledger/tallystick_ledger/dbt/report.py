@@ -87,7 +87,7 @@ def _summary(found: list[Checked]) -> list[str]:
     laws = Counter(
         v.ok for checked in found for v in checked.verdicts if v.law.terms and checked.policy.enforces(v.law)
     )
-    covered = sum(bool(c.hosts) or any(v.ok is not None and v.expected is not None for v in c.verdicts) for c in found)
+    covered = sum(checked.is_covered for checked in found)
     shown = ["broken", *filter(statuses.get, ("tainted", "unchecked"))]
     findings = ", ".join(f"{statuses[status]:,} {status}" for status in shown)
     lines = [
