@@ -3,12 +3,15 @@
 import os
 import re
 import ssl
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from tallystick_schemas import extras, kafka_tokens
+
 PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
-MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
+MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER")
 VARIABLES = tuple(
     f"TALLYSTICK_KAFKA_{name}"
     for name in (
@@ -17,6 +20,10 @@ VARIABLES = tuple(
         "SASL_USERNAME",
         "SASL_PASSWORD",
         "SASL_PASSWORD_FILE",
+        "SASL_OAUTH_TOKEN_URL",
+        "SASL_OAUTH_SCOPE",
+        "SASL_OAUTH_TOKEN_FILE",
+        "SASL_OAUTH_EXTENSIONS",
         "SSL_CAFILE",
         "SSL_CERTFILE",
         "SSL_KEYFILE",
@@ -26,6 +33,7 @@ VARIABLES = tuple(
 
 _START = "TALLYSTICK_KAFKA_"
 _SERVER = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w.-]+)(?::([0-9]{1,5}))?", re.ASCII)
+_TOKEN_URL = re.compile(r"https://[^/]|http://(localhost|127\.0\.0\.1|\[::1\])(:[0-9]+)?(/|$)")
 
 
 class BadKafkaSetting(ValueError):
@@ -79,7 +87,39 @@ def _choice(given: dict[str, str], name: str, choices: tuple[str, ...], default:
     return value
 
 
-def _sasl(given: dict[str, str]) -> dict[str, str]:
+def _sasl(given: dict[str, str]) -> dict[str, Any]:
+    oauth = [name for name in given if name.startswith("SASL_OAUTH_")]
+    mechanism = _choice(given, "SASL_MECHANISM", MECHANISMS, "OAUTHBEARER" if oauth else "PLAIN")
+    if mechanism == "OAUTHBEARER":
+        interface = extras.require("kafka.net.sasl.oauth", extra="kafka", purpose="OAUTHBEARER")
+        interface.AbstractTokenProvider.register(kafka_tokens.Tokens)
+        tokens = kafka_tokens.Tokens(_token_source(given), _extensions(given))
+        return {"sasl_mechanism": mechanism, "sasl_oauth_token_provider": tokens}
+    if oauth:
+        raise BadKafkaSetting(f"{_START}{oauth[0]} is set, but {_START}SASL_MECHANISM={mechanism} would not use it.")
+    user, password = _credentials(given)
+    return {"sasl_mechanism": mechanism, "sasl_plain_username": user, "sasl_plain_password": password}
+
+
+def _token_source(given: dict[str, str]) -> Callable[[], str]:
+    url, file = given.get("SASL_OAUTH_TOKEN_URL", ""), given.get("SASL_OAUTH_TOKEN_FILE")
+    if bool(url) == bool(file):
+        raise BadKafkaSetting(f"OAUTHBEARER needs one of {_START}SASL_OAUTH_TOKEN_URL and _SASL_OAUTH_TOKEN_FILE.")
+    if file:
+        return partial(kafka_tokens.from_file, Path(file))
+    if not _TOKEN_URL.match(url):
+        raise BadKafkaSetting(f"{_START}SASL_OAUTH_TOKEN_URL gets the client's secret, so it must start with https://.")
+    return kafka_tokens.ClientCredentials(url, *_credentials(given), given.get("SASL_OAUTH_SCOPE"))
+
+
+def _extensions(given: dict[str, str]) -> dict[str, str]:
+    pairs = [part.strip().partition("=") for part in given.get("SASL_OAUTH_EXTENSIONS", "").split(",") if part]
+    if not all(name.isalpha() and value for name, _, value in pairs):
+        raise BadKafkaSetting(f"{_START}SASL_OAUTH_EXTENSIONS takes NAME=VALUE, or several with commas.")
+    return {name: value for name, _, value in pairs}
+
+
+def _credentials(given: dict[str, str]) -> tuple[str, str]:
     password = given.get("SASL_PASSWORD")
     if "SASL_PASSWORD_FILE" in given:
         if password:
@@ -91,11 +131,7 @@ def _sasl(given: dict[str, str]) -> dict[str, str]:
             raise BadKafkaSetting(f"{_START}SASL_PASSWORD_FILE cannot be read: {cause}.") from None
     if "SASL_USERNAME" not in given or not password:
         raise BadKafkaSetting(f"SASL needs {_START}SASL_USERNAME and {_START}SASL_PASSWORD (or _PASSWORD_FILE).")
-    return {
-        "sasl_mechanism": _choice(given, "SASL_MECHANISM", MECHANISMS, "PLAIN"),
-        "sasl_plain_username": given["SASL_USERNAME"],
-        "sasl_plain_password": password,
-    }
+    return given["SASL_USERNAME"], password
 
 
 def _tls(given: dict[str, str]) -> ssl.SSLContext:

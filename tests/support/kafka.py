@@ -53,7 +53,7 @@ def has_docker():
 class JavaBroker:
     """One Kafka process on loopback, which keeps its data across `kill` and `start`."""
 
-    def __init__(self, folder, node, port, settings):
+    def __init__(self, folder, node, port, settings, classes=None):
         self.folder, self.node, self.port, self.address = folder, node, port, f"127.0.0.1:{port}"
         self.process = None
         folder.mkdir(parents=True)
@@ -61,6 +61,7 @@ class JavaBroker:
         self._properties.write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
         self._java = ["java", "-Xmx768m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
         self._java += ["-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", f"{kafka_jars.jars()}/*"]
+        self._java[-1] += f"{os.pathsep}{classes}" if classes else ""
 
     def format(self, cluster_id):
         command = [*self._java, "kafka.tools.StorageTool", "format", "-t", cluster_id, "-c", self._properties]
@@ -73,6 +74,11 @@ class JavaBroker:
 
     def wait(self):
         wait_for(self._answers, f"the broker in {self.folder}", seconds=180, every=0.25)
+
+    def stop(self):
+        """As an operator does: it first hands its partitions to the others."""
+        self.process.terminate()
+        self.process.wait(180)
 
     def kill(self):
         if self.process:
@@ -95,6 +101,8 @@ class JavaBroker:
 def small_cluster(size):
     """By default the logs of offsets and transactions want three brokers, and no transaction can start on fewer."""
     return {
+        "default.replication.factor": size,
+        "min.insync.replicas": min(size, 2),
         "offsets.topic.replication.factor": size,
         "offsets.topic.num.partitions": 3,
         "transaction.state.log.replication.factor": size,
@@ -107,7 +115,7 @@ def small_cluster(size):
 
 
 @contextmanager
-def java_cluster(folder, size=1, listeners=None, settings=None):
+def java_cluster(folder, size=1, listeners=None, settings=None, classes=None):
     """Brokers of a test's own. `listeners` adds ports by protocol, such as {"SASL_SSL": 9093}, to a single broker."""
     if not has_java():
         missing(NO_JAVA)
@@ -127,7 +135,7 @@ def java_cluster(folder, size=1, listeners=None, settings=None):
             "log.dirs": Path(folder, str(node), "data"),
             **small_cluster(size),
         }
-        brokers.append(JavaBroker(Path(folder, str(node)), node, port, properties | (settings or {})))
+        brokers.append(JavaBroker(Path(folder, str(node)), node, port, properties | (settings or {}), classes))
     cluster_id = base64.urlsafe_b64encode(b"\0" + os.urandom(15)).decode().rstrip("=")
     try:
         for broker in brokers:

@@ -1,21 +1,19 @@
 """Looking at topics and making them. kafka-python does this, because aiokafka does not report a topic's id."""
 
-import logging
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from kafka import KafkaAdminClient, TopicPartition, errors
 from kafka.admin import ConfigResource, OffsetSpec
 
-from tallystick_stream.kafka import client_patches
-from tallystick_stream.kafka.topics import Partition, Refusal
+from tallystick_stream.kafka import client_patches, hazards
+from tallystick_stream.kafka.hazards import Hazard
+from tallystick_stream.kafka.topics import ESSENTIAL, Partition, Refusal, Topics
 
 _ALREADY_DONE = (errors.NoError, errors.TopicAlreadyExistsError)
 _REFUSED = (errors.TopicAuthorizationFailedError, errors.PolicyViolationError, errors.InvalidConfigurationError)
-# With another value for one of these, records can be lost or refused, or times can be wrong.
-_RELIED_ON = ("cleanup.policy", "retention.ms", "retention.bytes", "max.message.bytes", "message.timestamp.type")
-
-log = logging.getLogger(__name__)
+_DOCTOR = "`tallystick doctor --kafka` names the ACLs and settings that are missing."
 
 
 class Described(NamedTuple):
@@ -43,63 +41,98 @@ class Admin:
                 found.counts[topic["name"]] = len(topic["partitions"])
                 found.ids[topic["name"]] = str(topic.get("topic_id") or "")
             elif error is errors.TopicAuthorizationFailedError:
-                raise Refusal(f"Kafka does not let this user see {topic['name']}. Grant it the topics of the prefix.")
+                raise Refusal(f"Kafka does not let this user see {topic['name']}. {_DOCTOR}")
             elif error is not errors.UnknownTopicOrPartitionError:
                 raise error(topic["name"])
         return found
 
-    def create(self, counts: dict[str, int], settings: dict[str, dict[str, str]]) -> None:
-        replicas = min(3, len(self._client.describe_cluster()["brokers"]))
-        safety = {"min.insync.replicas": "2"} if replicas == 3 else {}
-        wanted = {
-            name: {"num_partitions": count, "replication_factor": replicas, "configs": settings[name] | safety}
-            for name, count in counts.items()
+    def allowed(self, names: list[str]) -> dict[str, set[str]]:
+        """What this user may do with each topic. Those that are known not to exist are left out."""
+        return {
+            topic["name"]: set(topic.get("authorized_operations") or ())
+            for topic in self._client.describe_topics(names)
+            if topic["error_code"] != errors.UnknownTopicOrPartitionError.errno
         }
-        for topic in self._client.create_topics(wanted, raise_errors=False)["topics"]:
-            error = errors.for_code(topic["error_code"])
-            if error in _REFUSED:
-                raise Refusal(
-                    f"Kafka refused to create {topic['name']}: {topic.get('error_message') or error.__name__} "
-                    "Allow it, or create the topics as docs/kafka.md lists them."
-                )
-            if error not in _ALREADY_DONE:
-                raise error(topic["name"])
-        self._client.wait_for_topics(list(counts))
+
+    def may_join(self, group: str) -> bool:
+        try:
+            found = self._client.describe_groups([group])[group]
+        except errors.GroupAuthorizationFailedError:
+            return False
+        return "Authorization" not in str(found["error"]) and "READ" in (found["authorized_operations"] or ["READ"])
+
+    def create(self, counts: dict[str, int], settings: dict[str, dict[str, str]]) -> None:
+        """With as many replicas as the broker gives by default."""
+        for attempt in (settings, {name: _essential(configs) for name, configs in settings.items()}):
+            wanted = {name: {"num_partitions": count, "configs": attempt[name]} for name, count in counts.items()}
+            refusal = None
+            for topic in self._client.create_topics(wanted, raise_errors=False)["topics"]:
+                error = errors.for_code(topic["error_code"])
+                if error in _REFUSED:
+                    refusal = f"{topic['name']}: {topic.get('error_message') or error.__name__}"
+                elif error not in _ALREADY_DONE:
+                    raise error(f"{topic['name']}: {topic.get('error_message')}")
+            if refusal is None:
+                self._client.wait_for_topics(list(counts))
+                return
+        raise Refusal(f"Kafka refused to create {refusal} Allow it, or create the topics as docs/kafka.md lists them.")
 
     def grow(self, counts: dict[str, int]) -> None:
-        self._client.create_partitions(counts)
+        try:
+            self._client.create_partitions(counts)
+        except _REFUSED:
+            wanted = ", ".join(f"{name} to {count}" for name, count in counts.items())
+            raise Refusal(
+                f"Some topics have too few partitions, and this user may not add any. Raise {wanted}."
+            ) from None
 
-    def configure(self, settings: dict[str, dict[str, str]]) -> dict[str, dict[str, str]]:
-        """Give our settings to topics that a producer created by accident. What someone has set on a topic stays."""
-        resources = [ConfigResource("TOPIC", name) for name in settings]
-        described = self._client.describe_configs(resources, config_filter="all")["topic"]
-        values, repairs = {}, []
-        for name, wanted in settings.items():
-            configs = described[name]
-            values[name] = {key: config["value"] for key, config in configs.items()}
-            differing = {key: value for key, value in wanted.items() if values[name].get(key, value) != value}
-            chosen = {key for key in differing if configs[key]["config_source"] == "DYNAMIC_TOPIC_CONFIG"}
-            for key in chosen.intersection(_RELIED_ON):
-                log.warning(f"{name} has {key}={values[name][key]}, and Tallystick's guarantees need {wanted[key]}")
-            if unset := {key: value for key, value in differing.items() if key not in chosen}:
-                repairs.append(ConfigResource("TOPIC", name, unset))
-        if repairs:
-            results = self._client.alter_configs(repairs, raise_on_unknown=False)["topic"]
-            for name, result in results.items():
-                if result != "OK":
-                    raise Refusal(f"Kafka refused to change the settings of {name}: {result}. See docs/kafka.md.")
+    def configure(self, topics: Topics) -> dict[str, dict[str, str]]:
+        """Give our settings to the topics that lack them, where we may. What someone has set on a topic stays."""
+        settings = topics.settings()
+        described = self._configs(list(settings))
+        unset = {
+            name: {
+                key: value
+                for key, value in settings[name].items()
+                if key in configs and configs[key]["value"] != value
+                if configs[key]["config_source"] != "DYNAMIC_TOPIC_CONFIG"
+            }
+            for name, configs in described.items()
+        }
+        refused = self._alter({name: _essential(unset[name]) for name in self._alter(unset)})
+        values = {name: _values(configs) for name, configs in described.items()}
+        for name in refused:
+            if name in topics.states.values() and "cleanup.policy" in unset[name] and hazards.can_expire(values[name]):
+                raise Refusal(
+                    f"{name} would let the workers' state expire, and Kafka refused to change that. "
+                    f"Set cleanup.policy=compact on it. {_DOCTOR}"
+                )
         return values
 
-    def unsafe_settings(self, settings: dict[str, dict[str, str]]) -> list[tuple[str, str, str]]:
-        """Each topic, setting and value that is not what the guarantees rest on."""
-        resources = [ConfigResource("TOPIC", name) for name in settings]
-        described = self._client.describe_configs(resources, config_filter="all")["topic"]
-        return [
-            (name, key, value)
-            for name, wanted in settings.items()
-            for key in _RELIED_ON
-            if key in wanted and (value := described[name].get(key, {}).get("value", wanted[key])) != wanted[key]
+    def hazards(self, topics: Topics, names: list[str]) -> dict[Hazard, list[str]]:
+        """Each with the topics that have it."""
+        found, described = defaultdict(list), self._configs(names)
+        brokers = len(self._client.describe_cluster()["brokers"])
+        for topic in self._client.describe_topics(names):
+            name, values = topic["name"], _values(described.get(topic["name"], {}))
+            replicas = min(len(partition["replica_nodes"]) for partition in topic["partitions"])
+            for hazard in (*hazards.of_settings(topics, name, values), *hazards.of_replicas(replicas, brokers, values)):
+                found[hazard].append(name)
+        return found
+
+    def _configs(self, names: list[str]) -> dict[str, dict[str, Any]]:
+        """Of those whose settings this user may see."""
+        resources = [
+            ConfigResource("TOPIC", name) for name, may in self.allowed(names).items() if "DESCRIBE_CONFIGS" in may
         ]
+        return self._client.describe_configs(resources, config_filter="all")["topic"] if resources else {}
+
+    def _alter(self, changes: dict[str, dict[str, str]]) -> list[str]:
+        """Return the topics that Kafka would not change."""
+        if not (resources := [ConfigResource("TOPIC", name, some) for name, some in changes.items() if some]):
+            return []
+        results = self._client.alter_configs(resources, raise_on_unknown=False)["topic"]
+        return [name for name, result in results.items() if result != "OK"]
 
     def lag(self, group: str, partitions: list[Partition]) -> int:
         asked = [TopicPartition(*partition) for partition in partitions]
@@ -115,3 +148,11 @@ class Admin:
 
     def close(self) -> None:
         self._client.close()
+
+
+def _essential(settings: dict[str, str]) -> dict[str, str]:
+    return {key: value for key, value in settings.items() if key in ESSENTIAL}
+
+
+def _values(configs: dict[str, Any]) -> dict[str, str]:
+    return {key: config["value"] for key, config in configs.items() if config["value"] is not None}

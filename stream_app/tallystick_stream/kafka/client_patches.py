@@ -9,10 +9,13 @@ from contextlib import suppress
 from typing import Any, NoReturn
 
 import cramjam
-from aiokafka import AIOKafkaProducer, codec
+from aiokafka import AIOKafkaProducer, codec, conn
+from aiokafka.abc import AbstractTokenProvider
+from aiokafka.errors import SaslAuthenticationFailed
 from aiokafka.producer import sender
 from aiokafka.record import default_records
 
+from tallystick_schemas.kafka_tokens import Tokens
 from tallystick_schemas.limits import MIB
 
 UNPACKED_BYTES = 128 * MIB
@@ -26,6 +29,18 @@ def install() -> None:
     sender.BACKOFF_OVERRIDE = 0.003
     for name, function in CODECS.items():
         setattr(records_module(), name, function)
+    AbstractTokenProvider.register(Tokens)
+    conn.OAuthAuthenticator.step = _present_token
+
+
+async def _present_token(self: Any, answer: bytes | None) -> tuple[bytes, bool] | None:
+    """aiokafka takes the broker's refusal of a token for a welcome. And so one provider serves both libraries."""
+    if answer:
+        raise SaslAuthenticationFailed(answer.decode(errors="replace"))
+    if answer is not None:
+        return None
+    token = await asyncio.to_thread(self._sasl_oauth_token_provider.token)
+    return self._build_oauth_client_request(token, self._token_extensions()).encode(), True
 
 
 def records_module() -> Any:

@@ -14,6 +14,7 @@ from aiokafka.errors import KafkaError, SaslAuthenticationFailed, UnsupportedSas
 from kafka import errors
 
 from tallystick_schemas import formats, kafka_settings
+from tallystick_schemas.kafka_tokens import TokenRefused
 from tallystick_stream.kafka import client_patches
 from tallystick_stream.kafka.admin import Admin, Described
 from tallystick_stream.kafka.layout import DEFAULT_PARTITIONS, Layout, Plan, check, read_plan
@@ -79,7 +80,8 @@ class Cluster:
     def explain(self, error: BaseException) -> str:
         cause = str(error) if type(error).__name__ in str(error) else f"{type(error).__name__} {error}".strip()
         protocol = self.options["security_protocol"]
-        return f"Kafka at {self.address} cannot be used over {protocol} just now ({cause})"
+        hint = "; `tallystick doctor --kafka` names the ACLs that are missing" if "Authorization" in cause else ""
+        return f"Kafka at {self.address} cannot be used over {protocol} just now ({cause}{hint})"
 
     def close(self) -> None:
         admin, self._admin = self._admin, None
@@ -94,11 +96,12 @@ class Cluster:
             host, _, port = server.rpartition(":")
             try:
                 (await create_conn(host.strip("[]"), int(port), **options)).close()
-            except (SaslAuthenticationFailed, UnsupportedSaslMechanismError) as error:
+            except (SaslAuthenticationFailed, UnsupportedSaslMechanismError, TokenRefused) as error:
                 # Once it has worked, a refusal may come from a broker that is still loading its users.
                 if self.layout is None:
                     raise Refusal(
-                        f"Kafka at {server} refused the sign-in ({error}). Check the TALLYSTICK_KAFKA_SASL_* settings."
+                        f"The sign-in to Kafka at {server} was refused ({error}). "
+                        "Check the TALLYSTICK_KAFKA_SASL_* settings."
                     ) from None
                 failures.append(error)
             except (OSError, KafkaError) as error:
@@ -116,9 +119,10 @@ class Cluster:
         await self._await_leaders({topics.layout: 1})
         plan = await self._read_plan()
         if plan is None:
-            made = max(found.counts.get(topic, 0) for topic in topics.queues)
-            # One partition is what a client creates by accident.
-            wanted = made if made > 1 else self._partitions or DEFAULT_PARTITIONS
+            made = [found.counts.get(t, 0) for t in topics.internal if t != topics.states["route"]]
+            # One partition is what a client creates by accident, but not on every topic.
+            is_meant = max(made) > 1 or all(made)
+            wanted = max(made) if is_meant else self._partitions or DEFAULT_PARTITIONS
             plan = await self._propose(Plan(formats.LAYOUT.current, wanted))
         found = await self._describe()
         if plan.ids is not None:
@@ -138,8 +142,11 @@ class Cluster:
         check(plan, topics, *found)
         if self._partitions not in (None, plan.partitions):
             log.warning(f"The topics were made with {plan.partitions} partitions, so --partitions has no effect")
-        values = await self.ask(lambda admin: admin.configure(topics.settings()))
-        tombstones_ms = min(int(values[topic].get("delete.retention.ms", 0)) for topic in topics.states.values())
+        values = await self.ask(lambda admin: admin.configure(topics))
+        tombstones_ms = min(int(values.get(t, {}).get("delete.retention.ms", 0)) for t in topics.states.values())
+        for hazard, names in (await self.ask(lambda admin: admin.hazards(topics, list(counts)))).items():
+            if hazard.is_grave:
+                log.warning(f"{hazard.setting} on {', '.join(names)}. {hazard.advice}")
         await self._await_leaders(counts)
         self._seen = found
         return Layout(topics, plan.partitions, found.counts[topics.events], found.ids, tombstones_ms * 1000)

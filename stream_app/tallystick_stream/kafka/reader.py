@@ -15,6 +15,7 @@ from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.protocol.offset import OffsetRequest
 from aiokafka.record.memory_records import MemoryRecords
 
+from tallystick_schemas import kafka_pieces
 from tallystick_schemas.limits import MIB
 from tallystick_stream.kafka.client_patches import UNPACKED_BYTES
 from tallystick_stream.kafka.records import BROKER_TIME, DOOR, REJECTED, Record, Span
@@ -24,6 +25,7 @@ FIRST, END = -2, -1
 
 _UNCOMMITTED, _COMMITTED = 0, 1
 _ABORT = b"\0\0\0\0"
+_PIECES = kafka_pieces.HEADER.encode()
 _SPAN_RECORDS = 2_000
 _SPAN_BYTES = MIB
 # A batch that is larger still comes, alone.
@@ -36,12 +38,14 @@ class Fetched(NamedTuple):
     """It counts open transactions too, so nothing that has reached the partition lies beyond it."""
     aborted: list[tuple[int, int]]
     data: bytes
+    joined: Record | None = None
+    """The first record that came in pieces, made whole. The spans end before the next such."""
 
     def spans(self) -> Iterator[Span]:
         """At least one. Batches are unpacked as they are needed."""
         records: list[Record] = []
         size, end = 0, self.start
-        for found, batch_end in self._batches():
+        for found, batch_end in self._whole_batches() if _PIECES in self.data else self.batches():
             if len(records) >= _SPAN_RECORDS or size >= _SPAN_BYTES:
                 yield Span(records, end)
                 records, size = [], 0
@@ -50,7 +54,26 @@ class Fetched(NamedTuple):
             end = batch_end
         yield Span(records, end)
 
-    def _batches(self) -> Iterator[tuple[list[Record], int]]:
+    def _whole_batches(self) -> Iterator[tuple[list[Record], int]]:
+        for records, end in self.batches():
+            whole = []
+            for record in records:
+                if (earlier := _earlier_pieces(record)) is None:
+                    whole.append(record)
+                elif earlier and self.joined and record.offset == self.joined.offset:
+                    whole.append(self.joined)
+                elif earlier:
+                    yield whole, record.offset
+                    return
+            yield whole, end
+
+    def last_piece(self) -> Record | None:
+        """The first that ends a record."""
+        if _PIECES not in self.data:
+            return None
+        return next((record for records, _ in self.batches() for record in records if _earlier_pieces(record)), None)
+
+    def batches(self) -> Iterator[tuple[list[Record], int]]:
         to_come = sorted(((first, producer) for producer, first in self.aborted), reverse=True)
         aborting: set[int] = set()
         batches = MemoryRecords(self.data)
@@ -72,6 +95,11 @@ class Fetched(NamedTuple):
                 if batch.base_offset < self.start:
                     records = [record for record in records if record.offset >= self.start]
                 yield records, batch.next_offset
+
+
+def _earlier_pieces(record: Record) -> bytes | None:
+    """None if it is not a piece."""
+    return next((value or b"" for name, value in record.headers if name == kafka_pieces.HEADER), None)
 
 
 def _unpack(batch: Any) -> list[Record]:
@@ -103,6 +131,27 @@ class Reader:
 
     async def fetch(self, offsets: Mapping[Partition, int], wait_ms: int) -> dict[Partition, Fetched]:
         """For partitions with one leader. It waits only while none of them has anything."""
+        fetched = await self._fetch(offsets, wait_ms)
+        for partition, answer in fetched.items():
+            if last := answer.last_piece():
+                fetched[partition] = answer._replace(joined=await self._join(partition, last))
+        return fetched
+
+    async def _join(self, partition: Partition, last: Record) -> Record:
+        """If a piece is gone, it is the last one alone, which every reader then takes for a stray."""
+        first, pieces = await self.offset(partition, FIRST), []
+        offsets = kafka_pieces.offsets_in(_earlier_pieces(last) or b"")
+        for offset in (offset for offset in offsets if first <= offset < last.offset):
+            records, _ = next((await self._fetch({partition: offset}, 0))[partition].batches(), ([], 0))
+            pieces += [record.value or b"" for record in records if record.offset == offset]
+            if pieces and len(pieces[-1]) > kafka_pieces.PIECE_BYTES:
+                pieces.pop()
+                break
+        value = b"".join([*(pieces if len(pieces) == len(offsets) else ()), last.value or b""])
+        headers = [header for header in last.headers if header[0] != kafka_pieces.HEADER]
+        return Record(last.offset, last.timestamp, last.timestamp_type, last.key, value, headers)
+
+    async def _fetch(self, offsets: Mapping[Partition, int], wait_ms: int) -> dict[Partition, Fetched]:
         wanted = _by_topic((partition, (offset, _FETCH_BYTES)) for partition, offset in offsets.items())
         request = FetchRequest(wait_ms, 1, _FETCH_BYTES, _COMMITTED, wanted)
         response = await self._client.send(self.leader(next(iter(offsets))), request)

@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from tallystick_schemas import entries, formats
-from tallystick_schemas.limits import MIB
+from tallystick_schemas import entries, formats, kafka_pieces
 from tallystick_stream.fold import messages
 from tallystick_stream.fold.messages import ServerAlive, Tick, ToRuns, ToSubjects, shard_of
 from tallystick_stream.kafka.topics import Partition, Topics
@@ -33,7 +32,6 @@ BROKER_TIME = 1
 """The `timestamp_type` of a record that the broker has stamped."""
 
 QUEUE_KEY = b"%d" % formats.MESSAGE.current
-_QUEUE_RECORD_BYTES = MIB
 
 
 class Record(NamedTuple):
@@ -111,7 +109,7 @@ class Output:
 
 def _pack(batch: list[ToRuns | ToSubjects]) -> Iterator[bytes]:
     packed = messages.encode(batch)
-    if len(packed) <= _QUEUE_RECORD_BYTES or len(batch) == 1:
+    if len(packed) <= kafka_pieces.PIECE_BYTES or len(batch) == 1:
         yield packed
     else:
         yield from _pack(batch[: len(batch) // 2])

@@ -13,7 +13,9 @@ OUTPUTS: tuple[Topic, ...] = get_args(Topic)
 INTERNAL = ".internal."
 
 RECORD_BYTES = 40 * MIB
-"""Room for the largest message that we accept, and what the fold adds to it."""
+"""Room for the largest message that a job may send. Where a broker allows less, our own records go in pieces."""
+ESSENTIAL = ("cleanup.policy", "retention.ms", "retention.bytes", "message.timestamp.type")
+"""The settings to ask for alone, where a provider refuses the others."""
 
 _PREFIX = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,199}")
 _HOUR_MS = 3_600_000

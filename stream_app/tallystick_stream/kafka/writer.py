@@ -2,14 +2,16 @@
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from contextlib import asynccontextmanager
 from itertools import zip_longest
-from typing import Any
+from typing import Any, NamedTuple
 
 from aiokafka import AIOKafkaProducer
 from aiokafka.producer.message_accumulator import BatchBuilder
 
+from tallystick_schemas import kafka_pieces
 from tallystick_schemas.limits import MIB
 from tallystick_stream.kafka import client_patches
 from tallystick_stream.kafka.records import BROKER_TIME, Outgoing, Sends
@@ -17,9 +19,22 @@ from tallystick_stream.kafka.topics import INTERNAL, Partition
 
 _PLAIN, _GZIP, _ZSTD = 0, 1, 4
 _WORTH_PACKING = 4096
-_BATCH_BYTES = MIB
 # aiokafka puts all that waits for one broker into one request, and a broker drops a request over 100 MB.
 _REQUEST_BYTES = 16 * MIB
+
+
+class _Part(NamedTuple):
+    partition: Partition
+    records: list[Outgoing]
+    size: int
+
+    def is_too_large(self) -> bool:
+        """It is then a single record. A reader outside does not expect pieces, so packing is tried first."""
+        value = self.records[0][1] or b""
+        if len(value) <= kafka_pieces.PIECE_BYTES:
+            return False
+        pack = client_patches.CODECS["gzip_encode"]
+        return INTERNAL in self.partition.topic or len(pack(value)) > kafka_pieces.PIECE_BYTES
 
 
 class BrokerClock:
@@ -43,34 +58,39 @@ class BrokerClock:
 class Writer:
     def __init__(self, producer: AIOKafkaProducer, clock: BrokerClock, *, transactional: bool) -> None:
         self.producer, self._clock, self._transactional = producer, clock, transactional
+        self.extra: Counter[Partition] = Counter()
+        """How many more records than it was given it has written, since some went in pieces."""
 
     async def send(self, sends: Sends) -> dict[Partition, int]:
         """Return each partition's last offset once all is acknowledged. aiokafka would commit after a failed send."""
-        last = {}
-        for wave in self._waves(sends):
-            sent = self._clock.now()
-            futures = [await self.producer.send_batch(b, p.topic, partition=p.partition) for p, b in wave]
-            results = await asyncio.gather(*futures)
-            for (partition, batch), result in zip(wave, results, strict=True):
-                last[partition] = result.offset + batch.record_count() - 1
-            if results[-1].timestamp_type == BROKER_TIME:
-                self._clock.observe(results[-1].timestamp, sent)
+        last: dict[Partition, int] = {}
+        for wave in _waves(sends):
+            large = [part for part in wave if part.is_too_large()]
+            if batches := [(part.partition, self._batch(*part)) for part in wave if part not in large]:
+                last |= await self._send(batches)
+            for part in large:
+                last[part.partition] = await self._send_in_pieces(part.partition, part.records[0])
         return last
 
-    def _waves(self, sends: Sends) -> Iterator[list[tuple[Partition, BatchBuilder]]]:
-        """A wave has at most one batch for each partition, so no batch can overtake one that failed."""
-        for row in zip_longest(*map(_cut, sends.values())):
-            wave: list[tuple[Partition, BatchBuilder]] = []
-            total = 0
-            for partition, part in zip(sends, row, strict=True):
-                if part is None:
-                    continue
-                if total >= _REQUEST_BYTES:
-                    yield wave
-                    wave, total = [], 0
-                wave.append((partition, self._batch(partition, *part)))
-                total += part[1]
-            yield wave
+    async def _send(self, batches: list[tuple[Partition, BatchBuilder]]) -> dict[Partition, int]:
+        sent = self._clock.now()
+        futures = [await self.producer.send_batch(b, p.topic, partition=p.partition) for p, b in batches]
+        results = await asyncio.gather(*futures)
+        if results[-1].timestamp_type == BROKER_TIME:
+            self._clock.observe(results[-1].timestamp, sent)
+        return {p: result.offset + b.record_count() - 1 for (p, b), result in zip(batches, results, strict=True)}
+
+    async def _send_in_pieces(self, partition: Partition, record: Outgoing) -> int:
+        """They are not packed, so that a reader finds their header without unpacking anything."""
+
+        async def send(piece: bytes, *headers: tuple[str, bytes | None]) -> int:
+            return (await self._send([(partition, self._batch(partition, [(key, piece, headers)], 0))]))[partition]
+
+        key, value, headers = record
+        *earlier, last = kafka_pieces.cut(value or b"")
+        offsets = [await send(piece, kafka_pieces.header()) for piece in earlier]
+        self.extra[partition] += len(offsets)
+        return await send(last, *headers, kafka_pieces.header(offsets))
 
     def _batch(self, partition: Partition, records: list[Outgoing], size: int) -> BatchBuilder:
         # zstd is quicker, but every client reads gzip without another library.
@@ -83,11 +103,29 @@ class Writer:
         return batch
 
 
+def _waves(sends: Sends) -> Iterator[list[_Part]]:
+    """A wave has at most one batch for each partition, so no batch can overtake one that failed."""
+    for row in zip_longest(*map(_cut, sends.values())):
+        wave: list[_Part] = []
+        total = 0
+        for partition, part in zip(sends, row, strict=True):
+            if part is None:
+                continue
+            if total >= _REQUEST_BYTES:
+                yield wave
+                wave, total = [], 0
+            wave.append(_Part(partition, *part))
+            total += part[1]
+        yield wave
+
+
 def _cut(records: list[Outgoing]) -> Iterator[tuple[list[Outgoing], int]]:
     start = total = 0
-    for index, (key, value, _) in enumerate(records):
+    for index, (key, value, headers) in enumerate(records):
         size = len(key or b"") + len(value or b"") + 64
-        if total and total + size > _BATCH_BYTES:
+        for _, text in headers:
+            size += len(text or b"") + 32
+        if total and total + size > kafka_pieces.PIECE_BYTES:
             yield records[start:index], total
             start, total = index, 0
         total += size

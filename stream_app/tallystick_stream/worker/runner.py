@@ -57,6 +57,9 @@ class Runner:
         self.stage, self.source = stage, source
         self.shard: Shard | None = None
         self.lag = 0
+        self.done_with = 0
+        """No record before this offset is needed again, even as a piece of a later one."""
+        self._next_done_with = (0, 0)
         self.active = time.monotonic()
         self._committing = asyncio.Lock()
         self._patience = _TRANSACTION_SECONDS
@@ -145,6 +148,10 @@ class Runner:
         if not is_idle or looked // _IDLE_TICK > self._looked // _IDLE_TICK:
             shard.work.note_end(looked, fetched.end_of_log)
         self._looked = looked
+        # A piece is read only once its transaction has ended, so the last piece was by then in the log.
+        offset, end = self._next_done_with
+        if (committed := shard.committed.cursor.offset) >= end:
+            self.done_with, self._next_done_with = offset, (committed, fetched.end_of_log)
         return fetched
 
     async def _handle(self, shard: Shard, fetched: Fetched) -> None:

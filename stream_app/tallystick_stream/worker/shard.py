@@ -14,6 +14,7 @@ from tallystick_schemas.times import SECOND
 from tallystick_stream.fold.messages import decode_for_runs
 from tallystick_stream.fold.runs import RunStage
 from tallystick_stream.fold.state import Backing, Changes, Uncommitted
+from tallystick_stream.kafka.large_values import WholeValues
 from tallystick_stream.kafka.layout import Layout
 from tallystick_stream.kafka.position import POSITION, Cursor, Position
 from tallystick_stream.kafka.records import ASKED, Output, Sends, Span
@@ -69,7 +70,8 @@ class _Bookmark(Struct, frozen=True):
 
 class Shard:
     def __init__(self, layout: Layout, stage: StageName, partition: int, log: Log, copy: Copy, at: Position) -> None:
-        self._log, self._copy, self._state = log, copy, Uncommitted(copy)
+        self._log, self._copy, self._values = log, copy, WholeValues(copy)
+        self._state = Uncommitted(self._values)
         self.output, self.work = _work(layout, stage, partition, self._state)
         self.committed = at
         self.cursor = at.cursor
@@ -111,7 +113,7 @@ class Shard:
         """The order of a shard's side effects. After any failure, drop the shard and open it again."""
         *earlier, (owner, commits) = self.committed.owners
         position = structs.replace(self.committed, cursor=self.cursor, owners=[*earlier, (owner, commits + 1)])
-        changes = self._state.changes | {POSITION: msgspec.json.encode(position)}
+        changes = self._values.to_store(self._state.changes) | {POSITION: msgspec.json.encode(position)}
         # 1. A crash from here to step 3 leaves a transaction that the next owner aborts, and nobody reads.
         await self._log.begin()
         # 2. Entries, messages, state and position go together.

@@ -131,7 +131,8 @@ class Worker:
         except Exception as error:
             if not app.rebalancing or not self._assigned:
                 log.warning("The group's offsets were not updated", extra={"cause": repr(error)})
-        read = {p: offset for p, offset in offsets.items() if p.topic in self._cluster.topics.queues}
+        queues = self._cluster.topics.queues
+        read = {p: runner.done_with for p, runner in self._runners.items() if runner.shard and p.topic in queues}
         if read and time.monotonic() - self._trimmed > _TRIM_SECONDS:
             self._trimmed = time.monotonic()
             try:

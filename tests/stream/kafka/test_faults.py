@@ -82,6 +82,18 @@ class Faults:
         broker.start()
         broker.wait()
 
+    def restart_each_broker(self):
+        def is_in_step():
+            topics = self.stack.admin.list_topics(timeout=30).topics.values()
+            return all(len(one.isrs) == len(self.brokers) for topic in topics for one in topic.partitions.values())
+
+        for broker in self.brokers:
+            broker.stop()
+            self.probe(after="stopping a broker")
+            broker.start()
+            broker.wait()
+            self.stack.wait_for(is_in_step, "every replica to catch up", 180)
+
     def compact_the_state(self):
         changes = [ConfigEntry(k, v, incremental_operation=AlterConfigOpType.SET) for k, v in EAGER_COMPACTION.items()]
         for stage in ("route", "runs", "subjects"):
@@ -112,7 +124,7 @@ FAULTS = [
 ]
 
 
-def fault_run(folder, brokers, rounds, runs_a_round):
+def fault_run(folder, brokers, rounds, runs_a_round, kinds=FAULTS):
     seed = int(os.environ.get("FAULT_SEED", "1"))
     rng = random.Random(seed)
     with java_cluster(folder / "kafka", brokers) as cluster:
@@ -121,7 +133,8 @@ def fault_run(folder, brokers, rounds, runs_a_round):
             faults, aborter = Faults(stack, cluster, rng), Aborter(stack)
             jobs = [Jobs("http", over_http(stack), runs_a_round), Jobs("kafka", over_kafka(stack), runs_a_round)]
             with repeating(*jobs, aborter, every=0.2):
-                for fault in [Faults.compact_the_state, *(f for _ in range(rounds) for f in rng.sample(FAULTS, 6))]:
+                order = [fault for _ in range(rounds) for fault in rng.sample(kinds, len(kinds))]
+                for fault in [Faults.compact_the_state, *order]:
                     print(time.strftime("%X"), fault.__name__, flush=True)
                     fault(faults)
                     faults.settle()
@@ -144,6 +157,12 @@ def assert_the_ledger_agrees(stack, runs):
 @pytest.mark.timeout(900)
 def test_each_fault_once(tmp_path):
     fault_run(tmp_path, brokers=1, rounds=1, runs_a_round=3)
+
+
+@pytest.mark.long
+@pytest.mark.timeout(1800)
+def test_a_rolling_restart_of_three_brokers(tmp_path):
+    fault_run(tmp_path, brokers=3, rounds=1, runs_a_round=2, kinds=[Faults.restart_each_broker])
 
 
 @pytest.mark.long

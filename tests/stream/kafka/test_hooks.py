@@ -7,7 +7,7 @@ from importlib.metadata import version
 
 import faust
 import pytest
-from aiokafka import AIOKafkaProducer, codec
+from aiokafka import AIOKafkaProducer, codec, conn
 from aiokafka.consumer.group_coordinator import GroupCoordinator
 from aiokafka.producer import sender
 from aiokafka.producer.message_accumulator import BatchBuilder
@@ -53,6 +53,7 @@ def test_what_we_set_or_call_is_still_there():
 
     assert asyncio.run(stopped()) == (True, None)
     assert callable(GroupCoordinator.check_errors)
+    assert "await authenticator.step(auth_bytes)" in inspect.getsource(conn.AIOKafkaConnection)
     assert "BACKOFF_OVERRIDE" in inspect.getsource(sender.AddPartitionsToTxnHandler)
     assert "self.client.coordinator_lookup" in inspect.getsource(sender.Sender._find_coordinator)
     assert "self._read_offset" in inspect.getsource(driver.Consumer._drain_messages)

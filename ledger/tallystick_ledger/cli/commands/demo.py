@@ -7,6 +7,8 @@ import signal
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import click
@@ -26,6 +28,7 @@ _STORIES = {
 }
 _MONTH = ("receive_stores", "receive_sales", "build_stores", "build_sales", "build_report")
 _QUERY = "select job, checkpoint, measure, expected, actual, difference from checks where not ok order by all"
+_WAIT_SECONDS = 120
 _MARK = "made-by-tallystick-demo"
 _OWN_FOLDER = Path("~/.tallystick-demo")
 
@@ -38,29 +41,42 @@ def command(url: str | None) -> None:
     It ignores TALLYSTICK_URL, so that it never writes to your real ledger.
     """
     folder = _empty_folder(url)
+    tell(folder)
+    _say_what_is_next(folder)
+
+
+def tell(folder: Path) -> None:
+    """A server may hold the folder, and have its events folded on Kafka."""
     with tempfile.TemporaryDirectory() as data:
         run_example("shop", data, folder)
         for number, (job, story) in enumerate(_STORIES.items(), start=1):
-            _heading(f"{number}. {story}")
+            heading(f"{number}. {story}")
             run_example(job, data, folder)
-            with opened(str(folder)) as ledger:
+            with _caught_up(folder) as ledger:
                 run = lookup.run_meant(ledger, job)
                 if run is None:
                     raise LedgerError(f"The example {job} left no run in {folder}. Is the disk full?")
                 lines = list(run_view.run_lines(runs.run_report(ledger, run), everything=False))
             click.echo("\n".join(lines))
-        _heading(f"{len(_STORIES) + 1}. Late rows, a duplicate, an identical file and new code: what must run again?")
+        heading(f"{len(_STORIES) + 1}. Late rows, a duplicate, an identical file and new code: what must run again?")
         run_example("month.story", data, folder)
-    with opened(str(folder)) as ledger:
+    with _caught_up(folder) as ledger:
         items = planner.plan(ledger, planner.Question(targets=["build_report"]))
     click.echo("$ tallystick plan --job build_report")
     output.print_rows(planner.COLUMNS[:3], [row[:3] for row in planner.rows(items)], "table")
-    _heading(f"{len(_STORIES) + 2}. All of it is SQL.")
+    heading(f"{len(_STORIES) + 2}. All of it is SQL.")
     with opened(str(folder)) as ledger:
         result = ledger.query(_QUERY)
     click.echo(f'$ tallystick sql "{_QUERY}"')
     output.print_rows(result.columns, result.rows, "table")
-    _say_what_is_next(folder)
+
+
+@contextmanager
+def _caught_up(folder: Path) -> Iterator[connection.Connection]:
+    with opened(str(folder)) as ledger:
+        if behind := ledger.await_fold(_WAIT_SECONDS):
+            raise LedgerError(behind)
+        yield ledger
 
 
 def run_example(name: str, data: str, folder: Path) -> None:
@@ -88,12 +104,12 @@ def _empty_folder(url: str | None) -> Path:
     return folder
 
 
-def _heading(text: str) -> None:
+def heading(text: str) -> None:
     click.echo("\n" + click.style(text, bold=True, underline=True) + "\n")
 
 
 def _say_what_is_next(folder: Path) -> None:
-    _heading("What to type next")
+    heading("What to type next")
     beside_python = Path(sys.executable).parent
     if shutil.which("tallystick") is None and (beside_python / "activate").exists():
         click.echo(f"  . {_short(beside_python / 'activate')}")

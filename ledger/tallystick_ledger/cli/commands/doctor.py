@@ -1,6 +1,7 @@
 """`tallystick doctor`"""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -14,13 +15,21 @@ from tallystick_ledger.errors import LedgerError
 
 @click.command()
 @click.option("--kafka", metavar="HOST:PORT", help="Also check this broker, its topics and its workers.")
+@click.option(
+    "--role",
+    "roles",
+    type=click.Choice(["job", "server", "worker"]),
+    multiple=True,
+    help="Whose Kafka ACLs this user should have.  [default: server and worker with --kafka, else job]",
+)
 @options.prefix
 @options.output_format
 @options.url
-def command(kafka: str | None, prefix: str, output_format: str, url: str | None) -> int:
-    """Check the URL, the ledger, the broker, topics, outbox and lag. Exit 1 if a check fails."""
+def command(kafka: str | None, roles: tuple[Any, ...], prefix: str, output_format: str, url: str | None) -> int:
+    """Check the URL, the ledger, the broker, ACLs, topics, outbox and lag. Exit 1 if a check fails."""
     from tallystick_ledger.cli.doctor import ledger
 
+    roles = roles or (("server", "worker") if kafka else ("job",))
     try:
         target = target_of(url)
         found = [Finding("url", "ok", str(target))]
@@ -35,7 +44,7 @@ def command(kafka: str | None, prefix: str, output_format: str, url: str | None)
     if kafka:
         from tallystick_ledger.cli.doctor.broker import of_kafka
 
-        found += of_kafka(kafka, prefix)
+        found += of_kafka(kafka, prefix, roles)
     found += ledger.of_packages()
     print_rows(Finding._fields, found, output_format)
     return int(any(finding.result == "failed" for finding in found))

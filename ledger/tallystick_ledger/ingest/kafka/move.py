@@ -69,8 +69,9 @@ async def _publish(cluster: Cluster, store: Store, state: Disk) -> dict[str, int
 async def _send(writer: Writer, parts: Iterable[Sends], ends: dict[Partition, int]) -> None:
     """Move `ends` on. A worker that began meanwhile would miss some state, and an event sent meanwhile be skipped."""
     for sends in filter(None, parts):
+        writer.extra.clear()
         for partition, last in (await asyncio.wait_for(writer.send(sends), _SEND_SECONDS)).items():
-            if last + 1 != ends[partition] + len(sends[partition]):
+            if last + 1 != ends[partition] + len(sends[partition]) + writer.extra[partition]:
                 await writer.producer.abort_transaction()
                 raise Refusal(f"Something else wrote to {partition} during the move. Stop it, and use a new --prefix.")
             ends[partition] = last + 1

@@ -10,6 +10,7 @@ from tallystick_ledger.store.entry_lines import EntryLines, pages
 from tallystick_schemas import entries, formats
 from tallystick_schemas.limits import MIB
 from tallystick_stream.fold.splitting import place_of
+from tallystick_stream.kafka import large_values
 from tallystick_stream.kafka.layout import Layout
 from tallystick_stream.kafka.position import POSITION, Cursor, Position
 from tallystick_stream.kafka.records import Output, Sends
@@ -57,8 +58,9 @@ def state(items: Iterator[tuple[bytes, bytes]], layout: Layout) -> Iterator[Send
     for key, value in items:
         if (place := place_of(key)) is not None:
             stage, shard = place
+            records = [(*piece, ()) for piece in large_values.cut(key, value).items()]
             for number in range(layout.partitions) if shard is None else [shard % layout.partitions]:
-                sends[Partition(layout.topics.states[stage], number)].append((key, value, ()))
+                sends[Partition(layout.topics.states[stage], number)].extend(records)
             if (size := size + len(key) + len(value)) > _BYTES_AT_ONCE:
                 yield sends
                 sends, size = defaultdict(list), 0

@@ -8,10 +8,11 @@ import msgspec
 
 from tallystick.delivery.transports import Undelivered
 from tallystick.settings import topic_prefix
-from tallystick_schemas import extras, kafka_settings, limits
+from tallystick_schemas import extras, kafka_pieces, kafka_settings, limits
 
 _WAIT_MS = 3_000
 _DELIVERY_MS = 15_000
+_CONFIRM_SECONDS = _DELIVERY_MS / 1000 + 1
 
 
 class _Keyed(msgspec.Struct):
@@ -34,17 +35,29 @@ class KafkaTransport:
         self._address = address
         self._topic = f"{topic_prefix()}.events"
         self._producer: Any = None
+        self._is_limited = False
+        """The topic has refused a record for its size."""
 
     def deliver(self, events: Sequence[bytes]) -> None:
         try:
             self._producer = self._producer or self._connect()
-            sends = [self._producer.send(self._topic, event, _key(event)) for event in events]
             # `flush` returns normally after failed sends. Only each send's own result tells.
-            for send in sends:
-                send.get(_DELIVERY_MS / 1000 + 1)
+            for send in [self._send(event) for event in events]:
+                send.get(_CONFIRM_SECONDS)
         except Exception as error:
             self.close()
-            raise Undelivered(str(error) or type(error).__name__) from error
+            if type(error).__name__ != "MessageSizeTooLargeError" or self._is_limited:
+                raise Undelivered(str(error) or type(error).__name__) from error
+            self._is_limited = True
+            self.deliver(events)
+
+    def _send(self, event: bytes) -> Any:
+        send, key = self._producer.send, _key(event)
+        if not self._is_limited or len(event) <= kafka_pieces.PIECE_BYTES:
+            return send(self._topic, event, key)
+        *earlier, last = kafka_pieces.cut(event)
+        sent = [send(self._topic, piece, key, [kafka_pieces.header()]).get(_CONFIRM_SECONDS) for piece in earlier]
+        return send(self._topic, last, key, [kafka_pieces.header(piece.offset for piece in sent)])
 
     def close(self) -> None:
         producer, self._producer = self._producer, None
