@@ -4,7 +4,7 @@ UV ?= $(or $(shell command -v uv),.tools/bin/uv)
 BIN := .venv/bin
 IN_PARALLEL := -n 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test test-integration test-repeats lint format schemas setup surface stored-sample bench bench-embedded bench-sdk bench-scale
+.PHONY: demo test test-integration test-repeats lint format schemas setup surface stored-sample bench bench-embedded bench-sdk bench-groups bench-scale
 .DEFAULT_GOAL := demo
 
 .tools/bin/uv:
@@ -41,10 +41,10 @@ schemas: setup
 	$(BIN)/python -m tallystick_schemas.json_schema schemas/json
 
 # Each prints its figures beside a peer's or a floor's from the same run. Together they take most of an hour.
-bench: bench-embedded bench-sdk bench-kafka bench-openlineage bench-lineage bench-sketches bench-schedule \
+bench: bench-embedded bench-sdk bench-groups bench-kafka bench-openlineage bench-lineage bench-sketches bench-schedule \
 	bench-planning bench-pages bench-scale
 
-bench-embedded bench-sdk bench-scale: setup
+bench-embedded bench-sdk bench-groups bench-scale: setup
 	$(BIN)/python -m benchmarks.$(@:bench-%=%)
 
 surface: setup

@@ -59,7 +59,7 @@ func TestMeasureVectors(t *testing.T) {
 			for i := range max(c.Repeat, 1) * len(c.Values) {
 				tally.Add(Fields{"a": c.cell(c.Values[i%len(c.Values)])})
 			}
-			measures, rounding := tally.figures(&warnings{logger: slog.New(slog.DiscardHandler)})
+			measures, rounding, _ := tally.figures(&warnings{logger: slog.New(slog.DiscardHandler)})
 			got := fmt.Sprint(measures[name])
 			if !within(got, want, rounding[name]) || !within(rounding[name], "0", c.MostRounding) {
 				t.Errorf("%s: %s is %s give or take %q, want %s", c.Name, name, got, rounding[name], want)

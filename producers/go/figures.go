@@ -8,7 +8,7 @@ import (
 
 // Figures is what a checkpoint records: a *Tally, or Measures from elsewhere.
 type Figures interface {
-	figures(warn *warnings) (measures Fields, rounding map[string]string)
+	figures(warn *warnings) (measures Fields, rounding map[string]string, grouping Fields)
 }
 
 // Measures holds figures by name, such as "count" or "sum(amount)". Give an exact decimal as text or as a decimal type.
@@ -17,7 +17,7 @@ type Measures map[string]any
 // A float sum made elsewhere is trusted to twelve digits, unless its Step says otherwise.
 const foreignRounding = 1e-12
 
-func (m Measures) figures(warn *warnings) (Fields, map[string]string) {
+func (m Measures) figures(warn *warnings) (Fields, map[string]string, Fields) {
 	measures, rounding := Fields{}, map[string]string{}
 	for name, given := range m {
 		value := plain(given)
@@ -34,7 +34,7 @@ func (m Measures) figures(warn *warnings) (Fields, map[string]string) {
 			rounding[name] = bound(math.Abs(float) * foreignRounding)
 		}
 	}
-	return measures, rounding
+	return measures, rounding, nil
 }
 
 func bound(size float64) string { return strconv.FormatFloat(max(size, negligible), 'e', 2, 64) }

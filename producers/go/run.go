@@ -109,7 +109,8 @@ func (r *Run) Checkpoint(name string, figures Figures, step Step) string {
 	event := step.fields()
 	event["type"], event["name"], event["measures"] = "checkpoint", name, Fields{}
 	if figures != nil {
-		measures, rounding := figures.figures(&r.warn)
+		measures, rounding, grouping := figures.figures(&r.warn)
+		maps.Copy(event, grouping)
 		maps.Copy(rounding, step.Rounding)
 		event["measures"] = measures
 		if len(rounding) > 0 {

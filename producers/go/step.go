@@ -22,13 +22,13 @@ type Step struct {
 	Plus      []string // Checkpoints that, with this one, add up to After.
 	Expect    Expect
 	Keeps     []string          // The measures that an aggregate preserves.
-	Renames   map[string]string // Measures, old name to new.
+	Renames   map[string]string // Measures, or columns of groups, old name to new.
 	Tolerance map[string]string // By measure: "0.01", or "0.1%".
 	Rounding  map[string]string // By measure: how far rounding may have moved a float sum made elsewhere.
 
-	Reads, Writes, Appends string // A dataset; at most one of the three.
-	Partition              any    // Text, or a map of keys and values.
-	Version                string
+	Reads, Writes, Appends, Deletes string // A dataset; at most one of the four.
+	Partition                       any    // Text, or a map of keys and values.
+	Version                         string
 
 	Shard, Shards int
 	Info          Fields
@@ -39,6 +39,7 @@ func (s Step) fields() Fields {
 		"frame": s.Frame, "after": s.After, "plus": s.Plus, "expect": s.Expect, "keeps": s.Keeps,
 		"renames": s.Renames, "tolerance": s.Tolerance, "reads": s.Reads, "writes": s.Writes, "appends": s.Appends,
 		"partition": s.Partition, "version": s.Version, "shard": s.Shard, "shards": s.Shards, "info": s.Info,
+		"deletes": s.Deletes,
 	})
 }
 

@@ -3,6 +3,7 @@ package tallystick
 import (
 	"errors"
 	"regexp"
+	"slices"
 	"sync"
 )
 
@@ -14,6 +15,8 @@ type Tally struct {
 	rows   int64
 	totals map[string]*total
 	prints map[string]*fingerprint
+	names  []string
+	groups groups
 }
 
 var measureName = regexp.MustCompile(`(?s)^(count|crc32|fingerprint|(?:abs_)?(?:trunc_)?sum)\((.+)\)$`)
@@ -21,7 +24,7 @@ var measureName = regexp.MustCompile(`(?s)^(count|crc32|fingerprint|(?:abs_)?(?:
 // NewTally counts rows, and takes each of count(c), sum(c), abs_sum(c), trunc_sum(c), abs_trunc_sum(c), crc32(c)
 // and fingerprint(c,…) that is named.
 func NewTally(measures ...string) *Tally {
-	t := &Tally{totals: map[string]*total{}, prints: map[string]*fingerprint{}}
+	t := &Tally{totals: map[string]*total{}, prints: map[string]*fingerprint{}, names: slices.Clone(measures)}
 	for _, name := range measures {
 		if parts := measureName.FindStringSubmatch(name); parts != nil && parts[1] == "fingerprint" {
 			t.prints[name] = newFingerprint(parts[2])
@@ -51,19 +54,33 @@ func (t *Tally) Add(row Fields) {
 			f.problem = f.add(row)
 		}
 	}
+	if t.groups.by != nil && t.groups.problem == nil {
+		t.groups.problem = t.groups.add(row, t.names)
+	}
 }
 
-func (t *Tally) figures(warn *warnings) (Fields, map[string]string) {
-	measures, rounding := Fields{}, map[string]string{}
+func (t *Tally) figures(warn *warnings) (Fields, map[string]string, Fields) {
 	if t == nil {
-		return measures, rounding
+		return Fields{}, map[string]string{}, nil
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	measures["count"] = t.rows
+	measures, rounding := t.measured(warn, nil)
+	return measures, rounding, t.groups.fields(measures, warn)
+}
+
+// measured takes every measure, or for a group, those that the whole has. A group's rows may all lack a column.
+func (t *Tally) measured(warn *warnings, whole Fields) (Fields, map[string]string) {
+	measures, rounding, rows := Fields{"count": t.rows}, map[string]string{}, t.rows
+	if whole != nil {
+		rows = 0
+	}
 	for name, total := range t.totals {
+		if whole != nil && whole[name] == nil {
+			continue
+		}
 		value, bound, err := total.result()
-		if err == nil && t.rows > 0 && !total.seen { // A misspelt column would balance at zero for ever.
+		if err == nil && rows > 0 && !total.seen { // A misspelt column would balance at zero for ever.
 			err = errors.New("no row has that column")
 		}
 		if err != nil {
@@ -78,9 +95,9 @@ func (t *Tally) figures(warn *warnings) (Fields, map[string]string) {
 		}
 	}
 	for name, f := range t.prints {
-		if value, err := f.result(t.rows); err != nil {
+		if value, err := f.result(rows); err != nil {
 			warn.once(name + " is left out: " + err.Error())
-		} else {
+		} else if whole == nil || whole[name] != nil {
 			measures[name] = value
 		}
 	}

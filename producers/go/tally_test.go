@@ -15,7 +15,7 @@ import (
 
 func measure(figures Figures) (measures Fields, rounding map[string]string, log string) {
 	var out bytes.Buffer
-	measures, rounding = figures.figures(&warnings{logger: slog.New(slog.NewTextHandler(&out, nil))})
+	measures, rounding, _ = figures.figures(&warnings{logger: slog.New(slog.NewTextHandler(&out, nil))})
 	return measures, rounding, out.String()
 }
 

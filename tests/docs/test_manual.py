@@ -10,7 +10,9 @@ from tests.support.parts import ROOT
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
-@pytest.mark.parametrize("name", ["concepts", "planning", "events", "sql", "lineage", "openlineage", "records"])
+@pytest.mark.parametrize(
+    "name", ["concepts", "planning", "events", "sql", "lineage", "openlineage", "records", "groups"]
+)
 def test_the_examples_print_what_the_page_says(name, tmp_path):
     steps = list(transcripts.steps(ROOT / "docs" / f"{name}.md"))
     assert steps

@@ -7,6 +7,8 @@ export type Measures = Record<string, number | bigint | string | { toJSON(): str
 export interface Figures {
   measures: Measures;
   rounding: Record<string, string>;
+  /** The event's fields that hold its groups. */
+  grouping?: Record<string, unknown>;
 }
 
 /** A float sum below this would need more digits than a value may have. */

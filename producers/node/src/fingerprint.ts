@@ -61,7 +61,7 @@ function floatText(value: number): string {
 }
 
 /** A number with no exponent and no trailing zeros. */
-function shortest(digits: string): string | undefined {
+export function shortest(digits: string): string | undefined {
   const number = parse(digits);
   return number && (number.scale ? spell(number).replace(/\.?0+$/, "") : spell(number));
 }

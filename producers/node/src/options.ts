@@ -35,7 +35,7 @@ export interface Step {
   expect?: "same" | "subset" | "any";
   /** The measures that an aggregate preserves. */
   keeps?: string[];
-  /** Measures, old name to new. */
+  /** Measures, or columns of groups, old name to new. */
   renames?: Record<string, string>;
   /** By measure: "0.01", or "0.1%". */
   tolerance?: Record<string, string>;
@@ -44,6 +44,7 @@ export interface Step {
   reads?: string;
   writes?: string;
   appends?: string;
+  deletes?: string;
   partition?: Partition;
   version?: string;
   shard?: number;

@@ -73,7 +73,7 @@ export class Run {
     const found = figures instanceof Tally ? figures.figures(this.#warn) : figuresOf(figures, this.#warn);
     const bounds = { ...found.rounding, ...step?.rounding };
     const rounding = Object.keys(bounds).length ? bounds : undefined;
-    return this.emit({ ...step, type: "checkpoint", name, measures: found.measures, rounding });
+    return this.emit({ ...step, ...found.grouping, type: "checkpoint", name, measures: found.measures, rounding });
   }
 
   /** Records the datasets that the run read and wrote, without figures. */

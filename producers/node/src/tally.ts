@@ -1,5 +1,6 @@
 import type { Figures } from "./figures.js";
 import { Fingerprint } from "./fingerprint.js";
+import { Groups } from "./groups.js";
 import { Total } from "./total.js";
 import { describe, type Warn } from "./warnings.js";
 
@@ -14,6 +15,7 @@ export class Tally {
   readonly #measures = new Map<string, { column: string; total: Total; seen: boolean }>();
   readonly #fingerprints = new Map<string, Fingerprint>();
   readonly #problems = new Map<string, string>();
+  readonly #groups: Groups;
   #rows = 0;
 
   /**
@@ -21,6 +23,11 @@ export class Tally {
    * and fingerprint(c,…) that is named.
    */
   constructor(...measures: string[]) {
+    this.#groups = new Groups(() => {
+      const part = new Tally(...measures);
+      // The whole has warned already, and a group's rows may all lack a column.
+      return { add: (row) => part.add(row), figures: () => part.#measured(() => {}, 0) };
+    });
     for (const name of measures) {
       const [, kind, column] = NAME.exec(name) ?? [];
       if (kind === "fingerprint" && column) this.#fingerprints.set(name, new Fingerprint(column));
@@ -30,9 +37,22 @@ export class Tally {
     }
   }
 
+  /** Takes the measures for each group of rows too. Call it before the first `add`. */
+  by(...columns: string[]): this {
+    this.#groups.include(columns, false);
+    return this;
+  }
+
+  /** A `by` whose groups are the partitions that the checkpoint reads or writes. */
+  partitionBy(...columns: string[]): this {
+    this.#groups.include(columns, true);
+    return this;
+  }
+
   /** Measures one row. A value is a number, a bigint, text, a decimal type or null. */
   add(row: object = {}): void {
     this.#rows += 1;
+    this.#groups.add(row);
     for (const [name, measure] of this.#measures) {
       try {
         const value = (row as Record<string, unknown> | null)?.[measure.column];
@@ -55,12 +75,19 @@ export class Tally {
 
   /** @internal */
   figures(warn: Warn): Figures {
+    const totals = this.#measured(warn, this.#rows);
+    const grouping = this.#groups.fields(totals, warn);
+    return grouping ? { ...totals, grouping } : totals;
+  }
+
+  /** With any `rows`, a column that none of them has is a mistake. */
+  #measured(warn: Warn, rows: number): Figures {
     const figures: Figures = { measures: { count: this.#rows }, rounding: {} };
     for (const [name, problem] of this.#problems) warn(`${name} is left out: ${problem}`);
     for (const [name, { total, seen }] of this.#measures) {
       try {
         // A misspelt column would balance at zero for ever.
-        if (this.#rows && !seen) throw new RangeError("no row has that column");
+        if (rows && !seen) throw new RangeError("no row has that column");
         const { value, rounding } = total.result();
         if (total.skipped) warn(`${name} skips text that is not a number`);
         figures.measures[name] = value;
@@ -71,7 +98,7 @@ export class Tally {
     }
     for (const [name, fingerprint] of this.#fingerprints) {
       try {
-        figures.measures[name] = fingerprint.result(this.#rows);
+        figures.measures[name] = fingerprint.result(rows);
       } catch (cause) {
         warn(`${name} is left out: ${describe(cause)}`);
       }

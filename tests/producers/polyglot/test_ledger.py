@@ -4,9 +4,14 @@ import json
 import random
 import re
 import sys
+from datetime import datetime
 
+import pyarrow as pa
 import pytest
 
+from tallystick.engines import reading_of
+from tallystick.measuring.reading import held_against
+from tallystick_schemas.events import Checkpoint
 from tests.producers.polyglot.kit import cases
 from tests.producers.polyglot.toolchains import DRIVERS, manual, need
 from tests.support.kafka import free_port, new_prefix, wait_for
@@ -58,6 +63,24 @@ def test_every_kind_of_step_balances_over_http(producer, server, finish, job):
     assert sql(server, f"select value from measures where job = '{job}' and checkpoint = 'total'") == [
         ["12345678901234567890.01"]
     ]
+
+
+def test_groups_have_the_keys_and_figures_that_python_gives(producer, server, finish, job):
+    log = finish([*producer.driver, "groups", job], server).stderr
+    wait_for(lambda: sql(server, f"from events where job = '{job}' and type = 'end'"), "the end")
+    bodies = sql(server, f"select body from events where job = '{job}' and type = 'checkpoint'")
+    sent = {event["name"]: event for event in (json.loads(body) for (body,) in bodies)}
+    assert sorted(sent) == ["all", "none"]
+    assert (sent["all"]["partition_by"], sent["all"]["deletes"], sent["none"]["groups"]) == (["day"], "d", [])
+    days = [datetime(2026, 1, 2)] * 4 + [datetime(2026, 1, 2, 0, 0, 1, 500_000)]
+    rows = pa.table({"day": days, "k": ["EUR", "EUR", None, "true", "2.5"], "x": [0.1, 0.2, None, 2, 1]})
+    ours = reading_of(rows, ["count", "sum(x)", "fingerprint(x)"], by=["day", "k"]).groups
+    theirs = Checkpoint.model_validate(sent["all"]).figures().groups.rows
+    assert theirs.keys() == ours.keys()
+    for key, reading in ours.items():
+        assert [check.ok for check in held_against(reading, theirs[key])] == [True] * 3
+    assert 'no row has the column "kk"' in log
+    assert "more than 5000 groups" in log
 
 
 def test_each_event_vector_gets_its_verdict_and_a_rejection_shows_as_a_gap(producer, finish, tmp_path):

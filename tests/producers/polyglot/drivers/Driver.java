@@ -6,6 +6,8 @@ import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
+import java.time.Instant;
+import java.time.LocalDate;
 import java.util.List;
 import java.util.Map;
 import tallystick.Job;
@@ -21,6 +23,7 @@ public class Driver {
         .overdueAfter(seconds("OVERDUE_AFTER")).endTimeout(seconds("END_TIMEOUT")).run(run -> {
           switch (arguments[0]) {
             case "steps" -> steps(run, arguments[1]);
+            case "groups" -> groups(run);
             case "throw" -> throw new IOException("no disk");
             case "idle" -> idle();
             case "busy" -> busy(Path.of(arguments[2]));
@@ -53,6 +56,26 @@ public class Driver {
         new Step().frame("f").keeps("sum(amount)").tolerance("sum(amount)", "0.01").rounding("sum(amount)", "0.001")
             .writes(job + ".out").partition("day=1").version("7"));
     run.checkpoint("log", Map.of("count", 1), new Step().expect(Step.Expect.ANY).appends(job + ".log").shard(1, 1));
+  }
+
+  static void groups(Run run) {
+    LocalDate day = LocalDate.of(2026, 1, 2);
+    List<Map<String, ?>> rows = List.of(
+        Map.of("day", day, "k", "EUR", "x", 0.1), Map.of("day", day, "k", "EUR", "x", 0.2), Map.of("day", day),
+        Map.of("day", Instant.parse("2026-01-02T00:00:01.5Z"), "k", new BigDecimal("2.50"), "x", 1),
+        Map.of("day", Instant.parse("2026-01-02T00:00:00Z"), "k", true, "x", 2));
+    Tally all = new Tally("sum(x)", "fingerprint(x)").partitionBy("day").by("k");
+    Tally misspelt = new Tally().by("kk");
+    Tally many = new Tally().by("n");
+    rows.forEach(all::add);
+    rows.forEach(misspelt::add);
+    for (int n = 0; n <= 5000; n++) {
+      many.add(Map.of("n", n));
+    }
+    run.checkpoint("all", all, new Step().deletes("d"));
+    run.checkpoint("none", new Tally().by("k"));
+    run.checkpoint("misspelt", misspelt);
+    run.checkpoint("many", many);
   }
 
   static void idle() {

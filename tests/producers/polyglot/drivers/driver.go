@@ -19,6 +19,7 @@ import (
 func main() {
 	scenario := map[string]func(*ts.Run) error{
 		"steps": steps, "throw": throw, "idle": idle, "busy": busy, "flood": flood, "relay": relay, "stage": stage,
+		"groups": groups,
 	}[os.Args[1]]
 	options := ts.Options{
 		Partition: ts.Fields{"day": 1}, Code: "v1", Params: ts.Fields{"full": true},
@@ -50,6 +51,28 @@ func steps(run *ts.Run) error {
 		Rounding: map[string]string{"sum(amount)": "0.001"}, Writes: job + ".out", Partition: "day=1", Version: "7",
 	})
 	run.Checkpoint("log", ts.Measures{"count": 1}, ts.Step{Expect: ts.Any, Appends: job + ".log", Shard: 1, Shards: 1})
+	return nil
+}
+
+func groups(run *ts.Run) error {
+	day := time.Date(2026, 1, 2, 0, 0, 0, 0, time.UTC)
+	rows := []ts.Fields{
+		{"day": day, "k": "EUR", "x": 0.1}, {"day": day, "k": "EUR", "x": 0.2}, {"day": day, "k": nil},
+		{"day": day.Add(1500 * time.Millisecond), "k": 2.5, "x": 1}, {"day": day, "k": true, "x": 2},
+	}
+	all := ts.NewTally("sum(x)", "fingerprint(x)").PartitionBy("day").By("k")
+	misspelt, many := ts.NewTally().By("kk"), ts.NewTally().By("n")
+	for _, row := range rows {
+		all.Add(row)
+		misspelt.Add(row)
+	}
+	for n := range 5001 {
+		many.Add(ts.Fields{"n": n})
+	}
+	run.Checkpoint("all", all, ts.Step{Deletes: "d"})
+	run.Checkpoint("none", ts.NewTally().By("k"), ts.Step{})
+	run.Checkpoint("misspelt", misspelt, ts.Step{})
+	run.Checkpoint("many", many, ts.Step{})
 	return nil
 }
 

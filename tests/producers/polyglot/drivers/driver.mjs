@@ -25,6 +25,26 @@ const scenarios = {
     run.checkpoint("log", { count: 1 }, { expect: "any", appends: `${job}.log`, shard: 1, shards: 1 });
   },
 
+  groups(run) {
+    const day = new Date("2026-01-02T00:00:00Z");
+    const later = new Date(day.getTime() + 1500);
+    const rows = [
+      { day, k: "EUR", x: 0.1 },
+      { day, k: "EUR", x: 0.2 },
+      { day, k: null },
+      { day: later, k: 2.5, x: 1 },
+      { day, k: true, x: 2 },
+    ];
+    const all = new Tally("sum(x)", "fingerprint(x)").partitionBy("day").by("k");
+    const [misspelt, many] = [new Tally().by("kk"), new Tally().by("n")];
+    for (const row of rows) for (const tally of [all, misspelt]) tally.add(row);
+    for (let n = 0; n <= 5000; n++) many.add({ n });
+    run.checkpoint("all", all, { deletes: "d" });
+    run.checkpoint("none", new Tally().by("k"));
+    run.checkpoint("misspelt", misspelt);
+    run.checkpoint("many", many);
+  },
+
   throw() {
     throw new Error("no disk");
   },

@@ -5,8 +5,8 @@ import java.util.HashMap;
 import java.util.Locale;
 import java.util.Map;
 
-/** A checkpoint's measures and, for sums of floats, how far rounding may have moved each. */
-record Figures(Map<String, Object> measures, Map<String, Object> rounding) {
+/** A checkpoint's measures and, for sums of floats, how far rounding may have moved each; and its groups. */
+record Figures(Map<String, Object> measures, Map<String, Object> rounding, Map<String, Object> grouping) {
   /** A float sum below this would need more digits than a value may have. */
   static final double NEGLIGIBLE = 1e-30;
 
@@ -14,7 +14,7 @@ record Figures(Map<String, Object> measures, Map<String, Object> rounding) {
   private static final double FOREIGN_ROUNDING = 1e-12;
 
   Figures() {
-    this(new HashMap<>(), new HashMap<>());
+    this(new HashMap<>(), new HashMap<>(), new HashMap<>());
   }
 
   static Figures given(Map<String, ?> given, Warnings warn) {

@@ -99,7 +99,7 @@ final class Fingerprint {
   }
 
   /** The types of java.sql are refused, because they do not say whether the JVM's zone has moved them. */
-  private static Instant instantOf(Object value) {
+  static Instant instantOf(Object value) {
     if (value instanceof Instant instant) {
       return instant;
     } else if (value instanceof OffsetDateTime moment) {
@@ -127,7 +127,7 @@ final class Fingerprint {
     return "f" + Double.doubleToLongBits(value);
   }
 
-  private static String decimalText(BigDecimal value) {
+  static String decimalText(BigDecimal value) {
     if (Math.abs((long) value.scale()) > MOST_PLACES) { // Spelling it out could fill the heap.
       throw new IllegalArgumentException("a value needs more than " + MOST_PLACES + " digits");
     }

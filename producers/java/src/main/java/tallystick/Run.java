@@ -80,6 +80,7 @@ public final class Run implements AutoCloseable {
       event.putAll(step.fields);
       figures.rounding().putAll(step.rounding);
     }
+    event.putAll(figures.grouping());
     event.put("type", "checkpoint");
     event.put("name", name);
     event.put("measures", figures.measures());

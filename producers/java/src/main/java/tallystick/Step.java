@@ -42,7 +42,7 @@ public final class Step {
     return with("keeps", measures);
   }
 
-  /** Follows a measure whose column was renamed. */
+  /** Follows a measure, or a column of the groups, to its new name. */
   public Step renames(String oldMeasure, String newMeasure) {
     renames.put(oldMeasure, newMeasure);
     return with("renames", renames);
@@ -73,6 +73,11 @@ public final class Step {
   /** The figures are those of rows added to a dataset. */
   public Step appends(String dataset) {
     return with("appends", dataset);
+  }
+
+  /** The figures are those of rows taken out of a dataset. */
+  public Step deletes(String dataset) {
+    return with("deletes", dataset);
   }
 
   /** The dataset's partition: text, or a map of keys and values. */

@@ -1,6 +1,7 @@
 package tallystick;
 
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
 import java.util.regex.Matcher;
@@ -25,6 +26,7 @@ public final class Tally {
   }
 
   private final List<Measure> measures = new ArrayList<>();
+  private final Groups groups;
   private long rows;
 
   /**
@@ -32,6 +34,7 @@ public final class Tally {
    * and fingerprint(c,…) that is named.
    */
   public Tally(String... names) {
+    groups = new Groups(names);
     for (String name : names) {
       Measure measure = new Measure();
       measure.name = String.valueOf(name);
@@ -50,9 +53,22 @@ public final class Tally {
     }
   }
 
+  /** Takes the measures for each group of rows too. Call it before the first add. */
+  public synchronized Tally by(String... columns) {
+    Arrays.stream(columns).map(String::valueOf).forEach(groups.by::add);
+    return this;
+  }
+
+  /** A by whose groups are the partitions that the checkpoint reads or writes. */
+  public synchronized Tally partitionBy(String... columns) {
+    Arrays.stream(columns).map(String::valueOf).forEach(groups.partitionBy::add);
+    return by(columns);
+  }
+
   /** Measures one row, which needs only the columns that are measured. A value is a number, text or null. */
   public synchronized void add(Map<String, ?> row) {
     rows++;
+    groups.add(row == null ? Map.of() : row);
     for (Measure measure : measures) {
       try {
         if (measure.problem == null && measure.fingerprint != null) {
@@ -71,15 +87,28 @@ public final class Tally {
     Figures figures = new Figures();
     figures.measures().put("count", rows);
     for (Measure measure : measures) {
-      String problem = report(measure, figures, warn);
+      String problem = report(measure, rows, figures, warn);
       if (problem != null) {
         warn.once(measure.name + " is left out: " + problem);
+      }
+    }
+    groups.report(figures, warn);
+    return figures;
+  }
+
+  /** Of a group: the measures that the whole has. Its rows may all lack a column. */
+  Figures ofPart(Figures whole, Warnings warn) {
+    Figures figures = new Figures();
+    figures.measures().put("count", rows);
+    for (Measure measure : measures) {
+      if (whole.measures().containsKey(measure.name)) {
+        report(measure, 0, figures, warn);
       }
     }
     return figures;
   }
 
-  private String report(Measure measure, Figures figures, Warnings warn) {
+  private static String report(Measure measure, long rows, Figures figures, Warnings warn) {
     if (measure.problem != null) {
       return measure.problem;
     }
