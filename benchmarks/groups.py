@@ -1,7 +1,7 @@
 """What groups cost a job: `python -m benchmarks.groups [ROWS]`.
 
-A grouped checkpoint of a count and two sums is timed against the engine's own GROUP BY for the same figures. The amounts
-are decimals, which every engine adds exactly, or floats, for which the GROUP BY is the plain one that people write.
+A grouped checkpoint of a count and two sums is timed against the engine's own GROUP BY for the same figures.
+The amounts are decimals, which every engine adds exactly, or floats, whose plain sums depend on the order of the rows.
 """
 
 import sys

@@ -40,9 +40,9 @@ def payments():
     )
 
 
-def by_filtering(table, by):
+def by_filtering(table, by, measures=MEASURES):
     places = {}
     for place, row in enumerate(table.to_pylist()):
         name = "/".join(f"{column}={row[column] or 'null'}" for column in sorted(by))
         places.setdefault(name, []).append(place)
-    return {name: tallystick.measure(table.take(rows), MEASURES) for name, rows in places.items()}
+    return {name: tallystick.measure(table.take(rows), measures) for name, rows in places.items()}

@@ -4,7 +4,7 @@ import json
 import random
 import re
 import sys
-from datetime import datetime
+from datetime import UTC, datetime
 
 import pyarrow as pa
 import pytest
@@ -72,7 +72,7 @@ def test_groups_have_the_keys_and_figures_that_python_gives(producer, server, fi
     sent = {event["name"]: event for event in (json.loads(body) for (body,) in bodies)}
     assert sorted(sent) == ["all", "none"]
     assert (sent["all"]["partition_by"], sent["all"]["deletes"], sent["none"]["groups"]) == (["day"], "d", [])
-    days = [datetime(2026, 1, 2)] * 4 + [datetime(2026, 1, 2, 0, 0, 1, 500_000)]
+    days = [datetime(2026, 1, 2, tzinfo=UTC)] * 4 + [datetime(2026, 1, 2, 0, 0, 1, 500_000, UTC)]
     rows = pa.table({"day": days, "k": ["EUR", "EUR", None, "true", "2.5"], "x": [0.1, 0.2, None, 2, 1]})
     ours = reading_of(rows, ["count", "sum(x)", "fingerprint(x)"], by=["day", "k"]).groups
     theirs = Checkpoint.model_validate(sent["all"]).figures().groups.rows

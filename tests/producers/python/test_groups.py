@@ -2,6 +2,7 @@
 
 import random
 from datetime import UTC, date, datetime
+from decimal import Decimal
 
 import pandas as pd
 import polars as pl
@@ -196,3 +197,20 @@ def test_a_query_that_is_not_by_those_groups_is_refused(cli, tmp_path, text, pro
     outcome = cli("checkpoint", "a", "--from-csv", tmp_path / "sql.csv", "--by", "currency")
     assert outcome.status == 2
     assert problem in outcome.err
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        pa.array([2**62, 2**62, 2**62, -5]),
+        pa.array([Decimal("9.99"), Decimal("9.99"), Decimal("9.99"), None], pa.decimal128(3, 2)),
+        pa.array([Decimal(10**37), Decimal(9 * 10**37), Decimal(9 * 10**37), None], pa.decimal128(38, 0)),
+        pa.array([1e15, -0.25, 1e-9, 0.1]),
+        pa.array([1e-9, 2e-9, 3e-9, 1e15]),
+        pa.array([0.1, None, -0.7, float("nan")]),
+    ],
+    ids=range(6),
+)
+def test_sums_by_group_neither_overflow_nor_lose_small_values(engine, values):
+    table = pa.table({"k": ["a", "a", "a", "b"], "x": values})
+    assert tallystick.measure(engine(table), "sum(x)", by="k") == by_filtering(table, ["k"], ["sum(x)"])

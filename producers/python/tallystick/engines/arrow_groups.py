@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from tallystick.engines import arrow
 from tallystick.engines.gathered import GatheredScan
+from tallystick.engines.query import SUMMABLE_DIGITS
 from tallystick.errors import MeasureError
 from tallystick.measuring import groups
 from tallystick.measuring.scan import Column, Later
@@ -44,13 +45,10 @@ class ArrowGroups(GatheredScan):
         return lambda: column._replace(data=pa.chunked_array([rows().values]))
 
     def exact_total(self, column: Column, how: How) -> Later[Total]:
-        """Arrow's own sum will do for integers that cannot overflow it."""
-        if pa.types.is_integer(column.data.type) and not how.absolute:
-            reach = max(abs(bound or 0) for bound in pc.min_max(column.data).as_py().values()) * len(column.data)
-            if reach < 2**63:
-                total = self._ask(column.data, "sum")
-                return lambda: Total.of(total().as_py())
-        return super().exact_total(column, how)
+        if how != How() or _could_overflow(column.data):
+            return super().exact_total(column, how)
+        total = self._ask(column.data, "sum")
+        return lambda: Total.of(total().as_py())
 
     def row_hashes(self, columns: Sequence[Column]) -> Column:
         from tallystick.engines import hashing
@@ -62,3 +60,10 @@ class ArrowGroups(GatheredScan):
         self._inputs[name] = data
         self._questions.append((name, function))
         return lambda: self._answers[f"{name}_{function}"][self.current]
+
+
+def _could_overflow(data: Any) -> bool:
+    """In Arrow's own sum, which wraps around."""
+    if pa.types.is_integer(data.type):
+        return bool(max(abs(bound or 0) for bound in pc.min_max(data).as_py().values()) * len(data) >= 2**63)
+    return not pa.types.is_decimal128(data.type) or data.type.precision > SUMMABLE_DIGITS

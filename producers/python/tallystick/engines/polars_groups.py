@@ -1,6 +1,7 @@
 """The groups of a Polars frame: the questions of a lazy scan, asked in a `group_by`."""
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any
 
 import polars as pl
@@ -8,14 +9,12 @@ import polars as pl
 from tallystick.engines import polars_scan
 from tallystick.measuring import groups
 from tallystick.measuring.scan import Column, Later
-from tallystick.measuring.totals import How, Total
 from tallystick_schemas import limits
 
 
 class PolarsGroups(polars_scan.PolarsScan):
     def __init__(self, frame: pl.DataFrame | pl.LazyFrame, by: Sequence[Column]) -> None:
         super().__init__(frame.lazy())
-        self._is_in_memory = isinstance(frame, pl.DataFrame)
         self._keys = [column.data.alias(f"tallystick key {place}") for place, column in enumerate(by)]
         self._current = 0
         self._ask(pl.len())
@@ -29,10 +28,6 @@ class PolarsGroups(polars_scan.PolarsScan):
         for place, key in enumerate(self.answers.select(self.answers.columns[: len(self._keys)]).iter_rows()):
             self._current = place
             yield key
-
-    def float_total(self, column: Column, how: How) -> Later[Total]:
-        """Gathering the values is faster than adding them exactly, and a lazy frame may not have the memory."""
-        return self._float_total_in_memory(column, how) if self._is_in_memory else super().float_total(column, how)
 
     def fingerprint(self, columns: Sequence[Column]) -> Later[int]:
         from tallystick.engines import hashing
@@ -48,7 +43,8 @@ class PolarsGroups(polars_scan.PolarsScan):
 
     def _ask(self, expression: pl.Expr) -> Later[Any]:
         name = self._name(expression)
-        return lambda: self.answers.get_column(name)[self._current]
+        answers = cache(lambda: list(self.answers.get_column(name)))
+        return lambda: answers()[self._current]
 
     def _series(self, expression: pl.Expr) -> Later[pl.Series]:
         return self._ask(expression)

@@ -128,9 +128,6 @@ class PolarsScan(QueryScan):
     def float_total(self, column: Column, how: How) -> Later[Total]:
         if isinstance(self._frame, pl.LazyFrame):
             return super().float_total(column, how)
-        return self._float_total_in_memory(column, how)
-
-    def _float_total_in_memory(self, column: Column, how: How) -> Later[Total]:
         series = self._series(column.data)
         return lambda: floats.in_memory(_blocks(series()), _BLOCKS, how, single=column.single, is_part=self.is_part)
 
