@@ -24,6 +24,8 @@ AlertState = Literal["firing", "acknowledged", "resolved"]
 VersionState = Literal[
     "pending", "committed", "suspect", "observed", "superseded", "replaced", "void", "retracted", "withdrawn"
 ]
+FailureState = Literal["open", "acknowledged", "accepted", "ended"]
+TrustLevel = Literal["broken", "tainted", "pending", "unchecked", "accepted", "sound"]
 ReadResult = Literal["matched", "mismatched", "stale", "unchecked", "opening", "not_compared"]
 AlertRule = Literal[
     "mismatch",
@@ -305,6 +307,58 @@ class AlertEntry(BaseEntry, frozen=True, kw_only=True):
     acknowledged_by: str | None
     acknowledged_reason: str | None
     acknowledged_sender: str | None = None
+    open_failures: int | None = None
+    resolved_by: str | None = None
+    """The run that repaired the last of its failures."""
+
+
+class FailureEntry(BaseEntry, frozen=True, kw_only=True):
+    """One failed check or run in an alert. A later entry for the same `failure` replaces it."""
+
+    TOPIC = "alerts"
+    KEY = "alert"
+
+    entry: Literal["failure"] = "failure"
+    alert: str
+    failure: str
+    state: FailureState
+    run: str | None
+    job: str | None
+    partition: str | None
+    message: str
+    reached: list[str]
+    """The first few datasets and partitions that it has damaged."""
+    taints: bool
+    """Some content that it did not damage itself is built from what it did."""
+    ended_by: str | None
+    accepted: str | None
+    raised: Instant
+    changed: Instant
+
+
+class TrustEntry(BaseEntry, frozen=True, kw_only=True):
+    """The trust of a partition's content, or of a run and what it read. The next one for the same replaces it."""
+
+    entry: Literal["trust"] = "trust"
+    dataset: str | None
+    partition: str | None
+    run: str | None
+    trust: TrustLevel
+    reason: str | None
+    strict_reason: str | None
+    """What only a strict gate objects to."""
+    unchecked_reason: str | None
+    """Given even where something worse comes first."""
+    waits_for: list[str]
+    """Some of the open runs behind it."""
+    alerts: list[str]
+    """Those whose failures lie behind it."""
+    culprits: list[str]
+    """The runs whose broken or tainted writes are in the content, or the first 200."""
+    received: Instant
+
+    def address(self) -> tuple[Topic, str]:
+        return "datasets", self.dataset or self.run or ""
 
 
 class AttachmentEntry(BaseEntry, frozen=True, kw_only=True):
@@ -345,6 +399,8 @@ Entry = (
     | VersionEntry
     | RecordsEntry
     | AlertEntry
+    | FailureEntry
+    | TrustEntry
     | StrayEntry
     | AttachmentEntry
 )

@@ -298,10 +298,24 @@ class Annotation(BaseEvent):
 
 
 class Acknowledge(Annotation):
-    """Someone has seen an alert and accepts it."""
+    """Someone has seen an alert's failures. With `accept`, they take the data as it is."""
 
     type: Literal["acknowledge"] = "acknowledge"
-    alert: Name
+    alert: Name | None = None
+    failures: Annotated[list[Name], Field(max_length=limits.FAILURES_IN_AN_ACK)] | None = Field(
+        None, description="Those that the sender saw. Default: those of the runs that had started by `time`."
+    )
+    accept: bool | None = None
+    dataset: Name | None = Field(None, description="In place of `alert`: accept all that stands against its content.")
+    partition: Partition | None = None
+
+    @model_validator(mode="after")
+    def _has_one_subject(self) -> Self:
+        if (self.alert is None) == (self.dataset is None):
+            raise ValueError("alert, dataset: give one of them")
+        if self.dataset is not None and not self.accept:
+            raise ValueError("accept: only an alert can be merely acknowledged; set accept to true for a dataset")
+        return self
 
 
 class Retract(Annotation):
@@ -311,6 +325,7 @@ class Retract(Annotation):
     dataset: Name
     version: Version
     partition: Partition | None = None
+    of_run: Name | None = Field(None, description="Only this run's write, where several gave the same version.")
 
 
 Event = Start | Checkpoint | Lineage | Info | Heartbeat | End | Report | Job | Dataset | Acknowledge | Retract

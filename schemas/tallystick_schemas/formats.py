@@ -46,19 +46,19 @@ class Format(NamedTuple):
         return record
 
 
-ENTRY = Format("entry", [])
+ENTRY = Format("entry", [Upgrade("trust, and the failures of alerts")])
 """A record is the entry's JSON object."""
 
-MESSAGE = Format("message", [])
+MESSAGE = Format("message", [Upgrade("paths, and messages between subjects")])
 """Between the stages, on Kafka. A record is a list that starts with the message's tag."""
 
-STATE = Format("state", [])
+STATE = Format("state", [Upgrade("the trust of versions, and failures apart from their alerts")])
 """The fold's, in SQLite and on Kafka. A record is a list that starts with the value's tag.
 
 Values carry no version, so give one that changes shape a new tag. The old tag then fails to decode, and is upgraded.
 """
 
-LEDGER = Format("ledger", [])
+LEDGER = Format("ledger", [Upgrade("trust, and the failures of alerts")])
 """The DuckDB file. New tables, columns and views are made before `sql` runs, and need none.
 
 A value that the audit log has hashed must never change, and a new column of an old row must stay null.

@@ -13,6 +13,8 @@ _MINUTES = [f"{minute:02d}:" for minute in range(60)]
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _RFC_3339 = re.compile(r"\d{4}-\d\d-\d\d[Tt ]\d\d:\d\d:(\d\d)(?:\.\d+)?(?:[Zz]|[+-]\d\d:?\d\d)", re.ASCII)
+_UNITS = {"d": 86_400, "h": 3600, "m": 60, "s": 1, "ms": 0.001}
+_SPAN = r"([0-9]+(?:\.[0-9]+)?) ?(ms|[dhms]) ?"
 
 
 def parse(text: str) -> datetime:
@@ -40,3 +42,12 @@ def spell(instant: int) -> str:
 @lru_cache(maxsize=1024)
 def _spell_hour(hours: int) -> str:
     return (_EPOCH + timedelta(hours=hours)).isoformat()[:14]
+
+
+def seconds_in(text: str) -> float:
+    """Of a length of time as people write it."""
+    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", text):
+        return float(text)
+    if not re.fullmatch(f"(?:{_SPAN})+", text):
+        raise ValueError("expected seconds, or a length of time such as 90s, 15m, 1h30m or 2d")
+    return sum(float(count) * _UNITS[unit] for count, unit in re.findall(_SPAN, text))

@@ -4,6 +4,17 @@ from pathlib import Path
 
 import click
 
+from tallystick_schemas import times
+
+
+def seconds(context: click.Context, parameter: click.Parameter, value: str | None) -> float | None:
+    """The callback of an option that takes a length of time."""
+    try:
+        return None if value is None else times.seconds_in(value)
+    except ValueError as error:
+        raise click.BadParameter(f"{error}.") from None
+
+
 url = click.option(
     "--url",
     envvar="TALLYSTICK_URL",

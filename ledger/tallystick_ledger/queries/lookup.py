@@ -8,6 +8,11 @@ from tallystick_ledger.store.ledger import Ledger
 Row = dict[str, Any]
 
 _SHORTEST_PREFIX = 4
+_LATEST_ATTEMPT = """
+    from runs where job = $1 and (parent is null or parent not in (select run from runs where job = $1))
+    and not skipped and run not in (select parent from runs where job = $1 and skipped and parent is not null)
+    order by started desc, opened desc, run limit 1
+"""
 
 
 def run_named(ledger: Ledger, run: str) -> Row | None:
@@ -19,6 +24,11 @@ def alert_named(ledger: Ledger, text: str) -> Row | None:
     if len(text) < _SHORTEST_PREFIX:
         return None
     return _only(ledger.query("from alerts where starts_with(alert, ?) limit 6", [text]).records(), "alert", text)
+
+
+def latest_attempt(ledger: Ledger, job: str) -> Row | None:
+    """Under `exec`, the SDK's run of the same job is only a part. A run that skipped its work is no attempt."""
+    return next(iter(ledger.query(_LATEST_ATTEMPT, [job]).records()), None)
 
 
 def run_meant(ledger: Ledger, text: str) -> Row | None:

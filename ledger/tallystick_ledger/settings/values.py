@@ -8,13 +8,11 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic_core import PydanticCustomError
 
+from tallystick_schemas import times
 from tallystick_schemas.suggestions import did_you_mean
 
 Place = tuple[str | int, ...]
 """The keys and indexes that lead to a value."""
-
-_UNITS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
-_SPAN = r"(\d+(?:\.\d+)?) ?([dhms]) ?"
 
 
 def problem_at(place: Place, reason: str) -> PydanticCustomError:
@@ -47,19 +45,8 @@ class Strict(BaseModel):
         return {} if given is None else given
 
 
-def seconds_in(text: str) -> float | None:
-    """Of a length of time such as 1h30m. None for any other text."""
-    if not re.fullmatch(f"(?:{_SPAN})+", text):
-        return None
-    return sum(float(count) * _UNITS[unit] for count, unit in re.findall(_SPAN, text))
-
-
 def _seconds(given: Any) -> Any:
-    if isinstance(given, str) and (seconds := seconds_in(given)) is not None:
-        return seconds
-    if isinstance(given, bool) or (isinstance(given, str) and not given.isdigit()):
-        raise ValueError("expected seconds, or a length of time such as 90s, 15m, 1h30m or 2d")
-    return given
+    return times.seconds_in(str(given)) if isinstance(given, str | bool) else given
 
 
 def _variable(found: re.Match[str]) -> str:

@@ -1,13 +1,79 @@
-"""From comparisons to what an alert should hear of them."""
+"""From comparisons to what an alert should hear of them, and the names of alerts and their failures."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from hashlib import sha256
 
+from tallystick_schemas.entries import AlertRule, Outcome
 from tallystick_schemas.figures import groups
 from tallystick_schemas.figures.balance import Comparison
 from tallystick_schemas.figures.measures import kind_of
+from tallystick_stream.fold.messages import Finding, shard_of, shard_of_id
+from tallystick_stream.fold.trust import Fault
 
+_ID = re.compile(r"[0-9a-f]{16}")
+_REASON_CHARACTERS = 400
 _MEASURES_IN_A_MESSAGE = 3
 _CHARACTERS_OF_A_VALUE = 120
+
+
+@lru_cache(maxsize=16_384)
+def alert_id(rule: AlertRule, subject: str, partition: str | None, frame: str | None, checkpoint: str | None) -> str:
+    """It starts with its subject's shard, so that an acknowledgement finds its way with nothing but the id."""
+    identity = "\0".join((rule, subject, partition or "", frame or "", checkpoint or ""))
+    return f"{shard_of(subject):06x}{sha256(identity.encode()).hexdigest()[:10]}"
+
+
+def is_alert_id(text: str) -> bool:
+    return _ID.fullmatch(text) is not None
+
+
+def shard_of_alert(alert: str) -> int:
+    return shard_of_id(alert) if is_alert_id(alert) else shard_of(alert)
+
+
+def alert_of(finding: Finding) -> str:
+    return alert_id(finding.rule, finding.subject, finding.partition, finding.frame, finding.checkpoint)
+
+
+def failure_id(alert: str, witness: str) -> str:
+    """It comes of the events alone, so a ledger that is folded again gives the same."""
+    return sha256(f"{alert}\0{witness}".encode()).hexdigest()[:16]
+
+
+def fault(finding: Finding) -> Fault:
+    alert, message = alert_of(finding), finding.message
+    reason = message if f"run {finding.run} " in message else f"in run {finding.run} of {finding.job}, {message}"
+    return Fault(alert, failure_id(alert, finding.witness), _cut(reason, _REASON_CHARACTERS))
+
+
+def of_outcome(run: str, job: str, outcome: Outcome) -> Fault:
+    alert = alert_id("run_lost" if outcome == "lost" else "run_failed", job, None, None, None)
+    verb = "failed" if outcome == "failed" else f"was {outcome}"
+    return Fault(alert, failure_id(alert, run), f"run {run} of {job} {verb}")
+
+
+def unchecked(comparisons: Iterable[Comparison], checkpoint: str, run: str, job: str) -> str | None:
+    """The first that could not be made."""
+    found = next((comparison for comparison in comparisons if comparison.ok is None), None)
+    if found is None:
+        return None
+    reason = f"in run {run} of {job}, {found.measure} at {checkpoint} is unchecked: {found.reason}"
+    return _cut(reason, _REASON_CHARACTERS)
+
+
+def uncompared(run: str, job: str) -> str:
+    return f"run {run} of {job} compared this write with nothing; add a checkpoint of its input for it to follow"
+
+
+def untraced(run: str) -> str:
+    return f"run {run} is from before paths were recorded; write it again, or accept it with `tallystick ack --accept`"
+
+
+def compared(comparisons: Iterable[Comparison]) -> list[str]:
+    """What each is of, so that a later comparison of the same can be found."""
+    return [comparison.subject for comparison in comparisons]
 
 
 def describe(failed: Sequence[Comparison], where: str, against: str) -> str:
@@ -27,7 +93,9 @@ def describe(failed: Sequence[Comparison], where: str, against: str) -> str:
 
 
 def amount(failed: Sequence[Comparison]) -> str:
-    return ";".join(f"{_what(c)}={_cut(c.difference or c.actual)}" for c in failed[:_MEASURES_IN_A_MESSAGE])
+    """Equal for two failures only if every measure differs by as much."""
+    differences = sorted(zip(compared(failed), (c.difference or c.actual or "" for c in failed), strict=True))
+    return sha256(repr(differences).encode()).hexdigest()[:16]
 
 
 def _what(comparison: Comparison) -> str:
@@ -43,6 +111,6 @@ def _by(comparison: Comparison) -> str:
     return "" if difference is None else f" ({difference if difference.startswith('-') else '+' + difference})"
 
 
-def _cut(value: str | None) -> str:
+def _cut(value: str | None, most: int = _CHARACTERS_OF_A_VALUE) -> str:
     text = value or '""'
-    return text if len(text) <= _CHARACTERS_OF_A_VALUE else text[:_CHARACTERS_OF_A_VALUE] + "…"
+    return text if len(text) <= most else text[:most] + "…"

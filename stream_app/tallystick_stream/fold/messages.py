@@ -14,6 +14,7 @@ from tallystick_schemas.figures.balance import Rule
 from tallystick_schemas.figures.measures import Figures
 from tallystick_schemas.run_checks.records import Step as Step
 from tallystick_schemas.submission import Channel
+from tallystick_stream.fold.trust import SOUND, Fault, Trust
 
 
 class Record(Struct, array_like=True, gc=False, tag_field="_"):
@@ -23,6 +24,11 @@ class Record(Struct, array_like=True, gc=False, tag_field="_"):
 def shard_of(name: str) -> int:
     """A stable number for a run, job or dataset. Its partition is this modulo the partition count."""
     return crc32(name.encode()) & 0xFFFFFF
+
+
+def shard_of_id(alert: str) -> int:
+    """An alert's id starts with its subject's shard."""
+    return int(alert[:6], 16)
 
 
 class Tick(Record, tag="tick"):
@@ -55,11 +61,6 @@ class Started(Record, tag="started"):
     lost_after: int | None
 
 
-class Edges(Record, tag="edges"):
-    inputs: list[str]
-    outputs: list[str]
-
-
 class Noted(Record, tag="noted"):
     """Info, with each value as JSON text."""
 
@@ -81,6 +82,14 @@ class DatasetUse(Record):
     version: str | None
     measures: dict[str, str] | None
     whole: list[str] | None
+
+
+class Edges(Record, tag="edges"):
+    inputs: list[str]
+    outputs: list[str]
+    taken: list[DatasetUse] = []
+    """The inputs again, with their partitions and versions."""
+    made: list[DatasetUse] = []
 
 
 class Asserted(Record):
@@ -217,6 +226,8 @@ class Write(Use, tag="write"):
     appends: bool
     outcome: Outcome | None
     ended: int | None
+    origin: Literal["checkpoint", "report", "lineage", "late"] | None = None
+    """None if it is from before paths were recorded."""
 
 
 class Read(Use, tag="read"):
@@ -245,7 +256,7 @@ class Finding(Record, tag="finding"):
     """What a run showed about one alert.
 
     `failed` and `passed` count by `started`, so that their order of arrival does not matter. `withdrawn` takes
-    back the failure of `witness`, and `kept` says that its lost rows reached an append.
+    back the failure of `witness`. Only format 1 sends `kept`, which says that its lost rows reached an append.
     """
 
     result: Literal["failed", "passed", "withdrawn", "kept"]
@@ -266,6 +277,8 @@ class Finding(Record, tag="finding"):
     """What was lost. An acknowledgement covers the amount that was seen."""
     measures: list[str] = []
     """Of a failure, those that failed. Of a pass, those that it left unchecked."""
+    scope: str | None = None
+    """Of the failure of a run, its partition."""
 
     @property
     def shard(self) -> int:
@@ -316,10 +329,185 @@ class Closed(OfRun, tag="closed"):
     other_names: list[str]
     parent: str | None = None
     skipped: bool = False
+    written: list[str] = []
+    """Of a run with no partition of its own, those that it wrote."""
+
+
+class Named(Record, tag="named"):
+    """An input with no figures. The run took it at some time from `since` to `at`."""
+
+    dataset: str
+    partition: str
+    version: str | None
+    run: str
+    id: str
+    since: int
+    at: int
+
+    @property
+    def shard(self) -> int:
+        return shard_of(self.dataset)
+
+    def as_read(self) -> Read:
+        use = (self.dataset, self.partition, self.run, "", self.id, self.at, self.at, -1, Figures({}), self.version)
+        return Read(*use, "", self.since, "", "", Rule(), self.at)
+
+
+class Tested(Record, tag="tested"):
+    """An assertion failed on a dataset that its step did not write."""
+
+    dataset: str
+    partition: str
+    at: int
+    fault: Fault
+
+    @property
+    def shard(self) -> int:
+        return shard_of(self.dataset)
+
+
+class Node(Record):
+    """A place on some paths. It holds what is found there, and all that its parents hold."""
+
+    parents: list[int] = []
+    trust: Trust = SOUND
+    faults: list[Fault] = []
+    reads: list[str] = []
+    read_checks: list[str] = []
+    """Reads whose own checks count here, though what they took does not."""
+
+
+Waits = Literal["run", "inputs", "nothing"]
+
+
+class PathEnd(Record):
+    dataset: str
+    partition: str
+    id: str
+    node: int
+    unchecked: str | None = None
+    """Set if the write itself passed no comparison."""
+    waits_for: Waits = "run"
+    """What keeps it pending."""
+
+
+class Paths(Record, tag="paths"):
+    """What lies behind each of a run's writes. A node's parents come before it, and the last holds the whole run.
+
+    It goes by way of the job, so that whatever the declaration has against the run is heard first.
+    """
+
+    run: str
+    job: str | None
+    """None once it has left the job."""
+    revision: int
+    received: int
+    is_sealed: bool
+    nodes: list[Node]
+    writes: list[PathEnd]
+    last_read: int
+    faults: list[Fault]
+    """Those that count for every write."""
+    failure: Fault | None
+    """The run's own, which counts for each write that a read has not confirmed."""
+
+    @property
+    def shard(self) -> int:
+        return shard_of(self.job or self.run)
+
+    @property
+    def can_change(self) -> bool:
+        """Whether a later retraction or acceptance could bear on it."""
+        return bool(self.faults or self.failure or any(n.faults or n.reads or n.read_checks for n in self.nodes))
+
+
+class ToBuild(Record):
+    run: str
+
+    @property
+    def shard(self) -> int:
+        return shard_of(self.run)
+
+
+class Took(ToBuild, tag="took"):
+    """The trust of what a read took, as its run inherits it."""
+
+    id: str
+    at: int
+    trust: Trust
+
+
+class ReadChecked(ToBuild, tag="read checked"):
+    """A read's own check failed, could not be made, or has stopped being either."""
+
+    id: str
+    at: int
+    fault: Fault | None
+    unchecked: str | None
+
+
+class Breach(ToBuild, tag="breach"):
+    """The run broke its job's declaration."""
+
+    fault: Fault
+
+
+class Accepted(Record, tag="accepted"):
+    """For the run that a failure is of, or for the dataset that it disputes or was found in."""
+
+    failure: str
+    note: str
+    run: str | None
+    dataset: str | None = None
+
+    @property
+    def shard(self) -> int:
+        return shard_of(self.run or self.dataset or "")
+
+
+class Basis(Record, tag="basis"):
+    """What a write's path gives it."""
+
+    dataset: str
+    partition: str
+    run: str
+    id: str
+    trust: Trust
+    is_traced: bool
+    excuse: str | None
+    failure: Fault | None
+
+    @property
+    def shard(self) -> int:
+        return shard_of(self.dataset)
+
+
+class Hold(Record, tag="hold"):
+    """A version with a failure behind it has come into a partition's content (1), or has left it (-1)."""
+
+    alert: str
+    failure: str
+    dataset: str
+    partition: str
+    at: int
+    damaged: int = 0
+    tainted: int = 0
+    is_append: bool = False
+    is_own: bool = False
+    """The failure is on the version's own path."""
+    is_accepted: bool = False
+    repaired_by: str | None = None
+
+    @property
+    def shard(self) -> int:
+        return shard_of_id(self.alert)
 
 
 ToRuns = RunEvent | Beat | Died | StandaloneEvent | Attachment | Tick | ServerAlive
-ToSubjects = Write | Read | Settled | Finding | Activity | Closed | StandaloneEvent | Tick
+BetweenSubjects = Paths | Took | ReadChecked | Breach | Accepted | Basis | Hold
+ToSubjects = (
+    Write | Read | Named | Tested | Settled | Finding | Activity | Closed | StandaloneEvent | Tick | BetweenSubjects
+)
 
 encode = msgspec.msgpack.Encoder().encode
 

@@ -8,6 +8,7 @@ from tallystick_schemas import canonical, events, framing, intake, limits, times
 from tallystick_schemas.entries import Entry, StrayEntry
 from tallystick_schemas.figures.balance import Rule
 from tallystick_schemas.submission import Channel, Receipt
+from tallystick_stream.fold.findings import shard_of_alert
 from tallystick_stream.fold.messages import (
     Asserted,
     Attachment,
@@ -25,7 +26,6 @@ from tallystick_stream.fold.messages import (
     ToRuns,
     shard_of,
 )
-from tallystick_stream.fold.subjects.alerts import shard_of_alert
 
 _SAME = Rule()
 _SUMMARY_CHARACTERS = 64 * 1024
@@ -105,7 +105,8 @@ def _message(parsed: intake.Parsed, received: int, door: Channel, sender: str | 
             outcome = event.outcome or "succeeded"
             detail = Ended(outcome, _clipped(error), event.emitters, _span(event.grace), bool(event.skipped))
         case events.Lineage():
-            detail = Edges(events.dataset_names(event.inputs), events.dataset_names(event.outputs))
+            names = events.dataset_names(event.inputs), events.dataset_names(event.outputs)
+            detail = Edges(*names, _named(event.inputs), _named(event.outputs))
         case events.Info():
             detail = _noted(event.frame, event.values)
         case events.Report():
@@ -168,6 +169,11 @@ def _started(event: events.Start) -> Started:
     )
 
 
+def _named(datasets: events.Datasets | None) -> list[DatasetUse]:
+    refs = (events.DatasetRef(dataset=item) if isinstance(item, str) else item for item in datasets or ())
+    return [DatasetUse(ref.dataset, ref.partition or "", ref.version, None, None) for ref in refs]
+
+
 def _noted(frame: str | None, values: dict[str, Any]) -> Noted:
     return Noted(frame, {key: canonical.dumps(value).decode() for key, value in values.items()})
 
@@ -200,10 +206,11 @@ def _statement(
     sender: str | None,
 ) -> StandaloneEvent:
     if isinstance(event, events.Acknowledge):
-        shard = shard_of_alert(event.alert)
+        shard = shard_of_alert(event.alert) if event.alert else shard_of(event.dataset or "")
     else:
         shard = shard_of(event.job if isinstance(event, events.Job) else event.dataset)
-    can_repeat = event.id is not None or event.time is not None
+    # A replayed acknowledgement must never cover a later failure.
+    can_repeat = event.id is not None or event.time is not None or isinstance(event, events.Acknowledge)
     identity = event.id or parsed.hash.hex()
     return StandaloneEvent(shard, identity, parsed.hash, can_repeat, received, parsed.body, parsed.message, sender)
 

@@ -28,7 +28,7 @@ def _of_run_stage(group: str, within: str) -> int | None:
 
 def _of_subject_stage(group: str) -> int | None:
     match group[0]:
-        case "j" | "w" | "d":
+        case "j" | "w" | "d" | "b":
             return _subject(group[1:])
         case "a":
             return int(group[1:], 16)

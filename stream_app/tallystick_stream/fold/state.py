@@ -194,6 +194,12 @@ class State:
             self._groups[name] = self._touched[name] = group
         return group
 
+    def group_names(self, prefix: str) -> list[str]:
+        """Those that have been committed. It reads all their values, so it is for upgrades."""
+        start = self._prefix + prefix.encode()
+        keys = (key for key, _ in self.backing.scan(start, start + _WITHIN))
+        return [key[len(self._prefix) :].decode() for key in keys if _WITHIN not in key]
+
     def take_changes(self) -> Changes:
         """The host must apply these to the backing store before the stage handles anything more."""
         changes, self.deleted = self.deleted, {}

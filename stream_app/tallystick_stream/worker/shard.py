@@ -136,7 +136,7 @@ def _work(layout: Layout, stage: StageName, partition: int, state: Uncommitted) 
         output = Output(topics, count, topics.inputs["subjects"])
         return output, FoldWork(output, state, lambda b: RunStage(b, source=partition, sources=count), decode_for_runs)
     output = Output(topics, count, topics.inputs["subjects"])
-    return output, SubjectWork(output, state)
+    return output, SubjectWork(output, state, partition, count)
 
 
 async def _catch_up(log: Log, copy: Copy, tombstones: int) -> Position | None:

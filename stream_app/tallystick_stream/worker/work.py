@@ -185,8 +185,8 @@ class SubjectWork(FoldWork):
     apart, or else an old time would be handed on for as long as new events kept coming.
     """
 
-    def __init__(self, output: Output, state: Uncommitted) -> None:
-        super().__init__(output, state, SubjectStage, decode_for_subjects)
+    def __init__(self, output: Output, state: Uncommitted, partition: int, count: int) -> None:
+        super().__init__(output, state, lambda backing: SubjectStage(backing, partition, count), decode_for_subjects)
 
     def steps(self, span: Span, cursor: Cursor, now: int) -> Iterator[Cursor]:
         for cause, records in groupby(span.records, cause_of):

@@ -6,16 +6,15 @@ import click
 
 from tallystick_ledger.server.access import tokens
 from tallystick_ledger.server.access.callers import SCOPES, Team
+from tallystick_schemas.times import seconds_in
 
 
 def _expiry(context: click.Context, option: click.Parameter, text: str | None) -> datetime | None:
-    from tallystick_ledger.settings.values import seconds_in
-
     if text is None:
         return None
     try:
-        seconds = seconds_in(text)
-        when = datetime.fromisoformat(text) if seconds is None else datetime.now(UTC) + timedelta(seconds=seconds)
+        is_length = text.endswith(("d", "h", "m", "s"))
+        when = datetime.now(UTC) + timedelta(seconds=seconds_in(text)) if is_length else datetime.fromisoformat(text)
     except (ValueError, OverflowError):
         raise click.BadParameter(f"{text!r} is neither a length of time, such as 90d, nor a date.") from None
     return when if when.tzinfo else when.replace(tzinfo=UTC)

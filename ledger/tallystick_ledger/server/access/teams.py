@@ -91,6 +91,9 @@ def _of_report(event: events.Report, team: Team, known: Known) -> Iterator[Touch
 
 
 def _of_acknowledgement(event: events.Acknowledge, known: Known) -> Iterator[Touched]:
+    if event.alert is None:
+        yield from _datasets("it accepts the content of the dataset", [event.dataset or ""])
+        return
     alert = known.alert(event.alert) or {}
     if job := alert.get("job"):
         yield Touched("jobs", job, "it acknowledges an alert of the job")

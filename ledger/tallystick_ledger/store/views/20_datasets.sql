@@ -1,4 +1,4 @@
--- Datasets and checks. A version or a read can be judged again; these views show the latest word on each.
+-- Versions, reads and checks. A version or a read can be judged again; these views show the latest word on each.
 -- `received` is in each window only so that a filter on it can skip blocks.
 
 create or replace view versions as
@@ -7,15 +7,6 @@ select dataset, partition, version, state, run, coalesce(named.job, v.job) as jo
 from (from entry.version qualify n = max(n) over (partition by dataset, partition, serial, received)) v
 left join derived.named using (run)
 where state != 'withdrawn';
-
-create or replace view datasets as
-select dataset, partition, version,
-       case when bool_or(state = 'suspect') over slice then 'suspect' else state end as state,
-       run, job, measures, time
-from versions
-where state not in ('void', 'retracted')
-window slice as (partition by dataset, partition)
-qualify row_number() over (slice order by time desc, role = 'reads' desc, received desc) = 1;
 
 create or replace view reads as
 select run, coalesce(named.job, r.job) as job, checkpoint, dataset, partition, version, result, time, id, judgement,

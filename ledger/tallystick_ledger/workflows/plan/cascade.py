@@ -8,7 +8,8 @@ from functools import cached_property
 
 import msgspec
 
-from tallystick_ledger.workflows.plan.model import WHOLE, Item, Reason, Slice, Unit
+from tallystick_ledger.workflows.plan.model import WHOLE, Item, Reason, Slice, Unit, telling
+from tallystick_schemas import partitions
 
 
 class _Own(Mapping[str, list[str]]):
@@ -57,6 +58,19 @@ class Uses:
         """Each partition of the job uses the partition of its own name."""
         return WHOLE not in self.by_unit and all(unit in used for unit, used in self.by_unit.items())
 
+    @cached_property
+    def _shapes(self) -> set[tuple[str, ...]]:
+        has_keys = "=" in self.units_json or "=" in self.partitions_json
+        return {tuple(partitions.keys(name)) for name in self.by_partition if name} if has_keys else set()
+
+    def readers_of(self, written: str) -> list[str]:
+        """The job's partitions that read this one, or a level above or below it."""
+        read = self.by_partition
+        levels: Iterable[str] = (written, WHOLE)
+        if "=" in written and self._shapes - {tuple(partitions.keys(written))}:
+            levels = [name for name in read if partitions.overlap(name, written)]
+        return [unit for level in levels for unit in read.get(level, ())]
+
     def of(self, unit: str) -> list[str]:
         """A partition that has not got this far before is expected to do as the others do."""
         return self.by_unit.get(unit) or ([unit] if unit and self.is_aligned else [])
@@ -77,8 +91,7 @@ class Edges:
     def readers_of(self, written: Slice) -> list[Unit]:
         found: list[Unit] = []
         for uses in self.readers.get(written.dataset, ()):
-            read = uses.by_partition
-            names = [*read.get(written.partition, ()), *read.get(WHOLE, ())] if written.partition else uses.by_unit
+            names = uses.readers_of(written.partition) if written.partition else uses.by_unit
             found += [Unit(uses.job, name) for name in names]
         return found
 
@@ -133,7 +146,7 @@ def ordered(stale: Mapping[Unit, list[Reason]], edges: Edges) -> tuple[list[Item
                 waiting.append(reader)
             above[reader].append(unit)
     items = [
-        Item(unit, [*stale.get(unit, ()), *_because_of(above[unit])], step)
+        Item(unit, telling([*stale.get(unit, ()), *_because_of(above[unit])]), step)
         for step, units in enumerate(_steps(above, below, stale), start=1)
         for unit in units
     ]

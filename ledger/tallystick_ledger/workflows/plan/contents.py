@@ -9,6 +9,7 @@ from typing import Literal
 from msgspec import Struct
 
 from tallystick_ledger.workflows.plan.model import WHOLE, Change, Slice
+from tallystick_schemas import partitions
 from tallystick_schemas.figures import exact
 from tallystick_schemas.figures.measures import Figures, combine
 
@@ -48,7 +49,10 @@ Verdict = Literal["same", "changed", "unproven"]
 def changes(reading: Reading, history: Mapping[str, Sequence[Version]]) -> Iterator[Change]:
     """`history` has the versions of the dataset by partition, in order of time."""
     is_written_whole = any(version.role != "reads" for version in history.get(WHOLE, ()))
-    for partition in history if reading.partition == WHOLE else (reading.partition, WHOLE):
+    within = [reading.partition]
+    if reading.partition not in history and "=" in reading.partition:
+        within = [name for name in history if name and partitions.overlap(reading.partition, name)]
+    for partition in history if reading.partition == WHOLE else (*within, WHOLE):
         versions = _without_openings(history.get(partition, ()))
         is_own = partition == reading.partition
         if not is_own and (partition == WHOLE or is_written_whole):

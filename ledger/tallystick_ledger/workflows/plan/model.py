@@ -2,10 +2,13 @@
 
 from typing import Literal, NamedTuple
 
-WHOLE = ""
-"""In place of a partition: all of a dataset, or a job that has no partitions."""
+from tallystick_schemas import partitions
+from tallystick_schemas.partitions import WHOLE as WHOLE
 
-Cause = Literal["asked", "failed", "code", "parameters", "output", "input", "late", "new", "upstream"]
+Cause = Literal[
+    "asked", "rebuild", "failed", "code", "parameters", "output", "input", "late", "new", "upstream", "trust"
+]
+"""`rebuild`: running it as usual would not help. `trust`: its output cannot be trusted, and nothing else says so."""
 
 
 class Unit(NamedTuple):
@@ -15,7 +18,7 @@ class Unit(NamedTuple):
     partition: str
 
     def __str__(self) -> str:
-        return f"{self.job} ({self.partition})" if self.partition else self.job
+        return partitions.named(*self)
 
 
 class Slice(NamedTuple):
@@ -23,7 +26,7 @@ class Slice(NamedTuple):
     partition: str
 
     def __str__(self) -> str:
-        return f"{self.dataset} ({self.partition})" if self.partition else self.dataset
+        return partitions.named(*self)
 
 
 class Change(NamedTuple):
@@ -43,6 +46,11 @@ class Reason(NamedTuple):
     cause: Cause
     text: str
     change: Change | None = None
+
+
+def telling(reasons: list[Reason]) -> list[Reason]:
+    """That its output cannot be trusted goes without saying, where there is another reason to run it."""
+    return [reason for reason in reasons if reason.cause != "trust"] or reasons
 
 
 class Item(NamedTuple):

@@ -109,6 +109,15 @@ def has_read_all(ledger: Ledger, job: str, inputs: list[str]) -> bool:
     return not any(unit.job == job for unit in stale)
 
 
+def changed_inputs(ledger: Ledger, jobs: set[str]) -> dict[Unit, str]:
+    """The partitions of these jobs whose inputs no longer hold what they read, each with a sentence that says so."""
+    loader = Loader(ledger)
+    inputs = {dataset for job in jobs for dataset in loader.inputs.get(job, ())}
+    stale = reasons.of_doubts(loader.doubts(jobs | loader.writers_of(inputs)), lambda change: None)
+    changes = {unit: [reason for reason in found if reason.change] for unit, found in stale.items() if unit.job in jobs}
+    return {unit: reasons.sentence(found) for unit, found in changes.items() if found}
+
+
 def _other_parameters(params: Mapping[str, Any], parts: list[Part]) -> list[str]:
     """`exec` answers for the command line, and a run inside it for all the rest."""
     before = {name: value for part in parts if part.is_part for name, value in json.loads(part.params or "{}").items()}

@@ -6,21 +6,31 @@ from collections.abc import Callable
 from tallystick.code import ARGUMENTS
 from tallystick_ledger.workflows.plan import contents
 from tallystick_ledger.workflows.plan.loading import Candidates
-from tallystick_ledger.workflows.plan.model import Cause, Change, Reason, Unit
+from tallystick_ledger.workflows.plan.model import Cause, Change, Reason, Unit, telling
 from tallystick_schemas.figures.differences import Differences, describe
 
 Differ = Callable[[Change], Differences | None]
 
 _CHANGES_NAMED = 3
 _TROUBLES: dict[str, tuple[Cause, str]] = {
+    "rebuild": (
+        "rebuild",
+        "{} holds damage that another run would keep: build it afresh without what it holds, "
+        "or accept it with `tallystick ack --accept`",
+    ),
     "failed": ("failed", "its last run failed ({})"),
     "aborted": ("failed", "its last run failed: it was aborted ({})"),
     "lost": ("failed", "its last run failed: it was lost ({})"),
     "unbalanced": ("failed", "its last run failed to balance ({})"),
     "incomplete": ("failed", "its last run failed to report all its events ({})"),
+    "undeclared": ("failed", "its last run failed to keep to the job's declaration ({})"),
+    "earlier": ("failed", "no later run has made good a failure of run {}"),
     "misread": ("input", "input {} differs from what its last run read"),
     "retracted": ("output", "what it wrote to {} was retracted"),
     "parameters": ("parameters", "its parameters changed ({})"),
+    "broken": ("trust", "what it wrote to {} is broken"),
+    "tainted": ("trust", "what it wrote to {} is tainted"),
+    "disputed": ("trust", "a read disputes what it wrote to {}"),
 }
 
 
@@ -40,7 +50,7 @@ def of_doubts(doubts: Candidates, differ: Differ) -> dict[Unit, list[Reason]]:
         for partition in readers.partitions if reasons else ():
             unit = Unit(reading.job, partition)
             found[unit] = list(dict.fromkeys([*found[unit], *reasons]))
-    return dict(found)
+    return {unit: telling(reasons) for unit, reasons in found.items()}
 
 
 def of_change(change: Change, records: Differences | None) -> Reason:

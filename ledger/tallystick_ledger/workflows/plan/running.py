@@ -62,6 +62,8 @@ class Runner:
         unit, owner = item.unit, self._owner(item.unit)
         if owner in self.stuck:
             self.stuck[unit] = self.stuck[owner]
+        elif any(reason.cause == "rebuild" for reason in item.reasons):
+            self.stuck[unit] = "running it as usual would keep the damage"
         elif item.under_way:
             self.stuck[unit] = "another run of it has not ended"
         elif unit in self._answered and (

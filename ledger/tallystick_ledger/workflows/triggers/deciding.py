@@ -5,23 +5,17 @@ from collections.abc import Iterator
 from hashlib import sha256
 from typing import Any, NamedTuple
 
-from tallystick_ledger.queries import gate
+from tallystick_ledger.queries import gate, lookup
 from tallystick_ledger.queries.gate import Kind, Objection
+from tallystick_ledger.queries.lookup import Row
 from tallystick_ledger.store.ledger import Ledger
 from tallystick_ledger.workflows.plan import planner
 from tallystick_ledger.workflows.schedule.model import JobGraph
 
-# Under `exec`, the SDK's run of the same job is only a part: the outer run has the last word.
-_LATEST_RUN = """
-    select run, status, outcome, verdict from runs
-    where job = $1 and (parent is null or parent not in (select run from runs where job = $1))
-    and not skipped and run not in (select parent from runs where job = $1 and skipped and parent is not null)
-    order by opened desc, started desc, run limit 1
-"""
 _VERSIONS = """
     select md5(string_agg(to_json([partition, version]), ',' order by partition)),
            arg_max(partition, (time, partition)), arg_max(version, (time, partition))
-    from datasets where dataset = $1 and state != 'observed' having count(*) > 0
+    from datasets where dataset = $1 and state != 'observed' and measures is not null having count(*) > 0
 """
 
 
@@ -41,7 +35,7 @@ class Current(NamedTuple):
 
 def decide(ledger: Ledger, graph: JobGraph, name: str) -> Start | Wait | Current:
     """Every reason not to start a job belongs here."""
-    latest = {writer: next(iter(ledger.rows(_LATEST_RUN, [writer])), None) for writer in graph.upstream(name)}
+    latest = {writer: lookup.latest_attempt(ledger, writer) for writer in graph.upstream(name)}
     versions = {dataset: ledger.rows(_VERSIONS, [dataset]) for dataset in graph.gated_inputs(name)}
     measured = {dataset: found[0] for dataset, found in versions.items() if found}
     # Where a job leaves no version, its run stands for what it wrote.
@@ -50,10 +44,10 @@ def decide(ledger: Ledger, graph: JobGraph, name: str) -> Start | Wait | Current
         for link in graph.links[name]
         if link.dataset is None or not measured.keys() & graph.written_as.get(link.dataset, [link.dataset])
     }
-    runs = {writer: run[0] for writer in sorted(unmeasured) if (run := latest[writer])}
+    runs = {writer: run["run"] for writer in sorted(unmeasured) if (run := latest[writer])}
     is_lenient = graph.jobs[name].gate == "allow-unchecked"
     for objection in _objections(ledger, latest, list(measured), list(runs.values())):
-        if objection.kind is not Kind.UNCHECKED or not is_lenient:
+        if gate.exit_status([objection], allow_unchecked=is_lenient):
             return Wait(objection)
     may_skip = graph.jobs[name].if_stale is not False and graph.is_watched(name) and measured and not runs
     if may_skip and planner.has_read_all(ledger, name, list(measured)):
@@ -64,21 +58,16 @@ def decide(ledger: Ledger, graph: JobGraph, name: str) -> Start | Wait | Current
 
 
 def _objections(
-    ledger: Ledger, latest: dict[str, list[Any] | None], datasets: list[str], runs: list[str]
+    ledger: Ledger, latest: dict[str, Row | None], datasets: list[str], runs: list[str]
 ) -> Iterator[Objection]:
     for writer, run in latest.items():
         if run is None:
             yield Objection(Kind.OPEN, f"{writer} has never run")
-        elif run[1] != "sealed":
-            yield Objection(Kind.OPEN, f"run {run[0]} of {writer} is not sealed yet")
-        elif run[2] != "succeeded":
-            yield Objection(Kind.BAD, f"the outcome of run {run[0]} of {writer} is {run[2]}")
-        elif run[3] == "unbalanced":
-            yield Objection(Kind.BAD, f"run {run[0]} of {writer} is unbalanced")
+        elif run["status"] != "sealed":
+            yield Objection(Kind.OPEN, f"run {run['run']} of {writer} is not sealed yet")
+        elif run["outcome"] != "succeeded":
+            yield from (objection for objection in gate.of_run(ledger, run["run"]) if objection.kind is Kind.BAD)
     for dataset in datasets:
         yield from gate.of_dataset(ledger, dataset, None)
     for name in runs:
         yield from gate.of_run(ledger, name)
-        # What the SDK checked inside a task is in a child run, and the task's own verdict says nothing of it.
-        for (child,) in ledger.rows("select run from runs where parent = $1", [name]):
-            yield from gate.of_run(ledger, child)

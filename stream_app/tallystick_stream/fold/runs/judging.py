@@ -11,7 +11,6 @@ from tallystick_stream.fold import findings, records
 from tallystick_stream.fold.messages import Finding, Reached, Read, RunEvent, Settled, Step, Write
 from tallystick_stream.fold.runs.state import PlacedCheckpoint, Run, RunState
 
-_NAMES_SHOWN = 8
 _LABEL_BYTES = 8
 
 
@@ -67,7 +66,7 @@ def tell_dataset(run: Run, point: PlacedCheckpoint) -> None:
         return
     run.add_write(point)
     ended = None if head.writes_told is None else _ended(head, point)
-    run.messages.append(Write(*use, step.role == "appends", head.writes_told, ended))
+    run.messages.append(Write(*use, step.role == "appends", head.writes_told, ended, "checkpoint"))
 
 
 def settle_writes(run: Run) -> None:
@@ -97,8 +96,9 @@ def _record(run: Run, judged: Judged[PlacedCheckpoint]) -> None:
         _write_checks(run, point, results, against, along)
         named = point.step.figures.sketch and _name_records(run, point, after, plus, results, against)
         _report(run, point, results, against, along, named or "")
-    if point.step.role == "appends" or point.feeds_append:
-        _keep_losses(run, point)
+        point.has_passed = point.has_passed or any(result.ok for result in results)
+        point.unchecked = point.unchecked or findings.unchecked(results, point.step.name, run.head.run, run.head.name)
+        run.save(point)
 
 
 def _write_checks(
@@ -158,39 +158,19 @@ def _report(
         return
     partition = step.partition or run.partition
     finding = Finding("passed", "mismatch", head.name, partition, step.frame, step.name, head.started, point.received)
+    finding.run = head.run
     if failed:
         figures = findings.describe(failed, f"{step.name} + {plus}" if plus else step.name, f"at {against}")
         point.failure = finding = replace(
             finding,
             result="failed",
             witness=f"{head.run}\0{point.id}",
-            run=head.run,
             job=head.name,
             dataset=step.dataset,
             message=(step.diagnosis or figures) + named,
             amount=findings.amount(failed),
-            measures=[result.measure for result in failed[:_NAMES_SHOWN]],
+            measures=list(dict.fromkeys(result.measure for result in failed)),
         )
     else:
         finding.measures = unchecked
     run.messages.append(finding)
-
-
-def _keep_losses(run: Run, append: PlacedCheckpoint) -> None:
-    """Rows lost on the way to an append stay lost, so no later run may resolve the alerts on that way."""
-    head, way = run.head, [append]
-    while way:
-        point = way.pop()
-        point.feeds_append = True
-        run.save(point)
-        step = point.step
-        if point.failure is not None:
-            run.messages.append(replace(point.failure, result="kept"))
-        if step.role == "reads" and step.dataset is not None:
-            where = (step.dataset, step.partition, step.frame, step.name)
-            witness = f"{head.run}\0{point.id}"
-            run.messages.append(Finding("kept", "dataset_mismatch", *where, head.started, append.received, witness))
-        for other in map(run.point, point.after):
-            if not other.feeds_append:
-                other.feeds_append = True
-                way.append(other)

@@ -4,10 +4,13 @@ A step's datasets are told when the step is over, with the step's own outcome, s
 back. A report that was overtaken can still correct what they were told.
 """
 
+from msgspec.structs import replace
+
 from tallystick_schemas import times
 from tallystick_schemas.entries import REPORTED, CheckEntry, Outcome
 from tallystick_schemas.figures.balance import Rule
 from tallystick_schemas.figures.measures import AT_LEAST, Figures
+from tallystick_stream.fold import findings
 from tallystick_stream.fold.messages import (
     Asserted,
     DatasetUse,
@@ -18,9 +21,10 @@ from tallystick_stream.fold.messages import (
     Reported,
     RunEvent,
     Settled,
+    Tested,
     Write,
 )
-from tallystick_stream.fold.runs import life, summary
+from tallystick_stream.fold.runs import life, naming, summary
 from tallystick_stream.fold.runs.state import Known, Progress, Run, RunState, Tombstone
 
 _OVER: dict[str | None, Outcome] = {"succeeded": "succeeded", "failed": "failed", "aborted": "aborted"}
@@ -41,6 +45,7 @@ def take(run: Run, event: RunEvent, report: Reported) -> Ended | None:
         summary.note(run, report.info)
     for assertion in report.assertions:
         _check(run, event, report, assertion)
+    naming.note_report(run, event, report)
     _advance(run, event, report, outcome)
     if not report.step:
         return outcome and Ended(outcome, report.error, None, None)
@@ -76,7 +81,8 @@ def late_writes(event: RunEvent, report: Reported, sealed: Tombstone) -> list[Wr
         return []
     head = RunState(event.run, sealed.started, 0, 0, 0, event.door, sealed.job)
     step = Progress(report.frame, event.id, event.at, event.received, outcome)
-    return [_write(head, step, Known(use, 0, event.at), f"{event.id}/{n}") for n, use in enumerate(report.outputs)]
+    writes = (_write(head, step, Known(use, 0, event.at), f"{event.id}/{n}") for n, use in enumerate(report.outputs))
+    return [replace(write, origin="late") for write in writes]
 
 
 def _advance(run: Run, event: RunEvent, report: Reported, outcome: Outcome | None) -> None:
@@ -89,7 +95,7 @@ def _advance(run: Run, event: RunEvent, report: Reported, outcome: Outcome | Non
         run.head.open_steps += 1
     if step.outcome is None and (outcome or event.at >= step.at):
         step.id, step.at = event.id, event.at
-    step.received = event.received
+    step.received, step.is_streaming = event.received, step.is_streaming or report.streaming
     rank = 2 * event.at + (outcome is not None)  # Within one tick of the sender's clock, the end came last.
     for known, uses in ((step.reads, compared), (step.writes, report.outputs)):
         for use in uses:
@@ -170,7 +176,7 @@ def _write(head: RunState, step: Progress, known: Known, identity: str) -> Write
     label = use.version or step.id[:_LABEL_CHARACTERS]
     where = (use.dataset, use.partition, head.run, head.name, identity, step.at, step.received, head.told)
     ended = None if step.outcome is None else step.at
-    return Write(*where, Figures(measures), use.version, label, head.started, False, step.outcome, ended)
+    return Write(*where, Figures(measures), use.version, label, head.started, False, step.outcome, ended, "report")
 
 
 def _check(run: Run, event: RunEvent, report: Reported, assertion: Asserted) -> None:
@@ -204,14 +210,18 @@ def _check(run: Run, event: RunEvent, report: Reported, assertion: Asserted) -> 
         )
     )
     if ok is not None:
-        run.messages.append(_finding(head, event, assertion))
+        run.messages.append(finding := _finding(head, event, assertion))
+        run.set_failed_assertion(report.step, assertion, None if ok else findings.fault(finding))
+    if ok is False and assertion.dataset and all(use.dataset != assertion.dataset for use in report.outputs):
+        partition = next((use.partition for use in report.inputs if use.dataset == assertion.dataset), "")
+        run.messages.append(Tested(assertion.dataset, partition, event.at, findings.fault(finding)))
 
 
 def _finding(head: RunState, event: RunEvent, assertion: Asserted) -> Finding:
     subject = assertion.dataset or head.name
     where = (subject, None, None, assertion.name, event.at, event.received)
     if assertion.ok:
-        return Finding("passed", "assertion_failed", *where)
+        return Finding("passed", "assertion_failed", *where, run=head.run)
     given = (("expected", assertion.expected), ("found", assertion.actual))
     figures = ", ".join(f"{word} {value[:120]}" for word, value in given if value is not None)
     message = f"assertion {assertion.name} failed on {subject}" + (f": {figures}" if figures else "")

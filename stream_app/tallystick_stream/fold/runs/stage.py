@@ -6,12 +6,14 @@ from tallystick_schemas import limits
 from tallystick_schemas.entries import AlertRule, AttachmentEntry, Entry, SealEntry
 from tallystick_schemas.figures.measures import Figures
 from tallystick_schemas.times import SECOND
+from tallystick_stream.fold import findings
 from tallystick_stream.fold.clock import Clock
 from tallystick_stream.fold.messages import (
     Attachment,
     Beat,
     Closed,
     Died,
+    Edges,
     Ended,
     Noted,
     Reported,
@@ -25,10 +27,11 @@ from tallystick_stream.fold.messages import (
     ToSubjects,
     Write,
 )
-from tallystick_stream.fold.runs import identity, judging, life, order, reporting, summary
+from tallystick_stream.fold.runs import identity, judging, life, naming, order, reporting, summary, tracing
 from tallystick_stream.fold.runs.state import Ending, Run, RunMemory, RunState, Stored, Tombstone
 from tallystick_stream.fold.stage import Effects
 from tallystick_stream.fold.state import Backing, Group, State
+from tallystick_stream.fold.trust import Fault
 
 _INLINE_VALUES = 96
 _ENDS_PAST_THE_LIMIT = 1_000
@@ -101,6 +104,7 @@ class RunStage:
                 self._after_the_seal(memory, tombstone, event)
                 return
             head = RunState(event.run, event.at, event.received, event.received, event.received, event.door, event.job)
+            head.is_traced = True
             run = self._open[event.run] = Run(head, group, self._entries, self._messages)
         if self._is_new(run, event):
             self._accept(run, event)
@@ -149,6 +153,8 @@ class RunStage:
             head.start = life.merged(head.start, detail)
         elif isinstance(detail, Reported):
             detail = reporting.take(run, event, detail) or detail
+        elif isinstance(detail, Edges):
+            naming.note_lineage(run, event, detail)
         for ready, at in order.admit(run, event):
             _apply(run, ready, at)
         if isinstance(detail, Ended):
@@ -218,6 +224,7 @@ class RunStage:
         for name, run in self._open.items():
             head = run.head
             run.tell_job()
+            tracing.tell_if_due(run, max(head.heard, self._clock.now))
             at = min(at for at, _ in life.deadlines(head, self._clock))
             if at <= self._clock.now and not self._clock.has_passed(at, head.door):
                 at = self._clock.now + SECOND
@@ -242,11 +249,11 @@ class RunStage:
         reporting.finish(run)
         hashes = run.event_hashes()
         seal = summary.seal(run, hashes, complete, missing, max(at, head.closed))
-        _report_seal(run, seal, at)
+        ended = (head.end and head.end.time) or head.closed
+        tracing.tell(run, _report_seal(run, seal, at), min(ended, head.closed))
         self._entries.append(seal)
         if head.timer is not None:
             self._state.timers.cancel(head.timer, head.run)
-        ended = (head.end and head.end.time) or head.closed
         tombstone = Tombstone(head.name, seal.outcome, head.started, 1, ended)
         tombstone.named_by_step, tombstone.end_was_implied = head.named_by_step, bool(head.end and head.end.implied)
         identity.shrink_to_digests(run, hashes, tombstone)
@@ -275,27 +282,28 @@ def _give_up(run: Run) -> list[str]:
     return missing
 
 
-def _report_seal(run: Run, seal: SealEntry, at: int) -> None:
-    head = run.head
+def _report_seal(run: Run, seal: SealEntry, at: int) -> list[Fault]:
+    """Return the failure of a run that has a gap, which counts for every write."""
+    head, faults = run.head, []
     run.tell_job()
     if head.overdue:
         life.clear_overdue(run, at)
     life.report_failure(run, at)
-    cleared: list[AlertRule] = []
-    if seal.outcome != "lost":
-        cleared = ["run_lost", "run_overdue", "late_event", "conflict"]
-        if seal.outcome == "succeeded" and not seal.skipped:
-            cleared.append("run_failed")
-        if seal.complete is False:
-            run.fail("run_incomplete", at, f"run {seal.run} ended without {', '.join(seal.missing[:3])}")
-        else:
-            cleared.append("run_incomplete")
+    cleared: list[AlertRule] = [] if seal.outcome == "lost" else ["run_overdue", "late_event", "conflict"]
+    if seal.complete is False and seal.outcome != "lost":
+        gap = run.fail("run_incomplete", at, f"run {seal.run} ended without {', '.join(seal.missing[:3])}")
+        faults.append(findings.fault(gap))
+    elif seal.complete is False:
+        faults.append(findings.of_outcome(head.run, head.name, "lost"))
     is_conclusive = seal.outcome == "succeeded" and seal.complete is not False
     about = (head.name, head.run, run.partition, head.started, head.closed, at)
     is_good = is_conclusive and not head.failed
+    writes = run.writes() if head.writes and not run.partition else []
+    written = list(dict.fromkeys(point.step.partition for point in writes if point.step.partition))
     run.messages.append(
-        Closed(*about, cleared, is_conclusive, is_good, *summary.by_name(run), seal.parent, seal.skipped)
+        Closed(*about, cleared, is_conclusive, is_good, *summary.by_name(run), seal.parent, seal.skipped, written)
     )
+    return faults
 
 
 def _late_write(event: RunEvent, step: Step, dataset: str, sealed: Tombstone) -> Write:
@@ -317,4 +325,5 @@ def _late_write(event: RunEvent, step: Step, dataset: str, sealed: Tombstone) ->
         step.role == "appends",
         sealed.outcome,
         event.at,
+        "late",
     )

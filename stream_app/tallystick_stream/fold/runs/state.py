@@ -22,6 +22,7 @@ from tallystick_stream.fold.messages import (
     ToSubjects,
 )
 from tallystick_stream.fold.state import Group
+from tallystick_stream.fold.trust import Fault
 
 
 class Ending(Record):
@@ -75,6 +76,13 @@ class RunState(Record, tag="head"):
     """Only a step has named the job, and a step may spell its parent's name in another way."""
     asserted: int = 0
     """How many of the checks that passed are assertions."""
+    is_traced: bool = False
+    """False if it began before paths were recorded."""
+    traced_events: int = 0
+    traced_at: int = 0
+    """How many events it had when its paths were last told, and when that was."""
+    writes: int = 0
+    has_links: bool = False
 
     @property
     def name(self) -> str:
@@ -101,7 +109,9 @@ class Emitter(Record, tag="emitter"):
 
 class PlacedCheckpoint(Placement, tag="point"):
     failure: Finding | None = None
-    feeds_append: bool = False
+    unused: bool = False
+    has_passed: bool = False
+    unchecked: str | None = None
 
 
 class Notes(Record, tag="notes"):
@@ -130,6 +140,25 @@ class Progress(Record, tag="progress"):
     told: Outcome | None = None
     reads: dict[str, Known] = field(default_factory=dict)
     writes: dict[str, Known] = field(default_factory=dict)
+    is_streaming: bool = False
+
+
+class Link(Record, tag="link"):
+    """The datasets that one `lineage` event names, or the inputs of one reported step."""
+
+    id: str
+    step: str | None
+    since: int
+    at: int
+    inputs: dict[str, DatasetUse] = field(default_factory=dict)
+    outputs: dict[str, DatasetUse] = field(default_factory=dict)
+    told: list[str] = field(default_factory=list)
+
+
+class FailedAssertion(Record, tag="assertion"):
+    step: str
+    dataset: str | None
+    fault: Fault
 
 
 Stored = (
@@ -142,6 +171,8 @@ Stored = (
     | Waiting
     | Notes
     | Progress
+    | Link
+    | FailedAssertion
     | Reached
     | RunEvent
     | Clock
@@ -216,6 +247,7 @@ class Run(RunMemory):
 
     def add_write(self, point: PlacedCheckpoint) -> None:
         self._group.put(f"o{point.number}", point.number)
+        self.head.writes += 1
 
     def writes(self) -> list[PlacedCheckpoint]:
         """The checkpoints that changed a dataset, in order."""
@@ -283,23 +315,30 @@ class Run(RunMemory):
         self._group.put(key, result)
         return True
 
-    def fail(self, rule: AlertRule, at: int, message: str) -> None:
+    def set_failed_assertion(self, step_id: str, assertion: Asserted, fault: Fault | None) -> None:
+        failed = fault and FailedAssertion(step_id, assertion.dataset, fault)
+        self._group.put(f"b{step_id}\0{assertion.dataset}\0{assertion.name}", failed)
+
+    def failed_assertions(self) -> list[FailedAssertion]:
+        return [failed for _, failed in sorted(self._group.items("b"))] if self.head.failed else []
+
+    def link_of_step(self, step_id: str) -> Link | None:
+        link: Link | None = self._group.get("l" + step_id)
+        return link
+
+    def save_link(self, link: Link) -> None:
+        self._group.put("l" + (f"\0{link.id}" if link.step is None else link.step), link)
+        self.head.has_links = True
+
+    def links(self) -> list[Link]:
+        found: list[Link] = [link for _, link in self._group.items("l")] if self.head.has_links else []
+        return sorted(found, key=lambda link: (link.at, link.id))
+
+    def fail(self, rule: AlertRule, at: int, message: str) -> Finding:
         """Raise one of the alerts that cover a whole job."""
         head = self.head
+        about = (head.started, at, head.run, head.run, head.name, None, message)
         self.messages.append(
-            Finding(
-                "failed",
-                rule,
-                head.name,
-                None,
-                None,
-                None,
-                head.started,
-                at,
-                head.run,
-                head.run,
-                head.name,
-                None,
-                message,
-            )
+            finding := Finding("failed", rule, head.name, None, None, None, *about, scope=self.partition)
         )
+        return finding

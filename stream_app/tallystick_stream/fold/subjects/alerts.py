@@ -1,169 +1,273 @@
-"""Alerts. One stands while a failure has no later-started pass, whatever the order in which the two were heard."""
+"""Opening and ending the failures that alerts hold. The result is the same in whatever order things are heard."""
 
-import re
-from functools import lru_cache
-from hashlib import sha256
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 from msgspec import field
 
-from tallystick_schemas import times
-from tallystick_schemas.entries import AlertEntry, AlertRule, AlertState, Entry
-from tallystick_stream.fold.messages import Closed, Finding, Record, shard_of
+from tallystick_stream.fold import findings
+from tallystick_stream.fold.findings import alert_id
+from tallystick_stream.fold.messages import Accepted, Closed, Finding, Hold, Read, Record, shard_of
 from tallystick_stream.fold.state import Group, State
+from tallystick_stream.fold.subjects.alert import Alert
+from tallystick_stream.fold.subjects.failures import OF_READS, OF_RUNS, Failure
+from tallystick_stream.fold.subjects.post import Post
 from tallystick_stream.fold.subjects.timeline import FOR_EVER
 
-_FAILURES_KEPT = 64
-_INLINE_ALERTS = 24
-_ID = re.compile(r"[0-9a-f]{16}")
+_INLINE_VALUES = 24
 _SHARD_DIGITS = 6
+_NEVER = -FOR_EVER
+"""Not 0, as a clock that was never set gives times from before 1970."""
+_PART = "part of "
+"""Before the name of a measure that was compared in a read of a subset."""
 
 
-class Failure(Record):
-    finding: Finding
-    started: int
-    kept: bool = False
-    acknowledged: bool = False
+class RightReads(Record, tag="right"):
+    """When a job last read a partition rightly, in each measure, and the alerts that wait for it to."""
+
+    times: dict[str, int] = field(default_factory=dict)
+    alerts: list[str] = field(default_factory=list)
+
+    def follow(self, finding: Finding) -> bool:
+        return all(self.times.get(name, _NEVER) > finding.started for name in finding.measures or [""])
 
 
-class Alert(Record, tag="alert"):
-    shown: Finding
-    passed: int = -FOR_EVER
-    """When the latest run to pass the check started."""
-    failures: list[Failure] = field(default_factory=list)
-    state: AlertState = "resolved"
-    raised: int = 0
-    resolved: int | None = None
-    changed: int = 0
-    count: int = 0
-    by: str | None = None
-    reason: str | None = None
-    sender: str | None = None
+class Acknowledgement(NamedTuple):
+    failures: list[str] | None
+    """None for those of the runs that had started by `time`."""
+    accepts: bool
+    by: str | None
+    reason: str
+    time: int
+    received: int
+    sender: str | None
+
+    @property
+    def note(self) -> str:
+        return f"accepted by {self.by or 'someone'}: {self.reason[:200]}"
 
 
-@lru_cache(maxsize=16_384)
-def alert_id(rule: AlertRule, subject: str, partition: str | None, frame: str | None, checkpoint: str | None) -> str:
-    """It starts with its subject's shard, so that an acknowledgement finds its way with nothing but the id."""
-    identity = "\0".join((rule, subject, partition or "", frame or "", checkpoint or ""))
-    return f"{shard_of(subject):06x}{sha256(identity.encode()).hexdigest()[:10]}"
-
-
-def shard_of_alert(alert: str) -> int:
-    return int(alert[:_SHARD_DIGITS], 16) if _ID.fullmatch(alert) else shard_of(alert)
+def read_in(read: Read, compared: list[str]) -> list[str]:
+    """What a later read must get right to end the failure of this one. A full read will do for a subset too."""
+    return compared if read.rule.expect == "same" else [_PART + name for name in compared]
 
 
 class Alerts:
-    """A check that has never failed is stored as a bare number: when its latest pass started."""
+    """A check that has never failed is stored as a bare number: when its latest pass started.
 
-    def __init__(self, state: State, entries: list[Entry]) -> None:
-        self._state, self._entries = state, entries
+    `catch_up` works out all that follows from the batch so far. It is called before news for an open alert, so
+    that an alert's history does not depend on where the batches were cut.
+    """
+
+    def __init__(self, state: State, post: Post, catch_up: Callable[[], None]) -> None:
+        self._state, self._post, self._catch_up = state, post, catch_up
+        self._held: dict[str, dict[str, int]] = {}
 
     def hear(self, finding: Finding) -> None:
-        name = alert_id(finding.rule, finding.subject, finding.partition, finding.frame, finding.checkpoint)
-        if finding.result == "passed" and not finding.measures:
-            self._pass(name, finding.started, finding.at)
-            return
-        alert: Alert | int | None = self._group(name).get(name)
-        if finding.result in ("failed", "kept"):
-            self._fail(name, alert if isinstance(alert, Alert) else Alert(finding, _or_never(alert)), finding)
-        elif isinstance(alert, Alert):
-            alert.failures = [failure for failure in alert.failures if not _is_cleared_by(failure, finding)]
-            self._settle(name, alert, finding.at)
+        name = findings.alert_of(finding)
+        if finding.result == "failed":
+            self._fail(name, finding)
+        elif finding.result == "passed":
+            self._pass(name, finding.started, finding.at, finding.run, finding.measures)
+        elif (alert := self._alert(name)) is not None:
+            failure = self._failure(name, key := findings.failure_id(name, finding.witness))
+            failure.is_withdrawn |= finding.result == "withdrawn"
+            failure.is_untraced |= finding.result == "kept"
+            self._update(name, alert, {key: failure}, finding.at)
 
     def clear(self, closed: Closed) -> None:
         for rule in closed.cleared:
-            self._pass(alert_id(rule, closed.job, None, None, None), closed.started, closed.at)
+            if rule not in OF_RUNS:
+                self._pass(alert_id(rule, closed.job, None, None, None), closed.started, closed.at, closed.run)
+        if closed.is_conclusive and not closed.skipped:
+            self._succeed(closed)
 
-    def acknowledge(self, name: str, by: str | None, reason: str, at: int, sender: str | None) -> bool:
+    def read_rightly(self, read: Read, compared: list[str]) -> None:
+        group, key = self._reads_of(read.dataset, read.partition, read.job)
+        right: RightReads = group.get(key) or RightReads()
+        for name in {"", *read_in(read, compared), *(_PART + name for name in compared)}:
+            right.times[name] = max(read.at, right.times.get(name, _NEVER))
+        where = (read.dataset, read.partition or None, read.frame, read.checkpoint)
+
+        def ends(finding: Finding) -> bool:
+            return finding.job == read.job and right.follow(finding)
+
+        for name in dict.fromkeys([*right.alerts, *(alert_id(rule, *where) for rule in OF_READS)]):
+            if (alert := self._alert(name)) is not None:
+                self._end(name, alert, list(alert.awaiting), read.received, read.run, ends)
+        group.put(key, right)
+
+    def hold(self, hold: Hold) -> None:
+        failure = self._failure(hold.alert, hold.failure)
+        failure.hold(hold)
+        self._group(hold.alert).put("x" + hold.failure, failure)
+        self._held.setdefault(hold.alert, {})[hold.failure] = hold.at
+
+    def count_holds(self) -> None:
+        """Once all have been heard, so that an alert does not resolve while its damage moves from place to place."""
+        held, self._held = self._held, {}
+        for name, times in held.items():
+            if (alert := self._alert(name)) is not None:
+                self._update(name, alert, {key: self._failure(name, key) for key in times}, max(times.values()))
+
+    def acknowledge(self, name: str, ack: Acknowledgement) -> bool:
         """Return whether there is such an alert."""
-        alert = self._group(name).get(name) if _ID.fullmatch(name) else None
-        if not isinstance(alert, Alert):
+        alert = self._alert(name) if findings.is_alert_id(name) else None
+        if alert is None:
             return False
-        alert.by, alert.reason, alert.sender = by, reason, sender
-        for failure in alert.failures:
-            # From here on it is an ordinary alert, which the next pass resolves.
-            failure.acknowledged, failure.kept, failure.started = True, False, max(failure.started, alert.passed)
-        self._settle(name, alert, at, is_news=True)
+        listed = [*alert.firing, *alert.acknowledged] or alert.ended
+        named = {key: self._failure(name, key) for key in (listed if ack.failures is None else ack.failures)}
+        covered = {}
+        for key, failure in named.items():
+            finding = failure.finding
+            if finding is None or findings.alert_of(finding) != name:
+                continue
+            if ack.failures is not None or finding.started <= ack.time:
+                covered[key] = failure
+                self._cover(alert, key, failure, finding, ack)
+        if covered or not named:
+            alert.by, alert.reason, alert.sender = ack.by, ack.reason, ack.sender
+            self._update(name, alert, covered, ack.received, is_news=True)
         return True
 
-    def _group(self, name: str) -> Group:
-        return self._state.group("a" + name[:_SHARD_DIGITS], _INLINE_ALERTS)
+    def _cover(self, alert: Alert, key: str, failure: Failure, finding: Finding, ack: Acknowledgement) -> None:
+        if not ack.accepts:
+            failure.is_acknowledged = True
+            if failure.is_open and _difference(finding) not in alert.covered:
+                alert.covered.append(_difference(finding))
+        elif failure.accepted is None:
+            failure.accepted = ack.note
+            if finding.run is not None:
+                self._post.send(Accepted(key, ack.note, finding.run))
+            if finding.dataset is not None and finding.subject == finding.dataset:
+                self._post.send(Accepted(key, ack.note, None, finding.dataset))
 
-    def _pass(self, name: str, started: int, at: int) -> None:
-        group = self._group(name)
-        alert: Alert | int | None = group.get(name)
+    def _group(self, name: str) -> Group:
+        return self._state.group("a" + name[:_SHARD_DIGITS], _INLINE_VALUES)
+
+    def _group_of(self, subject: str) -> Group:
+        return self._group(f"{shard_of(subject):06x}")
+
+    def _reads_of(self, dataset: str, partition: str | None, job: str | None) -> tuple[Group, str]:
+        return self._group_of(dataset), f"r{dataset}\0{partition or ''}\0{job}"
+
+    def _failure(self, alert: str, key: str) -> Failure:
+        return self._group(alert).get("x" + key) or Failure()
+
+    def _alert(self, name: str) -> Alert | None:
+        alert = self._group(name).get(name)
         if not isinstance(alert, Alert):
-            if started > _or_never(alert):
+            return None
+        while alert.earlier:
+            old = alert.earlier.pop(0)
+            failure = Failure(old.finding, is_untraced=old.kept, is_acknowledged=old.acknowledged)
+            key = findings.failure_id(name, old.finding.witness)
+            alert.awaiting[key] = (old.started, None)
+            alert.file(key, failure, old.finding)
+            self._group(name).put("x" + key, failure)
+            self._group(name).put(name, alert)
+        return alert
+
+    def _fail(self, name: str, finding: Finding) -> None:
+        alert = self._alert(name)
+        if alert is not None and alert.is_open and finding.rule not in OF_READS:
+            self._catch_up()
+        if alert is None:
+            alert = Alert(finding, _or_never(self._group(name).get(name)))
+        failure = self._failure(name, key := findings.failure_id(name, finding.witness))
+        known = None if failure.is_withdrawn else failure.finding
+        if known is not None and known.message == finding.message:
+            return
+        failure.finding, failure.is_withdrawn = finding, False
+        failure.is_passed = self._was_passed(name, alert, finding)
+        if not failure.is_passed:
+            alert.awaiting[key] = (finding.started, finding.scope)
+        if not alert.is_open and (failure.is_open or not alert.raised):
+            alert.raise_again(finding.at)
+        if finding.started > alert.shown.started and not alert.is_open:
+            alert.shown = finding
+        failure.is_acknowledged = _difference(finding) in alert.covered
+        alert.count += known is None
+        alert.file(key, failure, finding)
+        self._update(name, alert, {key: failure}, finding.at, is_news=True)
+
+    def _was_passed(self, name: str, alert: Alert, finding: Finding) -> bool:
+        if finding.rule in OF_RUNS:
+            succeeded = self._group(name).get(_success_key(finding.subject, finding.scope))
+            return _or_never(succeeded) > finding.started
+        if finding.rule not in OF_READS:
+            return alert.passed > finding.started
+        group, key = self._reads_of(finding.subject, finding.partition, finding.job)
+        right: RightReads = group.get(key) or RightReads()
+        if name not in right.alerts:
+            right.alerts.append(name)
+            group.put(key, right)
+        return right.follow(finding)
+
+    def _pass(self, name: str, started: int, at: int, run: str | None, unchecked: Iterable[str] = ()) -> None:
+        """A pass that left some measures unchecked ends only the failures of the others."""
+        group, alert, left = self._group(name), self._alert(name), set(unchecked)
+        if alert is None:
+            if not left and started > _or_never(group.get(name)):
                 group.put(name, started)
         elif started > alert.passed:
-            alert.passed = started
-            self._settle(name, alert, at)
+            if not left:
+                alert.passed = started
+                group.put(name, alert)
+            if earlier := [key for key, (since, _) in alert.awaiting.items() if since < started]:
+                self._catch_up()
+                self._end(name, alert, earlier, at, run, lambda finding: left.isdisjoint(finding.measures))
 
-    def _fail(self, name: str, alert: Alert, finding: Finding) -> None:
-        kept, is_first = finding.result == "kept", not alert.raised
-        known = next((f for f in alert.failures if f.finding.witness == finding.witness), None)
-        if known is not None:
-            if known.finding.message == finding.message and (known.kept or not kept):
-                return
-            alert.failures.remove(known)
-            kept = kept or known.kept
-        is_accepted = not kept and any(f.acknowledged and f.finding.amount == finding.amount for f in alert.failures)
-        alert.failures.append(Failure(finding, finding.started, kept, is_accepted))
-        is_live = kept or finding.started >= alert.passed
-        if alert.state == "resolved" and (is_live or is_first):
-            alert.raised, alert.resolved, alert.count = finding.at, finding.at, 0
-            alert.by = alert.reason = alert.sender = None
-        alert.count += known is None
-        if finding.started > alert.shown.started and not is_live and alert.state == "resolved":
-            alert.shown = finding
-        self._settle(name, alert, finding.at, is_news=True)
+    def _succeed(self, closed: Closed) -> None:
+        """A run with no partition counts for each one that it wrote, and any run makes up for one with none."""
+        group, scopes = self._group_of(closed.job), {None, closed.partition, *closed.written}
+        for key in (_success_key(closed.job, scope) for scope in scopes):
+            if closed.started > _or_never(group.get(key)):
+                group.put(key, closed.started)
+        for name in (alert_id(rule, closed.job, None, None, None) for rule in OF_RUNS):
+            if (alert := self._alert(name)) is None:
+                continue
+            waiting = alert.awaiting.items()
+            if earlier := [key for key, (since, scope) in waiting if since < closed.started and scope in scopes]:
+                self._catch_up()
+                self._end(name, alert, earlier, closed.at, closed.run, lambda _: True)
 
-    def _settle(self, name: str, alert: Alert, at: int, *, is_news: bool = False) -> None:
-        live = [failure for failure in alert.failures if failure.kept or failure.started >= alert.passed]
-        live.sort(key=lambda failure: (not failure.acknowledged, failure.kept, failure.finding.started))
-        alert.failures = live[-_FAILURES_KEPT:]
-        state: AlertState = "resolved" if not live else "acknowledged" if live[-1].acknowledged else "firing"
-        shown = live[-1].finding if live else alert.shown
-        if is_news or state != alert.state or shown != alert.shown:
-            alert.changed = max(alert.changed, at)
-            if live or alert.state != "resolved":
-                alert.resolved = None if live else alert.changed
-            alert.state, alert.shown = state, shown
-            self._entries.append(_entry(name, alert))
-        self._group(name).put(name, alert)
+    def _end(
+        self, name: str, alert: Alert, keys: list[str], at: int, run: str | None, ends: Callable[[Finding], bool]
+    ) -> None:
+        passed = {key: f for key in keys if (f := self._failure(name, key)).finding and ends(f.finding)}
+        for key, failure in passed.items():
+            alert.awaiting.pop(key, None)
+            failure.is_passed, failure.ended_by = True, run if failure.is_open else failure.ended_by
+        if passed:
+            self._update(name, alert, passed, at)
+
+    def _update(self, name: str, alert: Alert, changed: dict[str, Failure], at: int, *, is_news: bool = False) -> None:
+        group = self._group(name)
+        for key, failure in changed.items():
+            if (finding := failure.finding) is None:
+                continue
+            if failure.is_open and key not in alert.firing and key not in alert.acknowledged:
+                # Its repair was retracted, or its damage has shown only now.
+                if alert.state == "resolved" and not alert.is_open:
+                    alert.raise_again(at)
+                alert.count += key not in alert.ended
+            alert.file(key, failure, finding)
+            group.put("x" + key, failure)
+            if (told := failure.entry(name, key, finding, at)) is not None:
+                self._post.entries.append(told)
+        if (entry := alert.entry(name, lambda key: self._failure(name, key), at, is_news=is_news)) is not None:
+            self._post.entries.append(entry)
+        group.put(name, alert)
+
+
+def _success_key(job: str, partition: str | None) -> str:
+    return f"s{job}\0{partition or ''}"
+
+
+def _difference(finding: Finding) -> str:
+    return f"{finding.job}\0{finding.amount}"
 
 
 def _or_never(passed: int | None) -> int:
-    """Not 0, as a clock that was never set gives times from before 1970."""
-    return -FOR_EVER if passed is None else passed
-
-
-def _is_cleared_by(failure: Failure, finding: Finding) -> bool:
-    if finding.result == "withdrawn":
-        return failure.finding.witness == finding.witness
-    # A pass that left some measures unchecked clears only the failures of the others.
-    is_later = finding.started > failure.started
-    return is_later and not failure.kept and not set(failure.finding.measures) & set(finding.measures)
-
-
-def _entry(name: str, alert: Alert) -> AlertEntry:
-    shown = alert.shown
-    return AlertEntry(
-        alert=name,
-        rule=shown.rule,
-        state=alert.state,
-        run=shown.run,
-        job=shown.job,
-        dataset=shown.dataset,
-        partition=shown.partition,
-        frame=shown.frame,
-        checkpoint=shown.checkpoint,
-        message=shown.message,
-        raised=times.spell(alert.raised),
-        resolved=None if alert.resolved is None else times.spell(alert.resolved),
-        changed=times.spell(alert.changed),
-        failures=alert.count,
-        needs_acknowledge=any(failure.kept for failure in alert.failures),
-        acknowledged_by=alert.by,
-        acknowledged_reason=alert.reason,
-        acknowledged_sender=alert.sender,
-    )
+    return _NEVER if passed is None else passed

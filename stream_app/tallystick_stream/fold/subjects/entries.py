@@ -11,11 +11,9 @@ from tallystick_schemas.figures import differences, sketches
 from tallystick_schemas.figures.measures import Figures
 from tallystick_stream.fold import findings, records
 from tallystick_stream.fold.messages import Finding, Read, Use, encode
-from tallystick_stream.fold.subjects.alerts import Alerts
+from tallystick_stream.fold.subjects.alerts import Alerts, read_in
 from tallystick_stream.fold.subjects.reads import Judgement
 from tallystick_stream.fold.subjects.timeline import Reading, Version
-
-_RULES: tuple[AlertRule, ...] = ("dataset_mismatch", "stale_read")
 
 
 def witness(read: Read) -> str:
@@ -67,21 +65,18 @@ def publish_records(version: Version, state: VersionState, entries: list[Entry])
     )
 
 
-def publish_read(reading: Reading, judgement: Judgement, entries: list[Entry], alerts: Alerts) -> None:
+def publish_read(reading: Reading, judgement: Judgement, entries: list[Entry], alerts: Alerts) -> bool:
+    """Return whether the judgement is new."""
     said = (judgement.result, judgement.version, judgement.against, judgement.comparisons)
     digest = blake2b(encode(said), digest_size=8).digest()
-    if digest != reading.told:
-        reading.told, reading.result = digest, judgement.result
-        reading.judgement += 1
-        named = judgement.expected and _name_records(reading, judgement, judgement.expected, entries)
-        _write_entries(reading, judgement, entries)
-        _tell_alerts(reading, judgement, alerts, named or "")
-
-
-def keep(reading: Reading, alerts: Alerts) -> None:
-    reading.kept = True
-    if reading.failure is not None:
-        alerts.hear(replace(reading.failure, result="kept"))
+    if digest == reading.told:
+        return False
+    reading.told, reading.result = digest, judgement.result
+    reading.judgement += 1
+    named = judgement.expected and _name_records(reading, judgement, judgement.expected, entries)
+    _write_entries(reading, judgement, entries)
+    _tell_alerts(reading, judgement, alerts, named or "")
+    return True
 
 
 def _about(use: Use) -> dict[str, str | None]:
@@ -157,7 +152,7 @@ def _write_entries(reading: Reading, judgement: Judgement, entries: list[Entry])
 
 def _tell_alerts(reading: Reading, judgement: Judgement, alerts: Alerts, named: str) -> None:
     read, before = reading.read, reading.failure
-    where = (read.dataset, read.partition or None, read.frame, read.checkpoint, read.started, read.received)
+    where = (read.dataset, read.partition or None, read.frame, read.checkpoint, read.at, read.received)
     reading.failure = None
     if judgement.result in ("mismatched", "stale"):
         rule: AlertRule = "stale_read" if judgement.result == "stale" else "dataset_mismatch"
@@ -166,10 +161,9 @@ def _tell_alerts(reading: Reading, judgement: Judgement, alerts: Alerts, named: 
         if judgement.result == "stale":
             message += f"; it equals the older version {judgement.version or 'of the whole'}"
         about = (witness(read), read.run, read.job, read.dataset, message + named, findings.amount(failed))
-        reading.failure = Finding("kept" if reading.kept else "failed", rule, *where, *about)
+        reading.failure = Finding("failed", rule, *where, *about, read_in(read, findings.compared(failed)))
         alerts.hear(reading.failure)
     elif judgement.result == "matched":
-        for rule in _RULES:
-            alerts.hear(Finding("passed", rule, *where))
+        alerts.read_rightly(read, findings.compared(judgement.comparisons))
     if before is not None and (reading.failure is None or reading.failure.rule != before.rule):
         alerts.hear(replace(before, result="withdrawn"))

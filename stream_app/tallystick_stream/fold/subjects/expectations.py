@@ -4,6 +4,7 @@ Each job has one group: `d` its Declaration, `s` its Timetable, `l` its latest s
 one for each partition, `x…` the open runs that broke a bound, and `p` the Parts of its latest parent runs.
 """
 
+from collections.abc import Callable
 from decimal import Decimal
 
 from msgspec import field
@@ -14,8 +15,9 @@ from tallystick_schemas.figures import exact
 from tallystick_schemas.figures.balance import Comparison, allowance
 from tallystick_stream.fold.messages import Activity, Closed, Finding, Reached, Record
 from tallystick_stream.fold.state import Group
-from tallystick_stream.fold.subjects.alerts import Alerts
 from tallystick_stream.fold.subjects.timeline import FOR_EVER
+
+Hear = Callable[[Finding], None]
 
 _PARENTS_KEPT = 200
 
@@ -62,7 +64,7 @@ def declare(group: Group, job: events.Job, at: int) -> None:
     group.put("d", declared)
 
 
-def judge_bounds(group: Group, activity: Activity, entries: list[Entry], alerts: Alerts) -> None:
+def judge_bounds(group: Group, activity: Activity, entries: list[Entry], hear: Hear) -> None:
     declared: Declaration | None = group.get("d")
     if declared is None:
         return
@@ -82,10 +84,10 @@ def judge_bounds(group: Group, activity: Activity, entries: list[Entry], alerts:
             group.put("x" + activity.run, 1)
         if failed or all(result.ok for _, result in results):
             problems = [f"{r.measure} is {r.actual} at {point.name}, {r.reason}" for _, r in failed[:3]]
-            alerts.hear(_finding("out_of_bounds", activity, point, "; ".join(problems)))
+            hear(_finding("out_of_bounds", activity, point, "; ".join(problems)))
 
 
-def review(group: Group, closed: Closed, entries: list[Entry], alerts: Alerts) -> None:
+def review(group: Group, closed: Closed, entries: list[Entry], hear: Hear) -> None:
     """At the seal: look for the required checkpoints, and make a run with nothing wrong the baseline."""
     declared: Declaration | None = group.get("d")
     is_good = closed.is_good
@@ -94,7 +96,7 @@ def review(group: Group, closed: Closed, entries: list[Entry], alerts: Alerts) -
         is_good = False
     if declared is not None and (declared.requires or declared.bounds):
         for name in _still_required(group, declared.requires, closed):
-            is_good = _require(name, closed, entries, alerts) and is_good
+            is_good = _require(name, closed, entries, hear) and is_good
         entries.append(ReviewEntry(run=closed.run, job=closed.job, received=times.spell(closed.received)))
     if is_good and closed.figures:
         by_partition = closed.partition and declared is not None and declared.bounds
@@ -118,7 +120,7 @@ def _still_required(group: Group, required: list[str], closed: Closed) -> list[s
     return [] if closed.skipped else [name for name in required if name not in (answered or ())]
 
 
-def _require(name: str, closed: Closed, entries: list[Entry], alerts: Alerts) -> bool:
+def _require(name: str, closed: Closed, entries: list[Entry], hear: Hear) -> bool:
     came = name in closed.figures or name in closed.other_names
     # A run that failed, or whose events were lost, has an alert of its own for that.
     ok = came or (False if closed.is_conclusive else None)
@@ -127,7 +129,7 @@ def _require(name: str, closed: Closed, entries: list[Entry], alerts: Alerts) ->
     entries.append(_check(closed, point, "requires", Comparison("present", "1", str(int(came)), None, ok, reason)))
     if ok is not None:
         problem = "" if ok else f"run {closed.run} succeeded without its required checkpoint {name}"
-        alerts.hear(_finding("missing_checkpoint", closed, point, problem))
+        hear(_finding("missing_checkpoint", closed, point, problem))
     return came
 
 

@@ -7,7 +7,7 @@ from msgspec import Struct
 from tallystick_schemas.entries import ReadResult
 from tallystick_schemas.figures import balance
 from tallystick_schemas.figures.balance import Comparison
-from tallystick_schemas.figures.measures import Figures
+from tallystick_schemas.figures.measures import Figures, combine, kind_of, negate
 from tallystick_schemas.times import SECOND
 from tallystick_stream.fold.messages import Read, Write
 from tallystick_stream.fold.subjects.timeline import FOR_EVER, WINDOW, Content, Timeline, Version
@@ -34,6 +34,8 @@ class Judgement(Struct, frozen=True, gc=False):
     absent: tuple[Version, ...] = ()
     expected: Figures | None = None
     """What a read that failed should have found."""
+    opens: bool = False
+    """It gives the total, which was not known."""
 
 
 class World(Struct, frozen=True, gc=False):
@@ -78,6 +80,8 @@ def judge(line: Timeline, read: Read, *, is_source: bool) -> Judgement:
     first = line.index_at(read.started - SLACK)
     last = _before_own_writes(line, read, line.index_at(max(read.time, read.at) + SLACK))
     now = min(line.index_at(read.at), last)
+    if now - first > WINDOW and line.at(now - WINDOW).use.run == read.run:
+        first = now - WINDOW  # It cannot be far behind what its own run has written.
     for index in (*range(now, last + 1), *range(now - 1, first - 1, -1)):
         # Neither a later reader's word nor a source's earlier state is evidence for this read.
         if isinstance(line.at(index).use, Read) if index > now else is_source:
@@ -89,6 +93,38 @@ def judge(line: Timeline, read: Read, *, is_source: bool) -> Judgement:
     if line.head.floor is not None and read.started < line.head.floor:
         return unchecked(read, f"its run started before the last {WINDOW} versions")
     return _judge_with_doubt(line, read, min(first, now), now, last)
+
+
+def _of_appends(line: Timeline, read: Read, first: int, now: int) -> Judgement | None:
+    """A read of content that is known only by what was appended to it."""
+    content, version = line.content_at(now), _current(line, now)
+    if content.figures is None or version is None or read.rule.expect != "same":
+        return None
+    if results := matching(read, Content(content.figures, True)):
+        return Judgement("matched", results, against(version), version.use.label, now, opens=True)
+    if any(matching(read, Content(line.content_at(index).figures, True)) for index in range(first, now)):
+        return None
+    in_doubt = [v for v in map(line.at, range(now + 1)) if v.state != "replaced" and v.counts and _may_lack(read, v)]
+    certain = combine([content.figures, *(negate(v.use.figures) for v in in_doubt)])
+    return short_of(read, certain, "the appends to it", is_all=not in_doubt)
+
+
+def _may_lack(read: Read, version: Version) -> bool:
+    return version.doubt_until > read.started and not (version.use.run == read.run and version.outcome != "failed")
+
+
+def short_of(read: Read, appended: Figures, against: str, *, is_all: bool) -> Judgement | None:
+    """Rows that nobody measured can only add to those appended. If `is_all` gives the same count, there are none."""
+    results = balance.judge_read(read.rule, read.figures, appended)
+    has_no_others = is_all and any(check.measure == "count" and check.difference == "0" for check in results)
+    kept = tuple(
+        check
+        for check in results
+        if has_no_others or (kind_of(check.measure).only_falls and (check.difference or "").startswith("-"))
+    )
+    if any(check.ok is False for check in kept):
+        return Judgement("mismatched", kept, against, expected=appended)
+    return None
 
 
 def _judge_named(line: Timeline, read: Read, label: str, *, is_source: bool) -> Judgement:
@@ -121,7 +157,7 @@ def _of_source(read: Read, content: Content, *, is_named: bool = False) -> Judge
     total = content.total
     if total is not None and all(c.ok is not False for c in balance.judge_read(read.rule, read.figures, total)):
         return NOT_COMPARED
-    return Judgement("opening")
+    return Judgement("opening", opens=True)
 
 
 def _judge_with_doubt(
@@ -138,10 +174,11 @@ def _judge_with_doubt(
         return unchecked(read, "too many writes were under way to tell which of them it saw")
     content = line.content_at(now)
     if not content.known:
-        return _of_source(read, content)
+        return _of_appends(line, read, first, now) or _of_source(read, content)
     if unknown is not None:
         if all(line.version(serial).outcome not in (None, "succeeded") for serial in unknown.flipped if serial > 0):
-            return Judgement("opening", flipped=unknown.flipped) if read.rule.expect == "same" else NOT_COMPARED
+            opening = Judgement("opening", flipped=unknown.flipped, opens=True)
+            return opening if read.rule.expect == "same" else NOT_COMPARED
         return unchecked(read, "the first recorded write was still under way, and what was there before is not known")
     version = _current(line, now)
     judgement = disagreement(read, content, against(version), _label(version))
@@ -201,6 +238,10 @@ def _worlds(line: Timeline, read: Read, first: int, last: int, named: Version | 
         for version in map(line.at, range(start, last + 1))
         if version.doubt_until > read.started and version is not named
     }
+    # A run's own writes land in their order, and the contents between them have been tried.
+    doubtful.difference_update([serial for serial in sorted(doubtful) if line.version(serial).use.run == read.run][:-2])
+    while start < last and line.head.versions[start] not in doubtful and isinstance(line.at(start).use, Write):
+        start += 1
     worlds = [World(line.content_at(start - 1))]
     for index in range(start, last + 1):
         version = line.at(index)

@@ -17,6 +17,7 @@ from tallystick_schemas.figures.sketches import Sketch
 from tallystick_stream.fold.messages import Read, Record
 from tallystick_stream.fold.subjects import reads
 from tallystick_stream.fold.subjects.reads import FREE_DOUBTS, SLACK, Judgement, World
+from tallystick_stream.fold.subjects.takers import Span, is_ruled_out
 from tallystick_stream.fold.subjects.timeline import (
     FOR_EVER,
     LONGEST_WINDOW,
@@ -149,8 +150,30 @@ def judge(rollup: Rollup, read: Read, serial: int, line_of: Callable[[str], Time
 def _open(rollup: Rollup, read: Read, serial: int, now: Tally) -> Judgement:
     if read.rule.expect != "same":
         return reads.NOT_COMPARED
-    rollup.opening = Opening(serial, read.at, combine([read.figures, negate(_figures(now))]))
-    return Judgement("opening")
+    appended = _figures(now)
+    if (short := reads.short_of(read, appended, _AGAINST, is_all=True)) is not None:
+        return short
+    rollup.opening = Opening(serial, read.at, combine([read.figures, negate(appended)]))
+    results = reads.matching(read, Content(appended, True))
+    return Judgement("matched" if results else "opening", results, _AGAINST if results else None, opens=True)
+
+
+def spans(rollup: Rollup, read: Read, line_of: Callable[[str], Timeline], since: int, until: int) -> list[Span]:
+    """When the sum was as the read found it: between two times, or failing that, within the allowance around them."""
+    remainder = rollup.opening.remainder if rollup.opening and rollup.opening.at <= read.at else None
+    versions = [line_of(change.partition).version(change.serial) for change in rollup.changes]
+    inside, near, end = list[Span](), list[Span](), FOR_EVER
+    for version, tally in _past(rollup.tally, versions):
+        start = min(since, end) if version is None else version.use.at
+        if end < since - SLACK:
+            break
+        if start <= until + SLACK and not is_ruled_out(read, _content(tally, remainder)):
+            if start <= until and end >= since:
+                inside.append((max(start, since), min(end, until)))
+            else:
+                near.append((start, start) if start > until else (end, end))
+        end = start - 1
+    return [span for span in inside if span[0] <= span[1]] or near
 
 
 def _is_own_later(version: Version, read: Read) -> bool:

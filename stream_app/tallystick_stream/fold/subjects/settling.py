@@ -38,7 +38,7 @@ def fates(line: Timeline, read: Read, judgement: Judgement) -> list[tuple[Versio
         for version in (line.version(serial) for serial in judgement.flipped if serial > 0)
         if version.fate in ("happened", "void") and version.fate_at == settled_at(read)
     ]
-    if not line.head.suspects or (judgement.index is None and judgement.result != "opening"):
+    if not line.head.suspects or (judgement.index is None and not judgement.opens):
         return found
     seen = line.index_at(read.at) if judgement.index is None else judgement.index
     saw_the_latest = read.version is None and all(

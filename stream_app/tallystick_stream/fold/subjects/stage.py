@@ -1,78 +1,156 @@
-"""The subject stage: takes each message to its dataset or its alert, and records the events of no run."""
+"""The subject stage: takes each message to its dataset, job, run or alert, and records the events of no run."""
 
 from collections.abc import Iterable
-from typing import Literal, Never
+from typing import Literal
 
-from tallystick_schemas import canonical, events, sql_lineage, times
-from tallystick_schemas.entries import Entry, EventEntry, StrayEntry
+from msgspec.structs import replace
+
+from tallystick_schemas import canonical, events, partitions, sql_lineage, times
+from tallystick_schemas.entries import EventEntry, StrayEntry
 from tallystick_schemas.limits import quoted
+from tallystick_stream.fold import findings
 from tallystick_stream.fold.clock import Clock
 from tallystick_stream.fold.messages import (
+    Accepted,
     Activity,
+    Basis,
+    BetweenSubjects,
+    Breach,
     Closed,
     Finding,
+    Hold,
+    Named,
+    Paths,
     Read,
+    ReadChecked,
     ServerAlive,
     Settled,
     StandaloneEvent,
+    Tested,
     Tick,
+    Took,
     ToSubjects,
     Write,
 )
 from tallystick_stream.fold.stage import Effects
 from tallystick_stream.fold.state import Backing, State
-from tallystick_stream.fold.subjects import expectations, timetable
-from tallystick_stream.fold.subjects.alerts import Alert, Alerts
+from tallystick_stream.fold.subjects import builds, expectations, timetable
+from tallystick_stream.fold.subjects.alert import Alert
+from tallystick_stream.fold.subjects.alerts import Acknowledgement, Alerts, RightReads
 from tallystick_stream.fold.subjects.dataset import Dataset
-from tallystick_stream.fold.subjects.rollup import Rollup
+from tallystick_stream.fold.subjects.failures import Failure
+from tallystick_stream.fold.subjects.lines import DatasetState, Place
+from tallystick_stream.fold.subjects.post import Post
+from tallystick_stream.fold.subjects.rollup import Opening, Rollup
+from tallystick_stream.fold.subjects.takers import Taker
 from tallystick_stream.fold.subjects.timeline import FOR_EVER, PartitionState, Reading, Serials, Version
 
+_OfAlerts = Alert | Failure | RightReads
+_OfDatasets = DatasetState | Rollup | Opening | Taker | Place | PartitionState | Version | Reading | Serials
 _OfJobs = (
     expectations.Declaration | expectations.Baseline | expectations.Parts | timetable.Timetable | timetable.LastStart
 )
-Stored = Alert | Rollup | PartitionState | Version | Reading | Serials | _OfJobs | Clock | bytes | int
+_OfRuns = Paths | builds.BuildState | builds.Input | builds.Told
+Stored = _OfAlerts | _OfDatasets | _OfJobs | _OfRuns | Clock | bytes | int
 
 _TIMERS_IN_A_TICK = 5_000
 
 
 class SubjectStage:
-    def __init__(self, backing: Backing) -> None:
+    """This is one `partition` out of `count`. What it has to tell the subjects of another is in its messages."""
+
+    def __init__(self, backing: Backing, partition: int = 0, count: int = 1) -> None:
         self._state = State(backing, b"s", Stored)
         self._clock: Clock = self._state.group("clock").get("clock") or Clock()
-        self._entries: list[Entry] = []
-        self._alerts = Alerts(self._state, self._entries)
+        self._post = Post(partition, count)
+        self._entries = self._post.entries
+        self._alerts = Alerts(self._state, self._post, self._catch_up)
         self._datasets: dict[str, Dataset] = {}
+        self._stirred: dict[str, Dataset] = {}
+        self._unfinished: dict[str, Dataset] = {}
+        self._builds: dict[str, builds.Build] = {}
 
-    def fold(self, messages: Iterable[ToSubjects]) -> Effects[Never]:
+    def fold(self, messages: Iterable[ToSubjects]) -> Effects[ToSubjects]:
+        post = self._post
+        post.now = self._clock.latest
         for message in messages:
-            match message:
-                case Finding(result="kept", rule="dataset_mismatch"):
-                    self._dataset(message.subject).keep_loss(message.partition or "", message.witness)
-                case Finding():
-                    self._alerts.hear(message)
-                case Activity():
-                    job = self._state.group("j" + message.job)
-                    timetable.note_start(job, message, self._alerts)
-                    expectations.judge_bounds(job, message, self._entries, self._alerts)
-                case Closed():
-                    self._alerts.clear(message)
-                    expectations.review(self._state.group("j" + message.job), message, self._entries, self._alerts)
-                case Write():
-                    self._dataset(message.dataset).write(message)
-                case Read():
-                    self._dataset(message.dataset).read(message)
-                case Settled():
-                    self._dataset(message.dataset).settle(message)
-                case StandaloneEvent():
-                    self._record(message)
-                case Tick():
-                    self._tick(message)
-        for dataset in self._datasets.values():
-            dataset.refresh()
-        entries = self._entries.copy()
-        self._entries.clear()
-        self._datasets = {}
-        return Effects(entries, [], self._state.take_changes())
+            post.now = max(post.now, getattr(message, "received", 0))
+            self._handle(message)
+        self._catch_up()
+        self._datasets, self._builds = {}, {}
+        return Effects(*post.take(), self._state.take_changes())
+
+    def _handle(self, message: ToSubjects) -> None:
+        match message:
+            case Finding():
+                self._alerts.hear(message)
+            case Activity():
+                job = self._state.group("j" + message.job)
+                timetable.note_start(job, message, self._alerts)
+                expectations.judge_bounds(job, message, self._entries, self._hear_of_declaration)
+            case Closed():
+                self._alerts.clear(message)
+                job = self._state.group("j" + message.job)
+                expectations.review(job, message, self._entries, self._hear_of_declaration)
+            case Write():
+                self._dataset(message.dataset).write(message)
+            case Read():
+                self._dataset(message.dataset).read(message)
+            case Settled():
+                self._dataset(message.dataset).settle(message)
+            case Paths(job=str()):
+                self._post.send(replace(message, job=None))
+            case Named():
+                self._dataset(message.dataset).name_as_input(message)
+            case Tested():
+                self._dataset(message.dataset).verdicts.test(message)
+            case StandaloneEvent():
+                self._record(message)
+            case Tick():
+                self._tick(message)
+            case _:
+                self._deliver(message)
+
+    def _deliver(self, message: BetweenSubjects) -> None:
+        match message:
+            case Took():
+                self._build(message.run).took(message)
+            case Paths():
+                self._build(message.run).trace(message)
+            case Basis():
+                self._dataset(message.dataset).verdicts.base(message)
+            case Hold():
+                self._alerts.hold(message)
+            case ReadChecked():
+                self._build(message.run).checked(message)
+            case Breach():
+                self._build(message.run).breach(message)
+            case Accepted(run=str(run)):
+                self._build(run).accept(message)
+            case Accepted(dataset=str(dataset)):
+                self._dataset(dataset).verdicts.accept_failure(message)
+
+    def _catch_up(self) -> None:
+        """Work out all that follows, within this partition, from what has been handled."""
+        post = self._post
+        while True:
+            if post.local:
+                self._deliver(post.local.popleft())
+            elif self._stirred:
+                self._stirred.popitem()[1].refresh()
+            elif work := post.next_work():
+                work()
+            elif self._unfinished:
+                unfinished, self._unfinished = self._unfinished, {}
+                for dataset in unfinished.values():
+                    dataset.finish()
+            else:
+                return self._alerts.count_holds()
+
+    def _hear_of_declaration(self, finding: Finding) -> None:
+        self._alerts.hear(finding)
+        if finding.result == "failed" and finding.run is not None:
+            self._post.send(Breach(finding.run, findings.fault(finding)))
 
     @property
     def folded_to(self) -> int:
@@ -83,8 +161,15 @@ class SubjectStage:
     def _dataset(self, name: str) -> Dataset:
         dataset = self._datasets.get(name)
         if dataset is None:
-            dataset = self._datasets[name] = Dataset(name, self._state, self._clock, self._alerts, self._entries)
+            dataset = self._datasets[name] = Dataset(name, self._state, self._clock, self._alerts, self._post)
+        self._stirred[name] = self._unfinished[name] = dataset
         return dataset
+
+    def _build(self, run: str) -> builds.Build:
+        build = self._builds.get(run)
+        if build is None:
+            build = self._builds[run] = builds.Build(run, self._state.group("b" + run), self._post)
+        return build
 
     def _tick(self, tick: Tick) -> None:
         if self._clock.is_set_back(tick):
@@ -127,20 +212,25 @@ class SubjectStage:
         if isinstance(event, events.Job):
             self._declare(event, at)
         elif isinstance(event, events.Retract):
-            self._dataset(event.dataset).retract(event.partition or "", event.version, at)
-        elif isinstance(event, events.Acknowledge) and not self._acknowledge(event, statement):
-            self._stray(statement, "rejected", f"alert: there is no alert {quoted(event.alert)}; `alerts` lists them")
+            self._dataset(event.dataset).retract(event.partition or "", event.version, event.of_run, at)
+        elif isinstance(event, events.Acknowledge) and (problem := self._acknowledge(event, statement, at)):
+            self._stray(statement, "rejected", problem)
             return
         if statement.can_repeat:
             seen.put("i" + statement.id, statement.hash)
         self._entries.append(_entry(statement, event))
 
-    def _acknowledge(self, event: events.Acknowledge, statement: StandaloneEvent) -> bool:
-        for dataset in self._datasets.values():
-            dataset.refresh()  # The alert may come of a read in this very batch.
-        return self._alerts.acknowledge(
-            event.alert, event.by or statement.sender, event.reason, statement.received, statement.sender
-        )
+    def _acknowledge(self, event: events.Acknowledge, statement: StandaloneEvent, at: int) -> str | None:
+        """Return what is wrong with it, if anything."""
+        self._catch_up()  # The alert may come of a read in this very batch.
+        who = (event.by or statement.sender, event.reason, at, statement.received, statement.sender)
+        ack = Acknowledgement(event.failures, bool(event.accept), *who)
+        if event.dataset is not None:
+            is_known = self._dataset(event.dataset).verdicts.accept_content(event.partition or "", ack)
+            where = quoted(partitions.named(event.dataset, event.partition))
+            return None if is_known else f"dataset: the ledger has no version of {where}; `datasets` lists them"
+        is_known = self._alerts.acknowledge(event.alert or "", ack)
+        return None if is_known else f"alert: there is no alert {quoted(event.alert or '')}; `alerts` lists them"
 
     def _stray(self, statement: StandaloneEvent, kind: Literal["rejected", "conflict"], reason: str) -> None:
         received = times.spell(statement.received)
@@ -168,8 +258,8 @@ def _entry(statement: StandaloneEvent, event: events.Event) -> EventEntry:
         body=statement.body,
         message=statement.message,
         sender=statement.sender,
-        dataset=event.dataset if isinstance(event, events.Dataset | events.Retract) else None,
-        partition=(event.partition or None) if isinstance(event, events.Retract) else None,
+        dataset=event.dataset if isinstance(event, events.Dataset | events.Retract | events.Acknowledge) else None,
+        partition=(event.partition or None) if isinstance(event, events.Retract | events.Acknowledge) else None,
         inputs=inputs,
         outputs=outputs,
     )

@@ -1,12 +1,10 @@
 """One partition's versions in order of time, and the content that each left. Stored: add fields only at the end.
 
-Each partition has one group: `h` its Head, `v…` versions and `r…` reads by serial, `l…` the serials with one
-label, and `u…` a serial by its run and event. Only a window of recent versions is listed in the head; what came
-before is summed up as its `base`.
+Only a window of recent versions is listed in the head. What came before is summed up as its `base`.
 """
 
 from bisect import bisect_right
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Literal
 
 from msgspec import Struct, field
@@ -15,6 +13,7 @@ from tallystick_schemas.entries import Outcome, ReadResult, VersionState
 from tallystick_schemas.figures.measures import Figures, combine, negate
 from tallystick_stream.fold.messages import Finding, Read, Record, Write
 from tallystick_stream.fold.state import Group
+from tallystick_stream.fold.trust import Fault, Trust
 
 WINDOW = 100
 LONGEST_WINDOW = 5_000
@@ -55,6 +54,20 @@ class Version(Record, tag="version", omit_defaults=True):
     told: tuple[VersionState, Figures | None] | None = None
     compared: bytes | None = None
     """A digest of the sketches last compared for it, so that the same records are not put out twice."""
+    basis: Trust | None = None
+    """What its path gives it. None if it is from before paths were recorded."""
+    is_traced: bool = False
+    """Every read on its path has been heard of."""
+    run_failure: Fault | None = None
+    excuse: str | None = None
+    """Who accepted the failure of its run, and why."""
+    tests: list[tuple[Fault, str | None]] = field(default_factory=list)
+    """The assertions of other runs that it failed, each with its acceptance."""
+    waiver: tuple[Trust, str] | None = None
+    """What stood against it when someone accepted it as it is."""
+    held: list[tuple[str, str, bool]] = field(default_factory=list)
+    """The alerts and failures that have been told of it, and whether each damages it or only taints it."""
+    is_troubled: bool = False
 
     @property
     def counts(self) -> bool:
@@ -63,6 +76,10 @@ class Version(Record, tag="version", omit_defaults=True):
     @property
     def is_append(self) -> bool:
         return isinstance(self.use, Write) and self.use.appends
+
+    @property
+    def is_overwrite(self) -> bool:
+        return isinstance(self.use, Write) and not self.use.appends
 
     @property
     def outcome(self) -> Outcome | None:
@@ -103,9 +120,24 @@ class Reading(Record, tag="reading"):
     """A digest of the last judgement, so that an unchanged one is not repeated."""
     result: ReadResult | None = None
     failure: Finding | None = None
-    kept: bool = False
+    unused: bool = False
     opened: int | None = None
     """The serial of the version that this read made."""
+    taker: int | None = None
+    is_objected_to: bool = False
+    """Its run has been told that its check failed, or could not be made."""
+
+
+class Dispute(Record):
+    """A full read that disagrees with the content that was current at the time `of`."""
+
+    reading: int
+    fault: Fault
+    at: int
+    of: int
+    version: int | None
+    differed: list[str]
+    accepted: str | None = None
 
 
 class Serials(Record, tag="serials"):
@@ -126,10 +158,27 @@ class PartitionState(Record, tag="partition"):
     suspects: list[int] = field(default_factory=list)
     reads: list[int] = field(default_factory=list)
     read_times: list[int] = field(default_factory=list)
-    loose: list[int] = field(default_factory=list)
-    """The reads whose judgement later news could change."""
-    held: list[int] = field(default_factory=list)
-    """The reads that look wrong, and wait for what else had been received by then."""
+    revisable_reads: list[int] = field(default_factory=list)
+    """Those whose judgement later news could change."""
+    waiting_reads: list[int] = field(default_factory=list)
+    """Those that look wrong, and wait for what else had been received by then."""
+    base_trust: Trust | None = None
+    base_culprits: list[str] = field(default_factory=list)
+    exact_from: int = -FOR_EVER
+    """Before this time, the window and the base do not tell what the content was made of."""
+    last_overwrite: int = -FOR_EVER
+    """The time of the last one to leave the window."""
+    last_retraction: int = -FOR_EVER
+    troubled: int = 0
+    """How many versions, past ones too, change the trust of what is built from them."""
+    troubled_until: int | None = None
+    damaged: set[int] = field(default_factory=set)
+    """The versions with a failure behind them that are in the content, or could come back into it."""
+    disputes: list[Dispute] = field(default_factory=list)
+    agreed: dict[str, int] = field(default_factory=dict)
+    """When a full read last agreed, by measure."""
+    told: tuple[Trust, list[str]] | None = None
+    is_listed: bool = False
 
 
 class Timeline:
@@ -139,6 +188,51 @@ class Timeline:
         self.group = group
         self.head: PartitionState = group.get("h") or PartitionState()
         self.changed: dict[int, Version] = {}
+        self._history: list[Version] | None = None
+
+    def save_head(self) -> None:
+        self.group.put("h", self.head)
+
+    def reading(self, serial: int) -> Reading:
+        reading: Reading = self.group.get(f"r{serial}")
+        return reading
+
+    def save_reading(self, reading: Reading) -> None:
+        self.group.put(f"r{reading.serial}", reading)
+
+    def drop_reading(self, serial: int) -> None:
+        self.group.put(f"r{serial}", None)
+
+    def written_by(self, run: str, event: str) -> Version | None:
+        serial: int | None = self.group.get(f"u{run}\0{event}")
+        return None if serial is None else self.version(serial)
+
+    def retracted_at(self, label: str) -> int | None:
+        at: int | None = self.group.get("x" + label)
+        return at
+
+    def note_retraction(self, label: str, at: int) -> None:
+        self.group.put("x" + label, max(at, self.retracted_at(label) or at))
+
+    def history(self) -> list[Version]:
+        """Every write, and the opening balances in the window, in order."""
+        if self._history is None:
+            in_window = set(self.head.versions)
+            older = (v for _, v in self.group.items("v") if v.serial not in in_window and isinstance(v.use, Write))
+            self._history = [*sorted(older, key=_order), *map(self.version, self.head.versions)]
+        return self._history
+
+    def back_from(self, time: int, *, whole_history: bool = False) -> Iterator[Version]:
+        """The versions up to a time, the latest first."""
+        if not whole_history:
+            return map(self.at, range(self.index_at(time), -1, -1))
+        history = self.history()
+        return map(history.__getitem__, range(bisect_right(history, time, key=lambda v: v.use.at) - 1, -1, -1))
+
+    def is_before(self, version: Version, other: Version) -> bool:
+        if version.use.at != other.use.at:
+            return version.use.at < other.use.at
+        return (self.index_of(version) or 0) < (self.index_of(other) or 0)
 
     def version(self, serial: int) -> Version:
         version: Version = self.group.get(f"v{serial}")
@@ -170,14 +264,21 @@ class Timeline:
         self.head.serial += 1
         return self.head.serial
 
-    def save(self, version: Version) -> None:
+    def keep(self, version: Version) -> None:
+        """Store a change that has no bearing on its figures or its state."""
         self.group.put(f"v{version.serial}", version)
+
+    def save(self, version: Version) -> None:
+        self.keep(version)
         self.changed[version.serial] = version
 
     def add(self, version: Version) -> None:
         """List a new version. The contents from its time on are wrong until `recompute`."""
         head, use = self.head, version.use
         self.save(version)
+        self._history = None
+        if isinstance(use, Write):
+            self.group.put(f"u{use.run}\0{use.id}", version.serial)
         if head.floor is not None and use.at < head.floor:
             self._add_to_base(version)
             return
@@ -192,11 +293,13 @@ class Timeline:
         if (index := self.index_of(version)) is not None:
             del self.head.versions[index], self.head.times[index]
             self._label(version, add=False)
+            self._history = None
 
     def retract(self, version: Version, at: int) -> None:
         in_base = self.index_of(version) is None and version.use.at >= self.head.overwritten
         before = self._share_of_base(version.use.label)
         version.fate, version.fate_at = "retracted", at
+        self.head.last_retraction = max(self.head.last_retraction, at)
         self.save(version)
         if in_base and version.is_append:
             self._shift_base(before, self._share_of_base(version.use.label))
@@ -233,7 +336,8 @@ class Timeline:
         figures = combine(parts)
         return Content(figures, content.known and bool(figures.measures), content.epoch)
 
-    def trim(self, now: int) -> None:
+    def trim(self, now: int) -> Iterator[Version]:
+        """Yield each version as it leaves the window."""
         head = self.head
         while len(head.versions) > WINDOW + 1:
             oldest = self.at(0)
@@ -244,6 +348,7 @@ class Timeline:
             if oldest.counts and not oldest.is_append:
                 head.overwritten = oldest.use.at
             del head.versions[0], head.times[0]
+            yield oldest
 
     def _adjustment(self, opening: Read, serial: int) -> Figures:
         append = self.version(serial).use

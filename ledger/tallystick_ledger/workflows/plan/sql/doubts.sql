@@ -1,14 +1,63 @@
 -- Follows uses.sql. All that may be out of date, as rows of a kind and a JSON object.
 -- $4 and $5: a job that is about to run, and the code that it has now.
 
--- Runs whose every alert has been acknowledged: someone has accepted their figures.
-, accepted as (
-    select coalesce(attempt, hash(run)) as attempt
+-- Trust. What is listed is each failure that has not ended, and each write that is broken or tainted and still stands.
+, failures as materialized (
+    select coalesce(attempt, hash(run)) as attempt, rule, state, partition, reached, coalesce(name, dataset) as dataset
+    from alert_failures join (select distinct alert, rule, dataset from entry.alert) using (alert)
+    left join nested on key = hash(run) left join names using (dataset)
+    where run is not null and rule not in ('run_overdue', 'run_missing', 'late_event')
+)
+-- Where only a read disputes some content, nothing shows whether its last writer or the reader is at fault.
+, damage as materialized (
+    select coalesce(attempt, hash(run)) as attempt, coalesce(name, dataset) as dataset,
+           coalesce(partition, '') as partition, trust
     from (
-        select run from alerts where rule != 'run_failed' and state != 'resolved'
-        group by run having bool_and(state = 'acknowledged')
+        select unnest(culprits) as run, dataset, partition, trust from derived.damage
+        union all
+        select arg_max(v.run, v.time), d.dataset, d.partition, 'disputed' from derived.damage d
+        join entry.version v on v.dataset = d.dataset and v.partition is not distinct from d.partition
+        where len(culprits) = 0 and role != 'reads' group by all
     )
-    left join nested on key = hash(run)
+    left join nested on key = hash(run) left join names using (dataset)
+)
+, units as materialized (
+    select attempt, job, unit, run, trouble, count(*) over (partition by attempt) = 1 as is_only,
+           (attempt, unit) in (select (attempt, unit) from latest) as is_latest
+    from placed where not is_open and attempt in (select attempt from failures union all select attempt from damage)
+)
+, unended as materialized (
+    select distinct units.*, rule, dataset from failures join units using (attempt)
+    where state in ('open', 'acknowledged') and (
+        is_only or partition = unit or rule in ('run_failed', 'run_lost', 'run_incomplete') and len(reached) = 0
+        or len(list_filter(reached, lambda place: ends_with(place, ' (' || unit || ')'))) > 0
+        or (len(reached) = 0 and partition is null)
+    )
+)
+-- Running again mends no append that it would not replace, and nothing that is built from itself.
+, made as materialized (
+    select attempt, job, unit, run, dataset, partition, trouble, is_latest, is_only,
+           bool_or(role = 'appends' and not (is_latest and (
+               trouble in ('failed', 'aborted', 'lost') or not regexp_full_match(version, '[0-9a-f]{16}')
+           ) is true)) or exists (
+               from reads where reads.attempt = written.attempt and reads.dataset = written.dataset
+               and (reads.partition in ('', written.partition) or written.partition = '') and reads.time < written.began
+           ) as is_lasting
+    from (
+        select coalesce(attempt, hash(run)) as attempt, dataset, partition, role, version,
+               max(time) over (partition by run, dataset, partition) as began
+        from versions left join nested on key = hash(run)
+        where role != 'reads' and coalesce(attempt, hash(run)) in (select attempt from units)
+    ) written join units using (attempt)
+    where is_only or unit = partition
+    group by attempt, job, unit, run, dataset, partition, trouble, is_latest, is_only, began
+)
+, roots as (from made semi join unended using (attempt, unit) semi join damage using (dataset, partition))
+, to_mend as (
+    select job, unit, run, dataset, partition, is_lasting, trust from made join damage using (attempt, dataset, partition)
+    where not is_lasting or (dataset, partition) not in (select (dataset, partition) from roots)
+    union
+    select job, unit, run, dataset, partition, true, 'broken' from roots where is_lasting
 )
 
 -- Code. What the SDK and `exec` work out cannot be compared with what a person has named, so each is a kind apart.
@@ -96,12 +145,12 @@
     select attempt, job, unit, started, reads.* exclude (attempt)
     from reads join latest using (attempt) left join slices using (dataset, partition) left join wholes using (dataset)
     where (touched > started and not is_seen_once) or label != hash(version) or result = 'mismatched'
-       or if(partition = '', any_touched, whole_touched) > started
+       or if(partition = '' or (touched is null and contains(partition, '=')), any_touched, whole_touched) > started
 )
 , watched as materialized (
     select dataset, slices.partition from slices
     where (dataset, partition) in (select (dataset, partition) from doubted)
-       or dataset in (select dataset from doubted where partition = '')
+       or dataset in (select dataset from doubted anti join (from slices where partition != '') using (dataset, partition))
        or (partition = '' and dataset in (select dataset from doubted))
 )
 , history as materialized (
@@ -144,11 +193,31 @@
     group by all
 )
 
+-- A run that format 1 recorded has no failures listed.
 select 'trouble', {'job': job, 'partition': unit, 'kind': trouble, 'detail': run}::json from latest
-where trouble in ('failed', 'aborted', 'lost') or (trouble is not null and attempt not in (from accepted))
-union all
-select distinct 'trouble', {'job': job, 'partition': unit, 'kind': 'misread', 'detail': dataset}::json from doubted
-where result = 'mismatched' and attempt not in (from accepted)
+where trouble is not null and (
+    attempt not in (select attempt from failures)
+    or trouble in ('failed', 'aborted', 'lost') and attempt not in (select attempt from failures where state = 'accepted')
+)
+union
+select 'trouble', {'job': job, 'partition': unit, 'kind': 'misread', 'detail': dataset}::json from doubted
+where result = 'mismatched' and attempt not in (select attempt from failures)
+union
+select 'trouble', {'job': job, 'partition': unit, 'kind': kind, 'detail': if(kind = 'misread', dataset, run)}::json
+from (
+    select *, case when not is_latest then 'earlier' when rule in ('dataset_mismatch', 'stale_read') then 'misread'
+                   else coalesce(trouble, 'undeclared') end as kind
+    from unended
+    union all by name
+    select job, unit, run, trouble as kind from made semi join damage using (attempt, dataset, partition)
+    where is_latest and trouble in ('unbalanced', 'incomplete') and attempt in (select attempt from unended)
+    and (dataset, partition) in (select (dataset, partition) from damage where trust = 'broken')
+)
+union
+select 'trouble', {
+    'job': job, 'partition': unit, 'kind': if(is_lasting, 'rebuild', trust),
+    'detail': dataset || if(partition = '', '', ' (' || partition || ')')
+}::json from to_mend
 union all
 select distinct 'trouble', {'job': job, 'partition': unit, 'kind': 'retracted', 'detail': dataset}::json
 from measured_writes join latest using (attempt) where state = 'retracted'
