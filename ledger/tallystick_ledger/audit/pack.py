@@ -48,13 +48,14 @@ class Proofs(Struct):
 
 def make(store: Store, log: Log, subject: Subject) -> bytes:
     source = EntryLines(store)
-    runs = scope.runs_of(source, subject)
+    chosen = scope.partitions_of(source, subject)
+    runs = scope.runs_of(source, subject, chosen)
     log.extend(store)
     signed, names = signing.sign(log), [*runs.attempts, *runs.upstream]
     records = _records(source, names, signed.through)
     journal = sorted(
         (n, line)
-        for table, (condition, params) in scope.journal_conditions(subject, names).items()
+        for table, (condition, params) in scope.journal_conditions(subject, chosen, names).items()
         for n, line in source.of(table, 0, signed.through, condition, *params)
     )
     files = _run_files(log, signed, names, records)
@@ -63,7 +64,7 @@ def make(store: Store, log: Log, subject: Subject) -> bytes:
     files[KEYS] = "".join(key + "\n" for key in signed.keys)
     made, signer = times.spell(time.time_ns() // 1000), signing.signer(log)
     entries = [json.loads(line) for _, line in [*(row for run in names for row in records[run]), *journal]]
-    files[REPORT] = report.render(subject, runs, entries, signed, made, str(signer.key))
+    files[REPORT] = report.render(subject, chosen, runs, entries, signed, made, str(signer.key))
     contents = {name: text.encode() for name, text in files.items()}
     if sum(map(len, contents.values())) > MOST_BYTES:
         raise _too_large()

@@ -7,14 +7,16 @@ from typing import Any
 
 import jinja2
 
-from tallystick_ledger.audit.scope import Runs, Subject
+from tallystick_ledger.audit.scope import Chosen, Runs, Subject
 from tallystick_ledger.audit.signing import SignedHeads
 from tallystick_ledger.formatting import RULES, cell, counted, figure, signed, tone
 
 Entry = dict[str, Any]
 
 
-def render(subject: Subject, runs: Runs, entries: list[Entry], logs: SignedHeads, made: str, key: str) -> str:
+def render(
+    subject: Subject, chosen: Chosen, runs: Runs, entries: list[Entry], logs: SignedHeads, made: str, key: str
+) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
@@ -22,7 +24,7 @@ def render(subject: Subject, runs: Runs, entries: list[Entry], logs: SignedHeads
         environment.filters[function.__name__] = function
     facts = _facts(subject, runs, entries)
     return environment.get_template("report.html").render(
-        subject=subject, logs=logs, made=made, key=key, RULES=RULES, **facts
+        subject=subject, chosen=chosen, logs=logs, made=made, key=key, RULES=RULES, **facts
     )
 
 

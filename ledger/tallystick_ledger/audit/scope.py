@@ -1,7 +1,7 @@
 """Which runs and entries bear on a dataset."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -9,11 +9,13 @@ from msgspec import Struct
 
 from tallystick_ledger.errors import QueryError
 from tallystick_ledger.store.entry_lines import EntryLines
+from tallystick_schemas import periods
 
 MOST_RUNS = 20_000
 
 _CLOCKS_DIFFER = timedelta(seconds=60)
-_HERE = "(dataset = $1 and ($2::varchar is null or partition is null or partition = $2))"
+_CHOSEN = "($2::varchar[] is null or partition is null or partition in $2::varchar[])"
+_HERE = f"(dataset = $1 and {_CHOSEN})"
 # A run that failed before it wrote is an attempt too, unless it said that it was for another partition.
 _ATTEMPTS = f"""
     with wrote as (
@@ -23,10 +25,20 @@ _ATTEMPTS = f"""
     select run from runs
     where started >= $3::timestamp and started < $4::timestamp and (
         run in (select run from wrote where is_here)
-        or run not in (select run from wrote) and ($2::varchar is null or partition is null or partition = $2)
+        or run not in (select run from wrote) and {_CHOSEN}
            and job in (select job from lineage where dataset = $1 and direction = 'output')
     )
     order by started, run
+"""
+_PARTITIONS = """
+    select partition, bool_or(is_written) from (
+        select partition, state not in ('void', 'retracted') as is_written from versions where dataset = $1
+        union all select partition, false from reads where dataset = $1
+        union all select partition, false from checkpoints where dataset = $1
+        union all select partition, false from runs
+        where job in (select job from lineage where dataset = $1 and direction = 'output')
+    )
+    where partition is not null group by partition
 """
 _KNOWN = f"select exists (from versions where {_HERE}) or exists (from reads where {_HERE})"
 _IS_A_SOURCE_THAT_WAS_READ = f"""
@@ -46,6 +58,7 @@ _WRITES = """
 class Subject(Struct, frozen=True):
     dataset: str
     partition: str | None = None
+    """A name, a period or a pattern."""
     start: str | None = None
     stop: str | None = None
     """Times in UTC, with no zone. Only the attempts that started from `start` and before `stop` are wanted."""
@@ -60,15 +73,37 @@ class Runs(NamedTuple):
     upstream: list[str]
 
 
-def runs_of(source: EntryLines, subject: Subject) -> Runs:
-    where = [subject.dataset, subject.partition]
+class Chosen(NamedTuple):
+    partitions: list[str] | None = None
+    """None for all."""
+    written: Sequence[str] = ()
+    gaps: Sequence[str] = ()
+    """The dates of the period that was asked for which have no content, or lack a part."""
+
+
+def partitions_of(source: EntryLines, subject: Subject) -> Chosen:
+    if subject.partition is None:
+        return Chosen()
+    is_written = dict(source.rows(_PARTITIONS, [subject.dataset]))
+    chosen = periods.chosen(subject.partition, is_written)
+    dates = [found for name in is_written if is_written[name] and (found := periods.dated(name))]
+    gaps = []
+    if dates and subject.partition not in chosen and (period := periods.period_of(subject.partition)):
+        rhythm = periods.rhythm_of({found.day for found in dates})
+        for gap in periods.gaps(dates, rhythm, period):
+            gaps.append(rhythm.span(gap) + (f" ({', '.join(gap.lacks)})" if gap.lacks else ""))
+    return Chosen(chosen or [subject.partition], [name for name in chosen if is_written[name]], gaps)
+
+
+def runs_of(source: EntryLines, subject: Subject, chosen: Chosen) -> Runs:
+    where = [subject.dataset, chosen.partitions]
     attempts = [run for (run,) in source.rows(_ATTEMPTS, [*where, *subject.span])]
     if not attempts and not source.rows(_IS_A_SOURCE_THAT_WAS_READ, [*where, *subject.span])[0][0]:
         what = subject.dataset if subject.partition is None else f"partition {subject.partition} of {subject.dataset}"
         if source.rows(_KNOWN, where)[0][0]:
             raise QueryError(
                 f"No run of {what} started in that time, so no pack was made. --from and --to are the times of runs, "
-                "not the dates in the data: choose the data with --partition."
+                "not the dates in the data: choose the data with --partition, such as --partition 2026-11."
             )
         raise QueryError(f"The ledger holds nothing about {what}. `tallystick sql 'from datasets'` lists what it has.")
     seen, newest, writes = dict.fromkeys(attempts), attempts, dict[str, Any]()
@@ -85,17 +120,18 @@ def runs_of(source: EntryLines, subject: Subject) -> Runs:
     return Runs(attempts, list(seen)[len(attempts) :])
 
 
-def journal_conditions(subject: Subject, runs: list[str]) -> dict[str, tuple[str, list[Any]]]:
+def journal_conditions(subject: Subject, chosen: Chosen, runs: list[str]) -> dict[str, tuple[str, list[Any]]]:
     """For each table, the condition for the entries that belong in the pack, and its parameters from $3."""
     ours = "(select unnest($3::varchar[]))"
-    here = "dataset = $4 and ($5::varchar is null or partition is null or partition = $5)"
+    here = "dataset = $4 and ($5::varchar[] is null or partition is null or partition in $5::varchar[])"
     within = "between $6::timestamp and $7::timestamp"
     jobs = f"(select job from runs where run in {ours})"
     wanted = f"run in {ours} or ({here} or run is null and job in {jobs}) and raised {within}"
     alerts = f"(select alert, raised from entry.alert where {wanted})"
     about = f"run in {ours} or {here} and time {within}"
     names_it = """contains(body, to_json($4::varchar)::varchar)
-        and ($5::varchar is null or contains(body, $5) or not contains(body, '"partition":"'))"""
+        and ($5::varchar[] is null or not contains(body, '"partition":"')
+             or list_bool_or(list_transform($5::varchar[], lambda name: contains(body, name))))"""
     conditions = {
         "version": about,
         "read": about,
@@ -108,7 +144,7 @@ def journal_conditions(subject: Subject, runs: list[str]) -> dict[str, tuple[str
             or type = 'acknowledge' and (body ->> 'alert') in (select alert from {alerts})
         """,
     }
-    params = [runs, subject.dataset, subject.partition, *subject.span]
+    params = [runs, subject.dataset, chosen.partitions, *subject.span]
     return {table: (condition, params) for table, condition in conditions.items()}
 
 

@@ -8,6 +8,7 @@ import pytest
 
 from tallystick_ledger.audit import log, signing
 from tests.ledger.audit.history import DAY, MARKUP, load, rezip, tamper, unzip
+from tests.support import shop
 from tests.support.fold import at
 
 
@@ -127,3 +128,17 @@ def test_no_pack_is_made_of_a_ledger_that_was_edited(ledger, tmp_path):
     tamper(ledger.folder, "update entry.seal set verdict = 'balanced' where run = 'leaky'")
     outcome = ledger("evidence", "--dataset", "sales", "--out", tmp_path / "p.zip")
     assert (outcome.status, "run leaky" in outcome.err, (tmp_path / "p.zip").exists()) == (2, True, False)
+
+
+@pytest.mark.parametrize("november", ["2026-11", "day=2026-11-01..2026-11-30", "day=2026-11-*"])
+def test_a_month_of_data_is_chosen_whenever_it_was_written(cli, tmp_path, november):
+    for day in ("10-31", "11-01", "11-02", "11-04", "12-01"):
+        write = shop.point("out", {"count": 1}, writes="sales", partition=f"day=2026-{day}")
+        cli.emit(*shop.run(day, "load", [shop.point("in", {"count": 1}), write]))
+    cli.emit(*shop.run("11-03", "load", [], partition="day=2026-11-03", outcome="failed"))
+    assert cli("evidence", "--dataset", "sales", "--partition", november, "--out", tmp_path / "p.zip").status == 0
+    report = sections(tmp_path / "p.zip")
+    assert linked(report["attempts"]) == ["11-01", "11-02", "11-04", "11-03"]
+    assert "It covers 3 partitions" in report["top"]
+    assert ("no content for 2026-11-03, 2026-11-05 to 2026-11-30" in report["top"]) == ("*" not in november)
+    assert cli("verify", tmp_path / "p.zip").status == 0

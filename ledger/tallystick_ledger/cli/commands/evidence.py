@@ -14,7 +14,11 @@ from tallystick_ledger.formatting import counted, printable
 
 @click.command()
 @click.option("--dataset", required=True)
-@click.option("--partition", help="Only this partition, and the writes with none.")
+@click.option(
+    "--partition",
+    help="Only this data, whenever it was written: a partition and those within it, a period such as 2026-11 or "
+    "2026-10-15..2026-11-14, or a pattern with *.",
+)
 @click.option("--from", "start", type=click.DateTime(), metavar="DATE", help="Only attempts from this time on, in UTC.")
 @click.option("--to", "stop", type=click.DateTime(), metavar="DATE", help="Only attempts before this time.")
 @click.option("--out", type=click.Path(dir_okay=False, path_type=Path), default="evidence.zip", show_default=True)
