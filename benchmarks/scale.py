@@ -91,7 +91,7 @@ def everyday_queries(ledger: Ledger) -> dict[str, Callable[[], object]]:
     ((run,),) = ledger.query("select min(run) from seals where verdict = 'unbalanced'").rows
     history = "from versions where dataset = 'table_7' order by time desc limit 100"
     return {
-        "runs": lambda: listing.runs_page(ledger, {}, limit=100),
+        "runs": lambda: listing.page(ledger, listing.RUNS, {}, limit=100),
         "show": lambda: runs.run_report(ledger, lookup.run_named(ledger, run) or {}),
         "alerts": lambda: ledger.query("from alerts where state != 'resolved' order by raised desc limit 100"),
         "a dataset's history": lambda: ledger.query(history),

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import shlex
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,6 +23,18 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda match: repr(match[0])[1:-1], text)
 
 
+def shell_line(words: Sequence[str]) -> str:
+    return " ".join(map(_quoted, words))
+
+
+def _quoted(word: str) -> str:
+    """A terminal would act on a control character, so it is spelled as an escape."""
+    if word.replace("\n", "").isprintable():
+        return shlex.quote(word)
+    escaped = (chr(byte) if 32 <= byte < 127 and chr(byte) not in "'\\" else f"\\x{byte:02x}" for byte in word.encode())
+    return f"$'{''.join(escaped)}'"
+
+
 def as_csv(rows: Sequence[Sequence[Any]]) -> str:
     text = io.StringIO()
     csv.writer(text).writerows([_inert(_text(value)) for value in row] for row in rows)
@@ -31,14 +44,14 @@ def as_csv(rows: Sequence[Sequence[Any]]) -> str:
 def table(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> list[str]:
     cells = [[cell(value) for value in row] for row in rows]
     headings = [printable(name) for name in columns]
-    widths = [min(max(map(_width, column)), _WIDEST_COLUMN) for column in zip(headings, *cells, strict=True)]
+    widths = [min(max(map(width_of, column)), _WIDEST_COLUMN) for column in zip(headings, *cells, strict=True)]
     numeric = [
         bool(cells) and all(not row[i] or exact.number(row[i]) is not None for row in cells)
         for i in range(len(columns))
     ]
 
     def line(row: Sequence[str]) -> str:
-        gaps = [" " * (width - _width(text)) for text, width in zip(row, widths, strict=True)]
+        gaps = [" " * (width - width_of(text)) for text, width in zip(row, widths, strict=True)]
         padded = (gap + text if right else text + gap for text, gap, right in zip(row, gaps, numeric, strict=True))
         return "  ".join(padded).rstrip()
 
@@ -62,7 +75,7 @@ def _inert(text: str) -> str:
     return "'" + text if is_formula else text
 
 
-def _width(text: str) -> int:
+def width_of(text: str) -> int:
     if text.isascii():
         return len(text)
     from wcwidth import width

@@ -328,6 +328,20 @@ class Retract(Annotation):
     of_run: Name | None = Field(None, description="Only this run's write, where several gave the same version.")
 
 
-Event = Start | Checkpoint | Lineage | Info | Heartbeat | End | Report | Job | Dataset | Acknowledge | Retract
+class Retire(Annotation):
+    """A job will not run again under this name. It stops alerting, and its history stays."""
+
+    type: Literal["retire"] = "retire"
+    job: Name
+    successor: Name | None = Field(None, description="The name that it goes on under.")
+
+    @model_validator(mode="after")
+    def _is_another_name(self) -> Self:
+        if self.successor == self.job:
+            raise ValueError("successor: is the job itself; give its new name, or leave it out")
+        return self
+
+
+Event = Start | Checkpoint | Lineage | Info | Heartbeat | End | Report | Job | Dataset | Acknowledge | Retract | Retire
 
 MODELS: dict[str, type[Event]] = {model.model_fields["type"].default: model for model in get_args(Event)}

@@ -1,6 +1,7 @@
 """All that the ledger knows of one dataset: who writes and reads it, and its latest partitions, versions and reads."""
 
 import json
+from typing import Any
 
 from tallystick_ledger.queries import listing
 from tallystick_ledger.queries.lookup import Row
@@ -18,12 +19,21 @@ def report(ledger: Ledger, name: str, partition: str | None = None) -> Row | Non
     if not found:
         return None
     here, params = ("dataset = $1 and partition = $2", [name, partition]) if partition else ("dataset = $1", [name])
-    lately = f"time >= ${len(params) + 1}::timestamp and received >= ${len(params) + 2}::timestamp"
     partitions = ledger.query(
         "select partition, version, state, run, job, measures, time, count(*) over () as total from datasets "
         f"where {here} order by time desc, partition desc limit {_PARTITIONS}",
         params,
     ).records()
+    total = max((row.pop("total") for row in partitions), default=0)
+    latest = history(ledger, name, [partition] if partition else None)
+    return found[0] | {"partition_count": total, "partitions": _parsed(partitions)} | latest
+
+
+def history(ledger: Ledger, name: str, partitions: list[str] | None) -> Row:
+    """Its latest `versions` and `reads`, in these partitions or in all."""
+    here = "dataset = $1" + ("" if partitions is None else " and partition in (select unnest($2::varchar[]))")
+    params: list[Any] = [name] if partitions is None else [name, partitions]
+    lately = f"time >= ${len(params) + 1}::timestamp and received >= ${len(params) + 2}::timestamp"
     versions = ledger.query(
         "select partition, version, state, role, run, job, measures, written, time from versions "
         f"where {here} and {lately} order by time desc, received desc limit {VERSIONS}",
@@ -34,13 +44,14 @@ def report(ledger: Ledger, name: str, partition: str | None = None) -> Row | Non
         f"order by time desc limit {_READS}",
         params + _horizon(ledger, "read", here, params, _READS),
     ).records()
-    for row in (*partitions, *versions):
-        row.update({key: json.loads(row[key]) for key in ("measures", "written") if row.get(key) is not None})
-    total = max((row.pop("total") for row in partitions), default=0)
-    return found[0] | {"partition_count": total, "partitions": partitions, "versions": versions, "reads": reads}
+    return {"versions": _parsed(versions), "reads": reads}
 
 
-def _horizon(ledger: Ledger, table: str, here: str, params: list[str], count: int) -> list[str]:
+def _parsed(rows: list[Row]) -> list[Row]:
+    return [row | {key: json.loads(row[key]) for key in ("measures", "written") if row.get(key)} for row in rows]
+
+
+def _horizon(ledger: Ledger, table: str, here: str, params: list[Any], count: int) -> list[Any]:
     """The earliest `time` and `received` among the latest entries, by which a view skips most of a large ledger."""
     latest = f"select time, received from entry.{table} where {here} order by time desc limit {count * _ENTRIES_EACH}"
     return ledger.query(f"select min(time), min(received) from ({latest})", params).rows[0]

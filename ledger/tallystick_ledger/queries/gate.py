@@ -109,7 +109,7 @@ def of_run(ledger: Ledger, name: str, *, strict: bool = False) -> list[Objection
     run = lookup.run_named(ledger, name)
     if run is None:
         return [Objection(Kind.OPEN, f"the ledger has no run or job {name}")]
-    family = _family(ledger, run)
+    family = family_of(ledger, run)
     parents = {member["parent"] for member in family[1:]}
     trusts = {row["run"]: row for row in ledger.records("from run_trust where run in $1", [[m["run"] for m in family]])}
     found = []
@@ -144,7 +144,7 @@ def _of_trust(subject: str, row: Row, *, strict: bool) -> Iterator[Objection]:
         yield Objection(Kind.UNCHECKED, f"{subject} is unchecked, strictly: {row['strict_reason']}")
 
 
-def _family(ledger: Ledger, run: Row) -> list[Row]:
+def family_of(ledger: Ledger, run: Row) -> list[Row]:
     """The run and its descendants, but for failed attempts that a retry has made good."""
     family, generation = {run["run"]: run}, [run]
     for _ in range(_MOST_GENERATIONS):

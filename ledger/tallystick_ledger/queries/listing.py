@@ -10,6 +10,7 @@ from tallystick_ledger.queries.lookup import Row
 from tallystick_ledger.store.ledger import Ledger
 
 _CURSOR_FORMAT = 1
+_MOST_WORDS = 8
 
 
 class Page(NamedTuple):
@@ -27,28 +28,44 @@ class Listing(NamedTuple):
     descending: bool = True
     is_long: bool = False
     """Worth a first query, on one column, for where the page ends. The second then skips nearly every block."""
+    words: Mapping[str, str] = {}
+    """Conditions that each word of the value must meet, with ? for the word in lower case."""
 
 
 def _equal(*columns: str) -> dict[str, str]:
     return {column: f"{column} = ?" for column in columns}
 
 
-def _containing(*columns: str) -> dict[str, str]:
-    return {"q": " or ".join(f"contains(lower({column}), lower(?))" for column in columns)}
+def _containing(*columns: str) -> str:
+    return " or ".join(f"contains(lower({column}), ?)" for column in columns)
 
 
 def _between(column: str) -> dict[str, str]:
     return {"since": f"{column} >= ?::timestamptz::timestamp", "until": f"{column} < ?::timestamptz::timestamp"}
 
 
+# For a word such as 2026-11 or 2026-11-05.
+_STARTED_THEN = """
+    started >= try_strptime(?, ['%Y-%m-%d', '%Y-%m'])
+    and started < coalesce(try_strptime(?, '%Y-%m-%d') + interval 1 day, try_strptime(?, '%Y-%m') + interval 1 month)
+"""
 RUNS = Listing(
     "runs",
     "run, job, parent, partition, status, outcome, verdict, complete, started, ended, sealed",
     {"started": "timestamp", "run": "varchar"},
     _equal("job", "parent", "partition", "outcome", "verdict")
     | _between("started")
+    | {"jobs": "job in (select unnest(?::varchar[]))"}
     | {"prefix": "starts_with(run, ?)", "status": "status = ? or (? = 'open' and status != 'sealed')"},
     is_long=True,
+    words={
+        "q": _containing("run", "job", "partition") + " or " + _STARTED_THEN,
+        "in_job": _containing("job"),
+        "in_partition": _containing("partition"),
+    },
+)
+RUNS_BY_TRUST = RUNS._replace(
+    filters=RUNS.filters | {"trust": "run in (select run from run_trust where trust = ?)"}, is_long=False
 )
 ALERTS = Listing(
     "(select a.*, coalesce(j.owner, d.owner) as owner from alerts a "
@@ -57,13 +74,13 @@ ALERTS = Listing(
     {"list_position(['resolved', 'acknowledged', 'firing'], state)": "int", "raised": "timestamp", "alert": "varchar"},
     _equal("job", "dataset", "rule", "owner")
     | _between("raised")
-    | _containing("concat_ws(' ', alert, job, dataset, partition, checkpoint, message)")
     | {"around": "dataset = ? or job in (select job from lineage where dataset = ? and direction = 'output')"}
     | {"state": "? in (state, 'all', if(state = 'resolved', 'all', 'open'))"},
+    words={"q": _containing("concat_ws(' ', alert, job, dataset, partition, checkpoint, message)")},
 )
 HISTORY = Listing(
     "alert_history",
-    "changed, state, run, message, acknowledged_by, acknowledged_reason, acknowledged_sender",
+    "changed, state, run, message, resolved_by, acknowledged_by, acknowledged_reason, acknowledged_sender",
     {"change": "bigint"},
     _equal("alert"),
 )
@@ -81,8 +98,9 @@ DATASETS = Listing(
     )""",
     "*",
     {"dataset": "varchar"},
-    _equal("dataset", "owner") | _containing("dataset"),
+    _equal("dataset", "owner") | {"among": "dataset in (select unnest(?::varchar[]))"},
     descending=False,
+    words={"q": _containing("dataset")},
 )
 # A reason without the values that it quotes, which differ from one event to the next.
 STRAY_CAUSE = r"""regexp_replace(reason, '\B''[^'']*''\B|"[^"]*"|\b[0-9][0-9,.]*', '…', 'g')"""
@@ -90,15 +108,26 @@ STRAYS = Listing(
     "entry.stray",
     "kind, reason, run, left(body, 4000) as body, length(body) as characters, received, sender",
     {"n": "bigint"},
-    _equal("kind", "run") | _containing("reason", "run", "sender", "body") | {"cause": f"{STRAY_CAUSE} = ?"},
+    _equal("kind", "run") | {"cause": f"{STRAY_CAUSE} = ?"},
+    words={"q": _containing("reason", "run", "sender", "body")},
 )
 
 
 def conditions(listing: Listing, given: Mapping[str, Any]) -> tuple[str, list[Any]]:
     """SQL and its parameters. Of `given`, only the listing's own filters count, and only where they have a value."""
-    chosen = {name: condition for name, condition in listing.filters.items() if given.get(name) not in (None, "")}
-    params = [given[name] for name, condition in chosen.items() for _ in range(condition.count("?"))]
-    return " and ".join(f"({condition})" for condition in chosen.values()) or "true", params
+    chosen = [(sql, given[name]) for name, sql in listing.filters.items() if given.get(name) not in (None, "")]
+    chosen += [(sql, word) for name, sql in listing.words.items() for word in words_of(given.get(name) or "")]
+    params = [value for sql, value in chosen for _ in range(sql.count("?"))]
+    return " and ".join(f"({sql})" for sql, _ in chosen) or "true", params
+
+
+def words_of(text: str) -> list[str]:
+    return text.lower().split()[:_MOST_WORDS]
+
+
+def owners(ledger: Ledger) -> list[str]:
+    declared = "select owner from declared_jobs union select owner from declared_datasets order by 1"
+    return [owner for (owner,) in ledger.query(declared).rows if owner]
 
 
 def page(ledger: Ledger, listing: Listing, given: Mapping[str, Any], after: str | None = None, limit: int = 50) -> Page:
@@ -122,18 +151,6 @@ def page(ledger: Ledger, listing: Listing, given: Mapping[str, Any], after: str 
     width = len(result.columns) - len(listing.order)
     items = [dict(zip(result.columns[:width], row, strict=False)) for row in result.rows[:limit]]
     return Page(items, _cursor(result.rows[limit - 1][width:]) if len(result.rows) > limit else None)
-
-
-def with_alerts(ledger: Ledger, rows: list[Row]) -> list[Row]:
-    """Adds `alerted`: whether the row's run ever raised an alert. A run can balance within itself and still do so."""
-    asked = "select distinct run from alert_history where run in (select unnest(?::varchar[]))"
-    alerted = {run for (run,) in ledger.query(asked, [[row["run"] for row in rows]]).rows}
-    return [row | {"alerted": row["run"] in alerted} for row in rows]
-
-
-def runs_page(ledger: Ledger, given: Mapping[str, Any], after: str | None = None, limit: int = 50) -> Page:
-    found = page(ledger, RUNS, given, after, limit)
-    return found._replace(items=with_alerts(ledger, found.items))
 
 
 def _beyond(listing: Listing) -> str:

@@ -15,12 +15,12 @@ _SENDERS = 5
 
 _GROUPED = f"""
     with latest as (
-        select n, kind, reason, received, sender, body from entry.stray where {{where}} and n >= ?
+        select n, kind, reason, run, received, sender, body from entry.stray where {{where}} and n >= ?
     ),
     sent as (
         select n, kind, received, {listing.STRAY_CAUSE} as cause, sender,
-               if(json_valid(body), coalesce(body ->> '$.job.name', body ->> '$.job'), null) as job
-        from latest
+               coalesce(if(json_valid(body), coalesce(body ->> '$.job.name', body ->> '$.job'), null), job) as job
+        from latest left join (select run, job from runs where run in (select run from latest)) using (run)
     )
     select kind, cause, count(*) as events, min(received) as first, max(received) as last, max(n) as n,
            coalesce(list_sort(list(distinct sender) filter (sender is not null))[:{_SENDERS}], []) as tokens,

@@ -200,7 +200,7 @@ def _reported(event: events.Report) -> Reported:
 
 
 def _statement(
-    event: events.Job | events.Dataset | events.Acknowledge | events.Retract,
+    event: events.Job | events.Dataset | events.Acknowledge | events.Retract | events.Retire,
     parsed: intake.Parsed,
     received: int,
     sender: str | None,
@@ -208,7 +208,7 @@ def _statement(
     if isinstance(event, events.Acknowledge):
         shard = shard_of_alert(event.alert) if event.alert else shard_of(event.dataset or "")
     else:
-        shard = shard_of(event.job if isinstance(event, events.Job) else event.dataset)
+        shard = shard_of(event.job if isinstance(event, events.Job | events.Retire) else event.dataset)
     # A replayed acknowledgement must never cover a later failure.
     can_repeat = event.id is not None or event.time is not None or isinstance(event, events.Acknowledge)
     identity = event.id or parsed.hash.hex()

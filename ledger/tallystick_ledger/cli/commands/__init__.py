@@ -4,7 +4,7 @@
 GROUPS = {
     "Record": ("reconcile", "exec", "checkpoint", "dbt", "measure", "pushdown", "emit", "flush", "apply", "scan"),
     "Look": ("demo", "alerts", "runs", "show", "gate", "diff", "lineage", "sql"),
-    "Act": ("ack", "retract", "plan", "stale", "schedule"),
+    "Act": ("ack", "retract", "retire", "rename", "plan", "stale", "schedule"),
     "Prove": ("evidence", "verify", "head", "key", "atum"),
     "Operate": ("serve", "worker", "token", "notify", "doctor", "backup", "export", "rebuild", "move", "completion"),
 }

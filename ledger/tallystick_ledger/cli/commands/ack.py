@@ -57,7 +57,7 @@ def command(
             sending.annotate(ledger.submit, by, **event, dataset=dataset, partition=partition)
             click.echo(printable(f"Accepted {where} as it is."))
         for found in _meant(ledger, alert, job):
-            for named in failures.to_acknowledge(ledger, found["alert"]):
+            for _, named in failures.to_acknowledge(ledger, [found["alert"]]):
                 sending.annotate(ledger.submit, by, **event, alert=found["alert"], failures=named)
             ending = ", which had resolved already." if found["state"] == "resolved" else "."
             click.echo(f"{'Accepted' if accept else 'Acknowledged'} {found['alert']}{ending}")

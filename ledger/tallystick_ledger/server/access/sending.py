@@ -15,8 +15,8 @@ from tallystick_ledger.store.ledger import Ledger
 from tallystick_schemas import events, intake
 from tallystick_schemas.submission import Channel, Receipt
 
-# Only a message with one of the two words, or with a means of spelling it otherwise, has to be read twice.
-_COULD_OVERRULE = re.compile(rb"acknowledge|retract|\\u00[0-7]|base64|\x00")
+# Only a message with one of these words, or with a means of spelling it otherwise, has to be read twice.
+_COULD_OVERRULE = re.compile(rb"acknowledge|retract|retire|\\u00[0-7]|base64|\x00")
 _RUNS_REMEMBERED = 50_000
 _FOLD_SECONDS = 10
 _JOBS = "select run, job from runs where run in (select unnest(?::varchar[]))"

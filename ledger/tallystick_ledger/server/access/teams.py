@@ -62,6 +62,10 @@ def _touched(event: events.Event, team: Team, known: Known) -> Iterator[Touched]
             yield from _of_acknowledgement(event, known)
         case events.Retract():
             yield from _datasets("it retracts a write to the dataset", [event.dataset])
+        case events.Retire():
+            yield Touched("jobs", event.job, "it retires the job")
+            if event.successor:
+                yield Touched("jobs", event.successor, "it hands a job's history to the job")
         case _:
             assert_never(event)
 

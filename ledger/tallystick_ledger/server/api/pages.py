@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Depends, Request
 
-from tallystick_ledger.server.pages.views import alerts, console, datasets, lineage, runs, search, site, strays
+from tallystick_ledger.server.pages.views import alerts, console, datasets, jobs, lineage, runs, search, site, strays
 from tallystick_ledger.server.services import ServicesDep
 
 
@@ -12,5 +12,5 @@ async def _note_place(request: Request, services: ServicesDep) -> None:
 
 
 router = APIRouter(include_in_schema=False, dependencies=[Depends(_note_place)])
-for view in (alerts, runs, datasets, lineage, strays, search, console, site):
+for view in (alerts, runs, jobs, datasets, lineage, strays, search, console, site):
     router.include_router(view.router)

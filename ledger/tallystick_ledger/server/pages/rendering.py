@@ -12,10 +12,11 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse
 
 from tallystick_ledger.formatting import RULES, cell, counted, figure, printable, shortened, signed, tone
+from tallystick_ledger.queries.standing import WORST_FIRST
 from tallystick_ledger.server import paths
 from tallystick_ledger.server.access.callers import NOBODY
 from tallystick_ledger.server.pages import shell
-from tallystick_ledger.server.pages.drawing import chart, flow
+from tallystick_ledger.server.pages.drawing import chart, flow, labels
 
 # Templates link from the top of the site. Users' text cannot match, as its quotes are escaped.
 _OWN_ADDRESS = re.compile(r'\b(?:href|src|action|formaction|data-root)="(?=/)')
@@ -42,11 +43,12 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    for function in (figure, signed, counted, shortened, tone, cell, printable):
+    for function in (figure, signed, counted, shortened, cell, printable, labels.fitted, labels.wrapped):
         environment.filters[function.__name__] = function
+    environment.filters["tone"] = lambda word: word if word in WORST_FIRST else tone(word)
     environment.filters["tone_of_checks"] = flow.tone
     environment.globals.update(asset=_asset, path=paths.path, with_query=paths.with_query, RULES=RULES)
-    environment.globals["plot"] = chart
+    environment.globals.update(TRUSTS=WORST_FIRST, CHART_HEIGHT=chart.HEIGHT)
     return environment
 
 
@@ -62,6 +64,7 @@ def render(request: Request, template: str, status: int = 200, /, **facts: Any) 
         here=here,
         address=address,
         command_line=partial(shell.command, address),
+        has_link=bool(policy.link),
         needs_token=policy.needs_tokens,
         has_sso=policy.sso is not None,
         changed=lambda **changes: paths.with_query(here, **given | {"after": None} | changes),

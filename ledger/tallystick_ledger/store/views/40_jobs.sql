@@ -3,6 +3,25 @@
 create or replace macro derived.declared(body, field, time, n) as
 arg_max(json_extract(body, field), (time, n)) filter (where json_type(body, field) != 'NULL');
 
+-- Retiring a job clears its schedule.
+create or replace view derived.declarations as
+select * replace (
+    if(type = 'retire', 'job', type) as type, if(type = 'retire', '{"schedule":{"cron":"never"}}', body) as body
+)
+from entry.statement where type in ('job', 'dataset', 'retire');
+
+-- A job that runs or is declared again is back in service.
+create or replace view retired_jobs as
+select job, body ->> '$.successor' as successor, time as retired, body ->> '$.by' as retired_by,
+       body ->> '$.reason' as reason, sender
+from (
+    from entry.statement where type in ('job', 'retire')
+    qualify row_number() over (partition by job order by time desc, n desc) = 1
+) latest
+where type = 'retire'
+  and not exists (from entry.seal run where run.job = latest.job and run.started > latest.time)
+  and not exists (from entry.progress run where run.job = latest.job and run.started > latest.time);
+
 create or replace view declared_jobs as
 select job,
        derived.declared(body, '$.owner', time, n) ->> '$' as owner,
@@ -16,7 +35,7 @@ select job,
        arg_max(inputs, (time, n)) filter (where json_type(body, '$.inputs') = 'ARRAY') as inputs,
        arg_max(outputs, (time, n)) filter (where json_type(body, '$.outputs') = 'ARRAY') as outputs,
        max(time) as declared
-from entry.statement where type = 'job' group by job;
+from derived.declarations where type = 'job' group by job;
 
 create or replace view declared_datasets as
 select dataset,

@@ -22,7 +22,7 @@ _CLEARED: dict[str, Any] = {
 _LATEST = f"""
     with given as (
         select type, if(type = 'job', job, dataset) as name, body, time, n, unnest(json_keys(body)) as key
-        from entry.statement where type in ('job', 'dataset')
+        from derived.declarations
     ), latest as (
         from given
         where case when key in {(*_CLEARED, "job", _APPLIED)} then json_type(body, '$.' || key) != 'NULL' end

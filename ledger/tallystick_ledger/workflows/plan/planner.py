@@ -14,6 +14,7 @@ from tallystick_ledger.store.ledger import Ledger
 from tallystick_ledger.workflows.plan import cascade, reasons
 from tallystick_ledger.workflows.plan.loading import Loader, Part
 from tallystick_ledger.workflows.plan.model import WHOLE, Change, Item, Reason, Slice, Unit
+from tallystick_ledger.workflows.plan.succession import Succession
 from tallystick_schemas.figures.differences import Differences
 from tallystick_schemas.suggestions import did_you_mean
 
@@ -47,12 +48,12 @@ def plan(ledger: Ledger, question: Question | None = None) -> list[Item]:
     jobs, datasets = _named(ledger, loader, question.changed)
     if strangers := set(question.targets) - _named(ledger, loader, question.targets)[0]:
         raise UnknownName(f"{min(strangers)} is a dataset. Name the job that writes it.")
-    doubts = loader.doubts()
-    stale = reasons.of_doubts(doubts, _differ(ledger))
+    doubts, succession = loader.doubts(), Succession(ledger)
+    stale = {u: why for u, why in reasons.of_doubts(doubts, _differ(ledger)).items() if not succession.is_over(u)}
     if not (stale or question.changed or question.new):
         return []
     edges = loader.edges(None if question.new else loader.below({unit.job for unit in stale} | jobs, datasets))
-    edges.drop(question.is_skipped)
+    edges.drop(lambda job: question.is_skipped(job) or succession.is_gone(job))
     for unit, reason in _assumed(edges, jobs, datasets, question.partition):
         if unit not in question.done:
             stale[unit] = [reason, *stale.get(unit, ())]
@@ -62,7 +63,7 @@ def plan(ledger: Ledger, question: Question | None = None) -> list[Item]:
     if question.targets:
         wanted = _with_all_above([item.unit for item in items if item.unit.job in question.targets], above)
         items = [item for item in items if item.unit in wanted]
-    running = doubts.under_way
+    running, items = doubts.under_way, succession.under_todays_names(items)
     return [item._replace(under_way=running[item.unit]) if item.unit in running else item for item in items]
 
 

@@ -18,6 +18,8 @@ _INLINE_VALUES = 24
 _SHARD_DIGITS = 6
 _NEVER = -FOR_EVER
 """Not 0, as a clock that was never set gives times from before 1970."""
+_RETIRED = "z"
+"""Before a job's name, for the time at which it was retired."""
 _PART = "part of "
 """Before the name of a measure that was compared in a read of a subset."""
 
@@ -96,6 +98,15 @@ class Alerts:
             if (alert := self._alert(name)) is not None:
                 self._end(name, alert, list(alert.awaiting), read.received, read.run, ends)
         group.put(key, right)
+
+    def retire(self, job: str, at: int) -> None:
+        """No later run will pass, so none is waited for. A failure that has damaged content lasts while that does."""
+        group = self._group_of(job)
+        group.put(_RETIRED + job, max(at, _or_never(group.get(_RETIRED + job))))
+        self._catch_up()
+        for name in sorted(name for name, _ in group.items(f"{shard_of(job):06x}"[0])):
+            if (alert := self._alert(name)) is not None:
+                self._end(name, alert, list(alert.awaiting), at, None, lambda f: f.job == job and self._is_retired(f))
 
     def hold(self, hold: Hold) -> None:
         failure = self._failure(hold.alert, hold.failure)
@@ -191,7 +202,14 @@ class Alerts:
         alert.file(key, failure, finding)
         self._update(name, alert, {key: failure}, finding.at, is_news=True)
 
+    def _is_retired(self, finding: Finding) -> bool:
+        """A wrong read may dispute its dataset, so it is left for someone to accept."""
+        retired = self._group_of(finding.subject).get(_RETIRED + finding.subject)
+        return finding.rule not in OF_READS and _or_never(retired) > finding.started
+
     def _was_passed(self, name: str, alert: Alert, finding: Finding) -> bool:
+        if self._is_retired(finding):
+            return True
         if finding.rule in OF_RUNS:
             succeeded = self._group(name).get(_success_key(finding.subject, finding.scope))
             return _or_never(succeeded) > finding.started

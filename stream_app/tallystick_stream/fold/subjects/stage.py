@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from tallystick_schemas import canonical, events, partitions, sql_lineage, times
+from tallystick_schemas import canonical, cron, events, partitions, sql_lineage, times
 from tallystick_schemas.entries import EventEntry, StrayEntry
 from tallystick_schemas.limits import quoted
 from tallystick_stream.fold import findings
@@ -211,6 +211,9 @@ class SubjectStage:
         at = statement.received if event.time is None else min(times.micros(event.time), statement.received)
         if isinstance(event, events.Job):
             self._declare(event, at)
+        elif isinstance(event, events.Retire):
+            self._declare(events.Job(job=event.job, schedule=events.Schedule(cron=cron.NEVER)), at)
+            self._alerts.retire(event.job, at)
         elif isinstance(event, events.Retract):
             self._dataset(event.dataset).retract(event.partition or "", event.version, event.of_run, at)
         elif isinstance(event, events.Acknowledge) and (problem := self._acknowledge(event, statement, at)):
@@ -250,7 +253,7 @@ def _entry(statement: StandaloneEvent, event: events.Event) -> EventEntry:
     return EventEntry(
         run=None,
         id=statement.id,
-        job=event.job if isinstance(event, events.Job | events.Dataset) else None,
+        job=event.job if isinstance(event, events.Job | events.Dataset | events.Retire) else None,
         type=event.type,
         time=times.spell(statement.received if event.time is None else times.micros(event.time)),
         received=times.spell(statement.received),

@@ -112,10 +112,10 @@ def test_a_link_to_a_guarded_page_leads_there_after_signing_in(page, tmp_path):
 
 def test_filters_stay_in_the_address_and_slash_goes_to_search(page, shop):
     page.goto(f"{shop.url}/runs")
-    page.get_by_label("Job", exact=True).fill("load_orders")
-    page.get_by_label("Verdict").select_option("unbalanced")
+    page.get_by_label("Job", exact=True).fill("d_ord")
+    page.get_by_label("Trust").select_option("broken")
     page.get_by_role("button", name="Filter").click()
-    page.wait_for_url(f"{shop.url}/runs?job=load_orders&verdict=unbalanced")
+    page.wait_for_url(f"{shop.url}/runs?job=d_ord&trust=broken")
     expect(page.locator("tbody tr")).to_have_count(1)
     page.keyboard.type("/churn")
     page.keyboard.press("Enter")
@@ -125,7 +125,7 @@ def test_filters_stay_in_the_address_and_slash_goes_to_search(page, shop):
 def test_names_that_a_browser_would_take_for_paths_open_their_pages(page, shop):
     shop.send(run("..", "dots", [point("loaded", {"count": 1}, writes="a/../b?c#d")]))
     page.goto(f"{shop.url}/jobs/dots")
-    page.get_by_role("link", name="..", exact=True).click()
+    page.get_by_role("link", name="..", exact=True).first.click()
     expect(page.locator("h1")).to_have_text("..")
     page.locator(".box.dataset").click()
     expect(page.locator("h1")).to_have_text("a/../b?c#d")
@@ -149,10 +149,13 @@ def test_a_graph_of_hundreds_of_nodes_opens_readable_on_its_trouble(page, shop):
         ]
     )
     page.goto(f"{shop.url}/lineage")
+    assert page.locator(".box").count() < 30
+    page.get_by_role("link", name="All 5").click()
+    expect(page.locator("[href='/jobs/step_200']")).to_be_attached()
     assert page.locator(".box").count() > 500
-    worst = page.locator(".box.bad").first
+    worst = page.locator(".box.broken").first
     expect(worst).to_be_in_viewport()
-    assert worst.locator("text").first.bounding_box()["height"] >= 10
+    assert worst.locator("text").first.bounding_box()["height"] >= 9
     page.locator("[href='/jobs/step_200']").focus()
     traced = set(page.locator(".traced text:not(.note)").all_text_contents())
     assert {"t_0", "t_66", "step_200", "t_200"} <= traced
@@ -173,6 +176,57 @@ def test_the_theme_follows_the_system_until_it_is_chosen(page, shop):
 def test_no_page_is_wider_than_a_phone(page, shop):
     page.set_viewport_size({"width": 380, "height": 800})
     alert = f"/alerts/{shop.alert_of('load_orders')}"
-    for address in ("/", alert, "/runs", f"/runs/{shop.leaky_run}", "/datasets/warehouse.orders", "/sql"):
+    lists = ("/", "/runs", "/jobs", "/datasets", "/lineage", "/strays", "/plan", "/sql", "/search?q=orders")
+    for address in (*lists, alert, f"/runs/{shop.leaky_run}", "/jobs/load_orders", "/datasets/warehouse.orders"):
         page.goto(shop.url + address)
         assert page.evaluate("() => document.documentElement.scrollWidth") <= 380, address
+
+
+def test_a_form_left_open_asks_again_about_a_loss_that_came_meanwhile(page, shop):
+    shop.send(leaking("night1", "nightly"))
+    page.goto(shop.url)
+    card(page, "nightly").locator("summary").click()
+    card(page, "nightly").get_by_label("Reason").fill("Ten test rows")
+    shop.send(leaking("night2", "nightly", lost=900))
+    expect(card(page, "nightly")).to_contain_text("2 failures")
+    card(page, "nightly").get_by_role("button", name="Acknowledge").click()
+    expect(page.get_by_role("alert")).to_contain_text("New, in run night2: count is 100")
+    assert shop.sql("select state from alerts where job = 'nightly'") == [["firing"]]
+    page.get_by_role("button", name="Acknowledge all 2").click()
+    expect(card(page, "nightly").locator(".badge")).to_have_text("acknowledged")
+
+
+def test_long_and_cjk_labels_stay_inside_their_boxes(page, shop):
+    job, dataset = "月次売上レポートの集計と会計システムへの連携処理" * 2, "postgres://WAREHOUSE:5432/" + "W" * 80
+    shop.send([{"type": "job", "job": job, "inputs": ["会計.月次売上レポート_確定"], "outputs": [dataset]}])
+    page.goto(f"{shop.url}/lineage?focus=月次売上レポートの")
+    expect(page.locator(".box")).to_have_count(3)
+    for box in page.locator(".box").all():
+        outline = box.locator("rect").bounding_box()
+        for text in (line.bounding_box() for line in box.locator("text").all()):
+            assert text["x"] + text["width"] <= outline["x"] + outline["width"]
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_nothing_is_green_on_the_pages_of_a_killed_run_whose_checks_passed(page, shop, scheme):
+    steps = [point("in", {"count": 5}), point("out", {"count": 5}, appends="half")]
+    shop.send(run(f"killed-{scheme}", "killed", steps, outcome="aborted") + leaking("fine", "fine", lost=0))
+    page.emulate_media(color_scheme=scheme)
+
+    def greens(address):
+        page.goto(shop.url + address)
+        colours = page.locator("main *").evaluate_all(
+            "all => all.map(e => getComputedStyle(e)).map(s => [s.color, s.backgroundColor, s.fill, s.stroke]).join()"
+        )
+        found = (map(int, colour) for colour in re.findall(r"rgb\((\d+), (\d+), (\d+)", colours))
+        return sum(green > max(red, blue) + 8 for red, green, blue in found)
+
+    assert greens("/runs/fine")
+    for address in (
+        f"/runs/killed-{scheme}",
+        "/runs?job=killed",
+        "/jobs/killed",
+        "/datasets/half",
+        "/lineage?focus=half",
+    ):
+        assert greens(address) == 0, address

@@ -1,11 +1,12 @@
 import random
+from datetime import date, timedelta
 from itertools import combinations
 
 import pytest
 
-from tallystick_ledger.formatting import RULES, figure, signed
-from tallystick_ledger.queries.health import HealthIndex
-from tallystick_ledger.server.pages.drawing import chart
+from tallystick_ledger.formatting import RULES, figure, signed, width_of
+from tallystick_ledger.server.pages.drawing import chart, labels
+from tallystick_ledger.server.pages.drawing.calendar import calendar
 from tallystick_ledger.server.pages.drawing.flow import worth_showing
 from tallystick_ledger.server.pages.drawing.layout import Grid, lay_out
 from tallystick_schemas.entries import AlertRule
@@ -33,27 +34,48 @@ def test_a_very_long_chain_is_one_straight_line():
     assert len({y for _, y in layout.corners.values()}) == 1
 
 
-def versions(values, state="committed"):
-    return [
-        {"state": state, "measures": {"sum(x)": value}, "time": f"2026-01-{day + 1:02d}T00:00:00Z"}
-        for day, value in reversed(list(enumerate(values)))
-    ]
-
-
 @pytest.mark.parametrize(
     "values", [["0"], ["5", "5"], ["-3", "-9"], ["-1", "0", "2.5"], ["1", "9" * 100], ["0.000000001", "0.000000002"]]
 )
-def test_a_chart_keeps_its_dots_inside_and_in_order(values):
-    (drawn,) = chart.charts(versions(values))
-    assert [dot.value for dot in drawn.dots] == values
-    assert all(chart.LEFT <= dot.x <= chart.RIGHT and chart.TOP <= dot.y <= chart.BOTTOM for dot in drawn.dots)
-    heights = [dot.y for dot in sorted(drawn.dots, key=lambda dot: float(dot.value))]
-    assert heights == sorted(heights, reverse=True)
+def test_a_chart_keeps_its_bars_inside_and_in_proportion(values):
+    drawn = chart.chart([chart.Point("p", value, "sound") for value in values])
+    assert [bar.point.value for bar in drawn.bars] == values
+    for bar in drawn.bars:
+        assert 0 <= bar.x <= 100 - drawn.width and 0 <= bar.y <= chart.HEIGHT - bar.height + 0.2
+    heights = [bar.height for bar in sorted(drawn.bars, key=lambda bar: abs(float(bar.point.value)))]
+    assert heights == sorted(heights)
 
 
-def test_a_chart_leaves_out_what_is_no_number_or_was_retracted():
-    assert chart.charts(versions(["NaN", "Infinity", "2026-01-01", ""])) == []
-    assert chart.charts(versions(["1"], "retracted")) == []
+def test_a_chart_draws_only_amounts_and_adds_only_what_adds_up():
+    figures = {"a": "NaN", "b": "2026-01-01", "fingerprint(x)": "7", "abs_sum(x)": "1", "count": "2"}
+    assert chart.drawable([figures]) == ["count", "abs_sum(x)"]
+    parts = [{"count": "1", "max(x)": "5", "sum(x)": "1"}, {"count": "2", "max(x)": "6"}]
+    assert [chart.total(measure, parts) for measure in parts[0]] == ["3", None, None]
+
+
+@pytest.mark.parametrize(
+    "name", ["short", "warehouse.daily_order_lines", "x" * 500, "会計.月次売上レポート" * 4, "a\nb" * 30]
+)
+def test_a_label_fits_and_keeps_both_its_ends(name):
+    for lines in (labels.wrapped(name, 24), [labels.fitted(name, 24)]):
+        assert all(0 < width_of(line) <= 24 for line in lines)
+        assert (lines[0][0], lines[-1][-1]) == (name[0], name[-1])
+
+
+def test_a_calendar_shows_a_year_and_names_the_gaps_of_all_time():
+    days = [date(2024, 1, 1) + timedelta(days=n) for n in range(800) if n not in (3, 790)]
+    trusts = {f"day={day}": "sound" for day in days}
+    drawn = calendar(trusts, trusts)
+    assert (len(drawn.months), drawn.earlier, len(drawn.gaps)) == (12, "2025-03", 2)
+    assert [cell.label for cell in drawn.cells if cell.trust == "missing"] == ["2026-03-01"]
+    earlier = calendar(trusts, trusts, until=date(2024, 2, 29))
+    assert [cell.label for cell in earlier.cells if cell.trust == "missing"] == ["2024-01-04"]
+
+
+def test_partitions_that_are_no_dates_are_tiles_and_trouble_is_never_left_out():
+    trusts = {f"shard={n}": "sound" for n in range(1_000)} | {"shard=999": "broken"}
+    drawn = calendar(trusts, trusts)
+    assert (drawn.cells[-1].label, drawn.cells[-1].trust, drawn.left_out) == ("shard=999", "broken", 600)
 
 
 def test_a_long_run_keeps_its_fault_and_the_step_before():
@@ -77,19 +99,3 @@ def test_a_figure_keeps_every_digit(value, plain, as_a_difference):
 
 def test_every_rule_has_a_heading():
     assert set(RULES) == set(AlertRule.__args__)
-
-
-@pytest.mark.parametrize(
-    ("writers", "alerts", "suspect", "health"),
-    [
-        (["good"], {}, set(), "balanced"),
-        ([], {}, set(), "unchecked"),
-        (["good", "never ran"], {}, set(), "unchecked"),
-        (["good", "bad"], {}, set(), "failing"),
-        (["good"], {("job", "good"): "acknowledged"}, set(), "acknowledged"),
-        (["good"], {("dataset", "d"): "failing"}, set(), "failing"),
-        (["good"], {}, {"d"}, "failing"),
-    ],
-)
-def test_a_dataset_is_green_only_when_all_its_writers_are(writers, alerts, suspect, health):
-    assert HealthIndex({"good": "balanced", "bad": "failing"}, alerts, suspect).of_dataset("d", writers) == health

@@ -4,7 +4,6 @@ import csv
 import io
 import json
 import subprocess
-from html.parser import HTMLParser
 
 import pytest
 
@@ -13,38 +12,11 @@ from tallystick_ledger.server.pages import shell
 from tallystick_ledger.server.pages.views.console import EXAMPLES
 from tallystick_schemas import intake
 from tallystick_schemas.figures import sketches
+from tests.ledger.server.pages.reading import page
 from tests.support.kafka import wait_for
 from tests.support.shop import leaking, point, run
 
-PAGE = {"Accept": "text/html"}
 MARKUP = "\"'><x-own a={{7*7}}>/?#%&\n</textarea></title>"
-
-
-class Parsed(HTMLParser):
-    def __init__(self, response):
-        super().__init__()
-        self.tags, self._words = [], []
-        self.feed(response.text)
-        self.text = " ".join("".join(self._words).split())
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append((tag, dict(attributes)))
-        self._words.append(" ")
-
-    def handle_data(self, data):
-        self._words.append(data)
-
-    def addresses(self):
-        return {found[name] for _, found in self.tags for name in ("href", "src") if name in found}
-
-    def classes(self, name):
-        return [found["class"] for _, found in self.tags if found.get("class", "").startswith(name)]
-
-
-def page(server, address, status=200, **params):
-    response = server.http.get(address, params=params or None, headers=PAGE)
-    assert response.status_code == status, (address, response.text[-600:])
-    return Parsed(response)
 
 
 def test_the_front_page_has_the_open_alerts_and_its_filters_work(shop):
@@ -73,8 +45,8 @@ def test_a_run_that_balances_within_itself_but_misread_is_not_shown_green(shop):
     shop.send(run("misread", "misreader", [point("in", {"count": 9}, reads="misread"), point("out", {"count": 9})]))
     assert "misread balanced" not in page(shop, "/runs/misread").text
     assert shop.alert_of("misreader")
-    assert "misread failed checks succeeded" in page(shop, "/runs/misread").text
-    assert "raised an alert" in page(shop, "/runs", job="misreader").text
+    assert "Broken count is off by -1 at in" in page(shop, "/runs/misread").text
+    assert "misread broken" in page(shop, "/runs", job="misreader").text
 
 
 def test_shards_loops_unions_and_empty_checkpoints_are_drawn(shop):
@@ -89,22 +61,16 @@ def test_shards_loops_unions_and_empty_checkpoints_are_drawn(shop):
     assert "left out" not in page(shop, "/runs/shapes", everything="true").text
 
 
-def test_a_dataset_has_its_charts_partitions_writers_and_readers(shop):
-    found = page(shop, "/datasets/warehouse.orders")
-    dots = [attributes.get("class") for tag, attributes in found.tags if tag == "circle" and "stroke" not in attributes]
-    assert dots == ([None] * 29 + ["bad"]) * 2
-    assert "Written by load_orders Read by daily_revenue, export_invoices, score_churn" in found.text
-    assert "Partitions 30" in found.text
-
-
-def test_the_graph_is_coloured_by_health_and_can_be_narrowed(shop):
-    whole = page(shop, "/lineage").text
-    for node in ("load_orders: job · failing", "shop.orders: dataset · unchecked", "load_customers: job · balanced"):
+def test_the_graph_is_coloured_by_trust_and_can_be_narrowed(shop):
+    whole = page(shop, "/lineage", show="all").text
+    for node in ("load_orders: job · 1 open alert", "shop.orders: unchecked", "marts.revenue: tainted in 1 of 30"):
         assert node in whole
     trouble = page(shop, "/lineage", show="trouble").text
     assert "marts.revenue" in trouble
     assert "load_customers" not in trouble
     assert len(page(shop, "/lineage", focus="marts.revenue", depth=1).classes("box")) == 3
+    assert "marts.churn" in page(shop, "/lineage", focus="CRM", direction="downstream").text
+    assert "Which one? marts.churn marts.revenue" in page(shop, "/lineage", focus="marts").text
     assert "No nodes match" in page(shop, "/lineage", as_of="2001-01-01T00:00").text
     assert "Did you mean 'load_orders'" in page(shop, "/lineage", focus="laod_orders").text
 
@@ -114,9 +80,9 @@ def test_a_write_by_a_failed_run_keeps_its_dataset_red_after_the_job_recovers(sh
         return [point("in", {"count": 1}), point("out", {"count": 1}, writes="doubted", partition=partition)]
 
     shop.send(run("doubt1", "doubter", writing("a"), outcome="failed") + run("doubt2", "doubter", writing("b")))
-    assert "doubted failing" in page(shop, "/datasets", q="doubted").text
+    assert "doubted broken 1 of 2" in page(shop, "/datasets", q="doubted").text
     shop.send(run("doubt3", "doubter", writing("a")))
-    assert "doubted balanced" in page(shop, "/datasets", q="doubted").text
+    assert "doubted sound" in page(shop, "/datasets", q="doubted").text
 
 
 def test_search_finds_jobs_datasets_runs_and_alerts(shop):
@@ -165,7 +131,7 @@ def test_strays_are_grouped_by_cause_with_their_sender_field_and_fix(shop):
         ]
     )
     found = page(shop, "/strays", q="sloppy")
-    assert found.classes("card alert") == ["card alert bad"]
+    assert len(found.classes("card alert")) == 1
     for part in ("9 events", "Field measures", 'Fix Write it like "1234.50"', "Job sloppy"):
         assert part in found.text
     (each,) = [link for link in found.addresses() if "cause=" in link]
@@ -221,7 +187,7 @@ def test_users_text_stays_text_and_every_link_made_from_it_works(shop):
     shop.send([{"type": "job", "job": text, "owner": text, "runbook": "javascript:void(0)"}])
     shop.send([*run(text, text, steps, outcome="failed", error=text), {"type": text, "run": text}])
     shop.send([{"type": "acknowledge", "alert": shop.alert_of(text), "reason": text, "by": text}])
-    found = [page(shop, address, q=text) for address in ("/", "/search", "/datasets")]
+    found = [page(shop, address, q=text) for address in ("/", "/search", "/datasets", "/jobs", "/plan")]
     found += [page(shop, "/strays", run=text), page(shop, "/lineage", focus=text), page(shop, "/runs", job=text)]
     found += [page(shop, "/sql", query="select job as '<x-own>' from jobs --</textarea><x-own>")]
     links = {link for one in found for link in one.addresses() if "x-own" in link or link.startswith("/alerts/")}

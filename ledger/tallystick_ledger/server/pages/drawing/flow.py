@@ -7,14 +7,15 @@ from tallystick_ledger.queries.lookup import Row
 from tallystick_ledger.server.pages.drawing.diagram import Arrow, Box, Diagram, draw
 from tallystick_ledger.server.pages.drawing.layout import Grid
 from tallystick_ledger.server.paths import path
+from tallystick_schemas.figures.measures import kind_of
 
-_GRID = Grid(width=168, height=56, gap_x=52, gap_y=22)
+_GRID = Grid(width=184, height=58, gap_x=44, gap_y=22)
 _AT_EACH_END = 15
 _TROUBLES = 50
 
 
 def tone(checks: Sequence[Row]) -> str:
-    """Green only if something was compared, and all of it passed."""
+    """Good only if something was compared, and all of it passed. That alone is not green: the run must be sound."""
     results = {check["ok"] for check in checks}
     return "bad" if False in results else "warn" if None in results else "good" if results else "plain"
 
@@ -27,7 +28,7 @@ def worth_showing(points: Sequence[Row]) -> list[Row]:
     return [point for index, point in enumerate(points) if index in chosen or index + 1 in troubled]
 
 
-def flow(points: Sequence[Row]) -> Diagram:
+def flow(points: Sequence[Row], *, is_sound: bool) -> Diagram:
     """The shards of a checkpoint, and its turns in a loop, are one box."""
     steps: dict[tuple[str, str], list[Row]] = {}
     for point in points:
@@ -48,6 +49,7 @@ def flow(points: Sequence[Row]) -> Diagram:
                     boxes.append(Box("dataset", point["dataset"], note, "plain", path("datasets", point["dataset"])))
                 found.append(_arrow(other, number, _of(point, "dataset")) if is_read else Arrow(number, other))
             arrows |= {(arrow.source, arrow.target): arrow for arrow in found}
+    boxes = [box._replace(tone="sound") if is_sound and box.tone == "good" else box for box in boxes]
     return draw(boxes, [*arrows.values(), *_unlinked(list(steps), arrows)], _GRID)
 
 
@@ -82,7 +84,9 @@ def _from_earlier(point: Row, number: int, numbers: dict[tuple[str, str], int]) 
 
 def _arrow(source: int, target: int, checks: list[Row]) -> Arrow:
     failed = sorted((check for check in checks if check["ok"] is False), key=lambda check: check["measure"] != "count")
-    return Arrow(source, target, tone(checks), (signed(failed[0]["difference"]) or "differs") if failed else "")
+    totals = [check for check in failed if check["group"] is None]
+    amount = signed(totals[0]["difference"]) if totals and kind_of(totals[0]["measure"]).modulus is None else ""
+    return Arrow(source, target, tone(checks), amount or ("differs" if totals else "by group" if failed else ""))
 
 
 def _unlinked(keys: list[tuple[str, str]], arrows: dict[tuple[int, int], Arrow]) -> list[Arrow]:

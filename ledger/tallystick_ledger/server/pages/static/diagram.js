@@ -59,8 +59,8 @@ function explore(map, diagram) {
   for (const type of ["pointerover", "pointerout", "focusin", "focusout"]) map.addEventListener(type, trace);
 
   document.querySelector("[data-zoom-buttons]")?.removeAttribute("hidden");
-  zoom(Math.max(SMALLEST_READABLE, fitting()));
-  // The first box is the one asked for, or else the least healthy.
+  zoom(Math.max(SMALLEST_READABLE, Math.min(1, map.clientWidth / width)));
+  // The first box is the one asked for, or else the least trusted.
   diagram.querySelector(".box")?.scrollIntoView({ block: "center", inline: "center" });
   window.scrollTo(0, 0);
 }

@@ -1,34 +1,38 @@
-"""One box that finds jobs, datasets, runs and alerts."""
+"""One box that finds jobs, datasets, columns, partitions, runs and alerts."""
 
 from fastapi import APIRouter, Request, Response
 
-from tallystick_ledger.queries import listing
+from tallystick_ledger.queries import jobs, listing, search
 from tallystick_ledger.server.dependencies import Reading
+from tallystick_ledger.server.pages.indexes import Indexed
 from tallystick_ledger.server.pages.rendering import render
+from tallystick_ledger.server.pages.views.alerts import incident_page
+from tallystick_ledger.server.pages.views.runs import run_page
 
 router = APIRouter()
 
-_EACH = 20
-_JOBS = f"""
-    select job from (
-        select distinct job from runs where contains(lower(job), lower($1))
-        union select job from declared_jobs union select job from lineage
-    ) where contains(lower(job), lower($1)) order by length(job), job limit {_EACH + 1}
-"""
+_EACH = 10
 
 
 @router.get("/search")
-def search(request: Request, ledger: Reading, q: str = "") -> Response:
-    text = q.strip()
-    if not text:
-        return render(request, "search.html", text=text)
+def find(request: Request, ledger: Reading, indexes: Indexed, q: str = "") -> Response:
+    if not (words := listing.words_of(q)):
+        return render(request, "search.html", text="")
+    standing = indexes.standing.now()
+    datasets = search.datasets(ledger, indexes.catalog, words)
     return render(
         request,
         "search.html",
-        text=text,
-        jobs=[job for (job,) in ledger.query(_JOBS, [text]).rows],
+        text=q.strip(),
         most=_EACH,
-        datasets=listing.page(ledger, listing.DATASETS, {"q": text}, limit=_EACH),
-        runs=listing.runs_page(ledger, {"prefix": text}, limit=_EACH),
-        alerts=listing.page(ledger, listing.ALERTS, {"q": text}, limit=5),
+        standing=standing,
+        jobs=sorted((job for job in jobs.overview(ledger, standing) if search.holds(job.name, words)), key=_shortest),
+        datasets=sorted(datasets.items(), key=lambda found: (bool(found[1]), len(found[0]), found[0])),
+        partitions=search.partitions(ledger, words, _EACH + 1),
+        runs=run_page(ledger, {"q": q}, limit=_EACH),
+        alerts=incident_page(ledger, indexes, {"q": q}),
     )
+
+
+def _shortest(job: jobs.Overview) -> tuple[int, str]:
+    return len(job.name), job.name

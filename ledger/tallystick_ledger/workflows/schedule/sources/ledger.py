@@ -87,4 +87,8 @@ def facts_of(ledger: Ledger, recent: Recent) -> Facts:
         dataset.job, dataset.inputs, dataset.owner = builder, inputs or [], owner
     for name, alias in ledger.rows(_ALIASES):
         facts.datasets[name].aliases.append(alias)
+    for (name,) in ledger.rows("select job from retired_jobs"):
+        facts.jobs.pop(name, None)
+        for dataset in facts.datasets.values():
+            dataset.job = None if dataset.job == name else dataset.job
     return facts

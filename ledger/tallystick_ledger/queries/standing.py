@@ -1,0 +1,137 @@
+"""The trust of every dataset and of each job's latest run, as the views give it, for pages that show many at once."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from typing import NamedTuple, get_args
+
+from tallystick_ledger.queries.lineage.loading import Growing
+from tallystick_ledger.queries.lookup import Row
+from tallystick_ledger.store.ledger import Ledger
+from tallystick_schemas.entries import TrustLevel
+
+WORST_FIRST: tuple[str, ...] = get_args(TrustLevel)
+DAMAGED = ("broken", "tainted")
+
+_AMONG = "(select unnest($1::varchar[]))"
+_TOUCHED = """
+    select dataset from entry.version where n > $1
+    union select dataset from entry.trust where n > $1 and dataset is not null
+"""
+_CONTENTS = f"""
+    select dataset, trust, count(*),
+           list((partition, job, coalesce(time::varchar, ''), alerts, len(culprits) > 0))
+               filter (trust in ('broken', 'tainted'))
+    from derived.judged where dataset in {_AMONG} group by dataset, trust
+"""
+_LATEST_RUNS = """
+    select job, arg_max(run, started), max(started) from entry.seal where n > $1 and skipped is not true group by job
+"""
+_REJUDGED = f"select distinct run from entry.trust where n > $2 and run in {_AMONG}"
+_OF_RUNS = f"select run, trust, trust_reason, alerts from run_trust where run in {_AMONG}"
+
+
+class Damage(NamedTuple):
+    """One partition that is broken or tainted."""
+
+    dataset: str
+    trust: str
+    partition: str | None
+    job: str
+    time: str
+    alerts: list[str]
+    needs_writing: bool
+    """Otherwise it is only disputed."""
+
+
+class DatasetStanding(NamedTuple):
+    counts: dict[str, int]
+    """Its partitions, by trust."""
+    damage: list[Damage]
+
+    @property
+    def trust(self) -> str:
+        return worst(self.counts)
+
+
+class LatestRun(NamedTuple):
+    run: str
+    started: str
+    trust: str = "unchecked"
+
+
+class Standing(NamedTuple):
+    datasets: dict[str, DatasetStanding]
+    jobs: dict[str, LatestRun]
+
+    def of_dataset(self, *names: str) -> str:
+        """Several names are aliases of one."""
+        return worst(self.datasets[name].trust for name in names if name in self.datasets)
+
+    def of_job(self, job: str) -> str:
+        return self.jobs[job].trust if job in self.jobs else "unchecked"
+
+    def behind(self, groups: Iterable[Collection[str]]) -> list[list[Damage]]:
+        """For each group of alerts, the damage that lies behind any of them."""
+        found: list[list[Damage]] = []
+        by_alert: dict[str, list[Damage]] = {}
+        for alerts in groups:
+            found.append([])
+            by_alert |= dict.fromkeys(alerts, found[-1])
+        for damage in (one for dataset in self.datasets.values() for one in dataset.damage):
+            for listed in (by_alert[alert] for alert in damage.alerts if alert in by_alert):
+                listed += [] if listed and listed[-1] is damage else [damage]
+        return found
+
+
+def worst(trusts: Iterable[str]) -> str:
+    """Where nothing is known, nothing was checked."""
+    return min(trusts, key=WORST_FIRST.index, default="unchecked")
+
+
+def of_runs(ledger: Ledger, runs: Iterable[str]) -> dict[str, Row]:
+    """Each has `trust`, `trust_reason` and `alerts`."""
+    asked = sorted(set(runs))
+    return {row.pop("run"): row for row in ledger.records(_OF_RUNS, [asked])} if asked else {}
+
+
+def with_trust(ledger: Ledger, runs: list[Row]) -> list[Row]:
+    trusts = of_runs(ledger, (row["run"] for row in runs))
+    return [row | trusts[row["run"]] for row in runs if row["run"] in trusts]
+
+
+class LiveStanding:
+    """Kept in a server's memory. It asks the views again about whatever has new entries. Any thread may ask it."""
+
+    def __init__(self, store: Growing) -> None:
+        self._store, self._lock, self._last = store, threading.Lock(), 0
+        self._standing = Standing({}, {})
+
+    def now(self) -> Standing:
+        with self._lock:
+            if (last := self._store.last_entry) != self._last:
+                self._standing = Standing(self._datasets(), self._jobs())
+                self._last = last
+            return self._standing
+
+    def _datasets(self) -> dict[str, DatasetStanding]:
+        touched = {dataset for (dataset,) in self._store.rows(_TOUCHED, [self._last])}
+        fresh: dict[str, DatasetStanding] = defaultdict(lambda: DatasetStanding({}, []))
+        for dataset, trust, count, damaged in self._store.rows(_CONTENTS, [sorted(touched)]) if touched else ():
+            fresh[dataset].counts[trust] = count
+            fresh[dataset].damage.extend(Damage(dataset, trust, *one) for one in damaged or ())
+        return {name: known for name, known in self._standing.datasets.items() if name not in touched} | fresh
+
+    def _jobs(self) -> dict[str, LatestRun]:
+        store, jobs, asked = self._store, dict(self._standing.jobs), set[str]()
+        for job, run, started in store.rows(_LATEST_RUNS, [self._last]):
+            if job not in jobs or started >= jobs[job].started:
+                jobs[job] = LatestRun(run, started)
+                asked.add(run)
+        if self._last:
+            asked |= {run for (run,) in store.rows(_REJUDGED, [[one.run for one in jobs.values()], self._last])}
+        trusts = of_runs(store, asked)
+        return {
+            job: latest._replace(trust=trusts[latest.run]["trust"]) if latest.run in trusts else latest
+            for job, latest in jobs.items()
+        }
