@@ -1,7 +1,13 @@
 import os
 import sys
 
-pytest_plugins = ["tests.support.parts", "tests.support.commands", "tests.support.kafka", "tests.support.secured_kafka"]
+pytest_plugins = [
+    "tests.support.parts",
+    "tests.support.places",
+    "tests.support.commands",
+    "tests.support.kafka",
+    "tests.support.secured_kafka",
+]
 
 # The tests start hundreds of Python processes, and without bytecode each takes twice as long to start.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)

@@ -1,6 +1,7 @@
-"""MySQL from conda-forge, started on loopback with data of its own."""
+"""Debian's MariaDB, or MySQL from conda-forge, started on loopback with data of its own."""
 
 import os
+import shutil
 import subprocess
 import tempfile
 import time
@@ -11,10 +12,10 @@ from typing import NamedTuple
 import pymysql
 
 from tests.support.environments import from_conda_forge
+from tests.support.parts import missing
 from tests.support.postgres import free_port
 
-_SMALL = ("--innodb-buffer-pool-size=32M", "--innodb-redo-log-capacity=8M", "--innodb-doublewrite=OFF")
-_QUICK = ("--innodb-flush-method=nosync", "--skip-log-bin", "--performance-schema=OFF")
+_SMALL = ("--innodb-buffer-pool-size=32M", "--innodb-doublewrite=OFF", "--skip-log-bin", "--performance-schema=OFF")
 
 
 class Server(NamedTuple):
@@ -39,23 +40,44 @@ class Server(NamedTuple):
 
 
 @contextmanager
-def started():
-    """Its time zone is not UTC, so that nothing passes by assuming so."""
+def mariadb():
+    program = shutil.which("mariadbd", path="/usr/sbin") or missing("Install MariaDB: apt-get install mariadb-server")
+    with tempfile.TemporaryDirectory() as folder:
+        options = [*_options(folder), "--innodb-log-file-size=8M", "--innodb-flush-log-at-trx-commit=0"]
+        install = ["mariadb-install-db", *options, "--auth-root-authentication-method=normal", "--skip-test-db"]
+        subprocess.run(install, check=True, capture_output=True)
+        with _serving([program, *options], folder) as server:
+            yield server
+
+
+@contextmanager
+def mysql():
     program = from_conda_forge("mysql-server=9.6.0") / "mysqld"
     with tempfile.TemporaryDirectory() as folder:
-        server, log = Server(free_port()), Path(folder, "server.log")
-        command = [program, "--no-defaults", f"--datadir={folder}/data", f"--log-error={log}", *_SMALL, *_QUICK]
-        command += ["--user=root"] if os.geteuid() == 0 else []
-        subprocess.run([*command, "--initialize-insecure"], check=True)
-        listening = ["--bind-address=127.0.0.1", f"--port={server.port}", f"--socket={folder}/socket", "--mysqlx=OFF"]
-        with subprocess.Popen([*command, *listening, "--default-time-zone=-05:00"]) as process:
-            try:
-                while "ready for connections" not in log.read_text():
-                    assert process.poll() is None, log.read_text()
-                    time.sleep(0.1)
-                with server.connect(None) as connection:
-                    connection.query("CREATE DATABASE test")
-                    connection.query("INSTALL COMPONENT 'file://component_classic_hashing'")  # For MD5.
-                yield server
-            finally:
-                process.kill()
+        command = [program, *_options(folder), "--innodb-redo-log-capacity=8M", "--innodb-flush-method=nosync"]
+        subprocess.run([*command, "--initialize-insecure"], check=True, capture_output=True)
+        with _serving([*command, "--mysqlx=OFF"], folder) as server:
+            server.sql("INSTALL COMPONENT 'file://component_classic_hashing'")  # For MD5.
+            yield server
+
+
+def _options(folder):
+    return ["--no-defaults", f"--datadir={folder}/data", *_SMALL, *["--user=root"] * (os.geteuid() == 0)]
+
+
+@contextmanager
+def _serving(command, folder):
+    """Its time zone is not UTC, so that nothing passes by assuming so."""
+    server, log = Server(free_port()), Path(folder, "server.log")
+    listening = ["--bind-address=127.0.0.1", f"--port={server.port}", f"--socket={folder}/socket"]
+    log.touch()
+    with subprocess.Popen([*command, *listening, f"--log-error={log}", "--default-time-zone=-05:00"]) as process:
+        try:
+            while "ready for connections" not in log.read_text():
+                assert process.poll() is None, log.read_text()
+                time.sleep(0.1)
+            with server.connect(None) as connection:
+                connection.query("CREATE DATABASE test CHARACTER SET utf8mb4")
+            yield server
+        finally:
+            process.kill()

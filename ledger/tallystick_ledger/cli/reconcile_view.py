@@ -35,7 +35,7 @@ def show(found: Reconciliation, terms: Terms, limit: int | None, output_format: 
 
 
 def _summary(found: Reconciliation, terms: Terms) -> Iterator[str]:
-    count = next((check for check in found.checks if check.measure == "count"), None)
+    count = next((check for check in found.checks if check.measure == "count" and not check.group), None)
     for role, location, rows in (
         ("source", found.source, count and count.expected),
         ("target", found.target, count and count.actual),
@@ -46,18 +46,33 @@ def _summary(found: Reconciliation, terms: Terms) -> Iterator[str]:
     for side, names in found.only_in.items():
         listed = ",".join(names)
         yield f"Only the {side} has {_some(names)}. To settle that, pass --ignore {shlex.quote(listed)} or --rename."
-    for check in found.checks:
-        is_told = check.measure == "count" or check.measure.startswith("fingerprint(")
-        if check.ok is False and not is_told:
-            yield f"{check.measure} is {figure(check.actual)} in the target, against {figure(check.expected)}."
-        elif check.ok is None and not is_told:
-            yield f"{check.measure} is not checked: {check.reason}."
+    yield from _of_the_checks(found)
     if terms.settle is not None:
         yield (
             f"A record counts only if it still differed after {terms.settle:g} s, with its source row unmoved. "
             "If the copy lags by more than that, raise --settle."
         )
     yield from found.hints
+
+
+def _of_the_checks(found: Reconciliation) -> Iterator[str]:
+    for check in found.checks:
+        if check.group or check.measure == "count" or check.measure.startswith("fingerprint("):
+            continue
+        if check.ok is False:
+            yield f"{check.measure} is {figure(check.actual)} in the target, against {figure(check.expected)}."
+        elif check.ok is None:
+            yield f"{check.measure} is not checked: {check.reason}."
+    groups: dict[str, list[str]] = {}
+    for check in found.checks:
+        if check.group and check.ok is False:
+            is_hash = check.measure.startswith("fingerprint(")
+            text = f"{check.measure} is {figure(check.actual)}, against {figure(check.expected)}"
+            groups.setdefault(check.group, []).extend([] if is_hash else [text])
+    for group, texts in islice(groups.items(), _MOST_NAMES):
+        yield f"In {group}, {'; '.join(texts) or 'rows differ'}."
+    if len(groups) > _MOST_NAMES:
+        yield f"{len(groups):,} groups differ in all. The view `checks` has each."
 
 
 def _result(found: Reconciliation, terms: Terms) -> str:
@@ -72,7 +87,7 @@ def _result(found: Reconciliation, terms: Terms) -> str:
         for change, count in found.counts.items()
     )
     if found.verdict == "different":
-        return f"DIFFERENT: {changes or 'the totals differ.' + ' To name the records, pass --key.' * (not terms.key)}"
+        return f"DIFFERENT: {changes or 'the figures differ.' + ' To name the records, pass --key.' * (not terms.key)}"
     is_whole = any(check.measure.startswith("fingerprint(") and check.ok for check in found.checks)
     same = f"equal in {counted(len(found.compared), 'column')}" if is_whole else "equal in the measures taken"
     return same if found.verdict == "equal" else f"UNCHECKED: {changes or 'not all could be compared'}, and else {same}"

@@ -57,6 +57,9 @@ def reconcile(
     named: dict[str, Any] = {"key": listed(() if key is None else key)}
     if isinstance(key, Key):
         named = {"key": key.columns, "key_mode": key.mode, "capacity": key.capacity}
+    own = [side if isinstance(side, table.Table) else table.Table("") for side in (source, target)]
+    if own[0].where or own[1].where:
+        where, target_where = _both(where, own[0].where), _both(target_where or where, own[1].where)
     terms = Terms(
         **named,
         measures=known(measures),
@@ -68,9 +71,13 @@ def reconcile(
         target_where=target_where,
         leeway=Leeway(dict(round or {}), time_precision, trim, empty_as_null),
         settle=None if settle is None else wire.seconds("settle", settle),
-        in_database=in_database,
+        in_database=in_database or any(side.in_database for side in own),
         values=values,
     )
     with table.opened([source, target], warn) as sources:
         found = reconciled(sources, terms, Filing(url, job, partition, reads, writes), limit)
         return dataclasses.replace(found, records=list(found.records))
+
+
+def _both(*conditions: str | None) -> str:
+    return " AND ".join(f"({text}\n)" for text in conditions if text) or "1 = 1"

@@ -55,7 +55,7 @@ def in_database(dialect: Dialect, sql: str, form: str, places: int | None, leewa
     """The first of the `ways`, in a database's own SQL."""
     if places is not None and form in ("decimal", "float"):
         return dialect.rounded(sql, form, places)
-    if leeway.time_precision != "us" and form in TIMES:
+    if leeway.time_precision != "us" and form in (*TIMES, "interval"):
         return dialect.cut(sql, form, MICROSECONDS[leeway.time_precision])
     if form == "text":
         sql = dialect.trimmed(sql) if leeway.trim else sql

@@ -8,7 +8,7 @@ from operator import itemgetter
 from tallystick.measuring import row_sql
 from tallystick.reconciling.aligning import FLOATS, Way
 from tallystick.reconciling.records import CHANGES, Change, Record, Row, record, spelled
-from tallystick.sources.operands import NUMBERS, Operand, rows_of
+from tallystick.sources.operands import NUMBERS, STORED, Operand, rows_of
 from tallystick.sources.workspace import Workspace
 
 _MOST_ROWS_OF_A_KEY = 1_000
@@ -25,7 +25,7 @@ class Comparison:
         differing = workspace.keep(f"SELECT DISTINCT {self._key} FROM ({_unmatched(tables, ways)})")
         self.tables = [
             workspace.keep(
-                f"SELECT COLUMNS('^[st][0-9]+$') FROM {_compared(table, ways, side)} AS a "
+                f"SELECT {STORED} FROM {_compared(table, ways, side)} AS a "
                 f"SEMI JOIN {differing} AS b ON {self._same_key}"
             )
             for side, table in enumerate(tables)
@@ -49,9 +49,7 @@ class Comparison:
         first, second = (self._rows(side) for side in (0, 1))
         once = f"SELECT * FROM {self._records} WHERE change = {CHANGES.index('changed')} AND n = 2"
         changed = f"(SELECT a.* FROM {first} AS a SEMI JOIN ({once}) AS b ON {self._same_key})"
-        return self.workspace.keep(
-            f"SELECT COLUMNS('^[st][0-9]+$') FROM {changed} AS a JOIN {second} AS b ON {self._same_key}"
-        )
+        return self.workspace.keep(f"SELECT {STORED} FROM {changed} AS a JOIN {second} AS b ON {self._same_key}")
 
     def changes_by_column(self) -> list[int]:
         if not self.counts.get("changed"):
@@ -115,10 +113,15 @@ class Comparison:
         return f"SELECT *, row_number() OVER (ORDER BY change, {order}) AS place FROM ({grouped})"
 
 
+def needs_fields(way: Way) -> bool:
+    first, second = way
+    return first.type != second.type or first.is_read or second.is_read or first.type.endswith("_NS")
+
+
 def comparands(way: Way) -> tuple[str, str]:
     """SQL that is equal just where the fields' texts are. Values of one type need no text for that."""
     first, second = way
-    if first.type != second.type or first.is_read or second.is_read or first.type.endswith("_NS"):
+    if needs_fields(way):
         return first.field(), second.field()
     if first.kind in FLOATS:
         return f"nullif({first.value}, 'NaN'::{first.type})", f"nullif({second.value}, 'NaN'::{first.type})"

@@ -5,21 +5,27 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from tallystick.measuring.catalog import Fingerprint, Sum
+from tallystick.measuring.groups import in_groups
 from tallystick.measuring.keys import Key, fingerprint_of
 from tallystick.measuring.names import Measure, path_of, spell
-from tallystick.measuring.reading import Results
+from tallystick.measuring.reading import Reading, Results
 from tallystick.measuring.totals import Total
 from tallystick.reconciling.matching import Matched
 from tallystick.reconciling.sides import Pulled
 from tallystick.reconciling.terms import Terms
+from tallystick.sources.operands import NUMBERS
 from tallystick_schemas import limits
 from tallystick_schemas.figures import sketches
 
 COUNT = Measure("count", "count", ())
+_BITS: dict[str | None, str] = {"false": "0", "true": "1"}
 
 
 def measures_of(sides: Sequence[Pulled], columns: Matched, terms: Terms) -> list[list[Measure]]:
-    """For each side, in the same order. With a key, the last is a fingerprint of all that is compared."""
+    """For each side, in the same order. With a key, the last is a fingerprint of all that is compared.
+
+    Any request for groups comes first.
+    """
     # In the order of the target's `fingerprint(*)`, so that a later read of it can be compared.
     every = sorted(range(len(columns.pairs)), key=lambda n: columns.pairs[n][1])
     if any(every.index(n) >= limits.MEASURES for n in range(columns.keys)):
@@ -39,6 +45,24 @@ def measures_of(sides: Sequence[Pulled], columns: Matched, terms: Terms) -> list
         places = [asked[-1][1].index(n) for n in range(columns.keys)]
         for measures in found:
             measures[-1] = measures[-1]._replace(sketch=sketches.empty(measures[-1].name, places, mode, width))
+    by = list(dict.fromkeys(columns.places(terms.by)))
+    return [[*in_groups([], [side.names[n] for n in by]), *ours] for side, ours in zip(sides, found, strict=True)]
+
+
+def readings(sides: Sequence[Pulled], results: Sequence[Results]) -> list[Reading]:
+    """Groups go by the names that the measures show, and a boolean by 0 or 1 if the other side has those."""
+    found = []
+    for side, other, ours in zip(sides, reversed(sides), results, strict=True):
+        reading = Reading.of(ours)
+        places = [side.names.index(name) for name in reading.by]
+        as_numbers = [side.operands[n].kind == "boolean" and other.operands[n].kind in NUMBERS for n in places]
+        groups = {
+            tuple(
+                _BITS.get(text, text) if as_number else text for text, as_number in zip(key, as_numbers, strict=True)
+            ): part
+            for key, part in reading.groups.items()
+        }
+        found.append(reading._replace(by=tuple(_shown(side, n) for n in places), groups=groups))
     return found
 
 
@@ -56,7 +80,11 @@ def shifted(whole: Results, gone: Results, came: Results) -> Results:
 
 
 def _measure(side: Pulled, function: str, places: Sequence[int]) -> Measure:
-    """The name shows a column that was rounded or read as another type, so that no plain figure is held against it."""
-    shown = [side.operands[n].mark.replace("{}", spell([side.names[n]])) for n in places]
+    shown = [_shown(side, n) for n in places]
     name = fingerprint_of(shown).name if function == "fingerprint" else f"{function}({','.join(shown)})"
     return Measure(name, function, tuple(side.names[n] for n in places)) if places else COUNT
+
+
+def _shown(side: Pulled, place: int) -> str:
+    """The name shows a column that was rounded or read as another type, so that no plain figure is held against it."""
+    return side.operands[place].mark.replace("{}", spell([side.names[place]]))

@@ -55,7 +55,7 @@ def _candidates(found: Comparison, tables: Sequence[str], way: Way, name: str) -
         yield from ((cause, option, aligning.ways(way, None, leeway)) for cause, option, leeway in _OF_TEXT)
     elif kinds <= {*NUMBERS}:
         sides = [(aligning.as_printed(operand), table) for operand, table in sides]
-        kept = least(f"if({{0}}[1] = 'f', {MOST_PLACES}, strlen(split_part({{0}}, '.', 2)))")
+        kept = least(f"if(starts_with({{0}}, 'f'), {MOST_PLACES}, strlen(split_part({{0}}, '.', 2)))")
         for places in [kept] if kept < MOST_PLACES else _FLOAT_NOISE if kinds & {*FLOATS} else []:
             option = "--round " + shlex.quote(f"{name}={places}")
             yield f"rounding to {places} decimal place(s)", option, aligning.ways(way, places, Leeway())

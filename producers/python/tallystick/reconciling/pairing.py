@@ -19,7 +19,7 @@ def matched(sources: Sequence[Source], terms: Terms) -> tuple[Matched, list[Sele
     source, target = (matching.Side(one.label, one.columns()) for one in sources)
     columns = matching.matched(source, target, terms)
     columns.places(terms.leeway.round)
-    aliases = matching.aliases(terms.rename, target) if terms.where and not terms.target_where else {}
+    aliases = matching.aliases(terms.rename, target) if terms.where else {}
     return columns, [
         Selection(columns.names(0), terms.where, with_version=terms.settle is not None),
         Selection(columns.names(1), terms.target_where or terms.where, aliases),
@@ -40,6 +40,8 @@ def paired(sources: Sequence[Source], selections: Sequence[Selection], columns: 
         side.operands = [way[place] for way in chosen]
         if isinstance(side, InDatabase):
             side.take_off({side.names[n]: count for n, count in places.items()}, terms.leeway)
+        else:
+            side.spell({n for n, way in enumerate(chosen) if comparing.needs_fields(way)})
     return sides
 
 

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 from tallystick import runs, wire
 from tallystick.errors import MeasureError
 from tallystick.measuring.names import spell
-from tallystick.measuring.reading import Reading
 from tallystick.reconciling import figures, hints, pairing
 from tallystick.reconciling.matching import Matched
 from tallystick.reconciling.outcome import Outcome, outcome_of
 from tallystick.reconciling.report import Reconciliation
+from tallystick.reconciling.sides import Pulled
 from tallystick.reconciling.terms import Terms
 from tallystick.recording.checkpoints import Checkpoint
 from tallystick.recording.steps import Step
@@ -53,7 +53,7 @@ def reconciled(sources: Sequence[Source], terms: Terms, filing: Filing, limit: i
         run.info(
             wire.given(records=counts or None, changes_by_column=by_column or None, only_in=columns.only_in or None)
         )
-        checks = _send(run, sources, outcome, columns, filing).checks
+        checks = _send(run, sides, outcome, columns, filing).checks
     records = outcome.records(names, limit, values=terms.values)
     return Reconciliation(
         run.id, run.job or "", source.label, target.label, names, checks, counts, by_column, columns.only_in, advice,
@@ -69,7 +69,8 @@ def _run(sources: Sequence[Source], terms: Terms, filing: Filing) -> Iterator[ru
     usual = asdict(Terms()) | asdict(Terms().leeway)
     chosen = {name: value for name, value in given.items() if value and value != usual[name]}
     params = {"source": source, "target": target} | {n: v for n, v in chosen.items() if n not in ("leeway", "values")}
-    partition = filing.partition or (None if filing.writes else terms.where and " ".join(terms.where.split())[:1000])
+    condition = " ".join("; ".join(filter(None, [terms.where, terms.target_where])).split())[:1000] or None
+    partition = filing.partition or (None if filing.writes else condition)
     job = filing.job or f"{source} -> {target}"
     with runs.run(job, url=filing.url, partition=partition, code="tallystick reconcile", params=params) as run:
         try:
@@ -79,14 +80,15 @@ def _run(sources: Sequence[Source], terms: Terms, filing: Filing) -> Iterator[ru
             raise
 
 
-def _send(run: runs.Run, sources: Sequence[Source], outcome: Outcome, columns: Matched, filing: Filing) -> Checkpoint:
+def _send(run: runs.Run, sides: Sequence[Pulled], outcome: Outcome, columns: Matched, filing: Filing) -> Checkpoint:
     """What was not compared is named as a measure that the step must keep, so the ledger finds it unchecked."""
-    source, target = map(Reading.of, outcome.results)
+    source, target = figures.readings(sides, outcome.results)
     uncompared = [spell([name]) for names in columns.only_in.values() for name in names[:_MOST_COLUMNS_NAMED]]
     uncompared += ["unsettled records"] if outcome.unsettled else []
-    first: dict[str, Any] = wire.given(reads=filing.reads, info={"location": sources[0].label})
-    second: dict[str, Any] = wire.given(writes=filing.writes, info={"location": sources[1].label})
-    second["renames"] = {old: new for old, new in zip(source.values, target.values, strict=True) if old != new}
+    first: dict[str, Any] = wire.given(reads=filing.reads, info={"location": sides[0].source.label})
+    second: dict[str, Any] = wire.given(writes=filing.writes, info={"location": sides[1].source.label})
+    names = zip([*source.values, *source.by], [*target.values, *target.by], strict=True)
+    second["renames"] = {old: new for old, new in names if old != new}
     if uncompared:
         second["keeps"] = [*target.values, *(f"fingerprint({name})" for name in uncompared)]
     second["after"] = runs.send_reading(run, "source", "main", source, Step(**first))  # type: ignore[typeddict-item]

@@ -11,7 +11,7 @@ from tallystick.reconciling import aligning
 from tallystick.reconciling.terms import Leeway
 from tallystick.sources.base import Selection, Source
 from tallystick.sources.databases.base import Database
-from tallystick.sources.operands import Operand, OperandScan, rows_of
+from tallystick.sources.operands import STORED, Operand, OperandScan, rows_of, with_fields
 
 _MOST_KEYS_IN_A_CONDITION = 20_000
 
@@ -38,6 +38,11 @@ class Pulled:
         key, rest = self.operands[: self.keys], self.operands[self.keys :]
         return key + [self._digest(operand) if self.is_hashed else operand for operand in rest]
 
+    def spell(self, places: Collection[int]) -> None:
+        """Work out the fields of these columns once, for all the queries that follow."""
+        self.operands = [o._replace(spelled=f"{o.column}f") if n in places else o for n, o in enumerate(self.operands)]
+        self.table = self._with_fields(self.table)
+
     def scan(self, only: Collection[int] | None = None, without: Collection[int] = (), table: str = "") -> Scan:
         """`only` and `without` are hashes of keys."""
         where = self._among(only) if only is not None else f"NOT {self._among(without)}"
@@ -53,7 +58,7 @@ class Pulled:
 
     def refresh(self, hashes: Collection[int], numbers: Sequence[int] | None) -> None:
         """Read the rows with these keys again. `numbers` are the values of their first column, if all are whole."""
-        fresh = self._fresh_rows(hashes, numbers)
+        fresh = self._with_fields(self._fresh_rows(hashes, numbers))
         kept = self._rows(self.table, f"NOT {self._among(hashes)}")
         self.workspace.duck.execute(f"INSERT INTO {kept} FROM {self._rows(fresh, self._among(hashes))}")
         self.workspace.duck.execute(f"DROP TABLE {fresh}; DROP TABLE {self.table}")
@@ -87,6 +92,13 @@ class Pulled:
         among = (self.names[0], numbers) if numbers else None
         return self.source.load(self.selection._replace(among=among), self.prefix)
 
+    def _with_fields(self, table: str) -> str:
+        if not (spelled := [operand for operand in self.operands if operand.spelled]):
+            return table
+        fuller = self.workspace.keep(with_fields(table, spelled))
+        self.workspace.duck.execute(f"DROP TABLE {table}")
+        return fuller
+
     def _digest(self, operand: Operand) -> Operand:
         field = operand.field().replace(operand.value, f"({operand.sql})")
         return operand.as_text(f"{row_sql.hashed([field])}::VARCHAR", "text", "{}")
@@ -96,7 +108,7 @@ class Pulled:
 
     def _rows(self, table: str, where: str) -> str:
         rows = rows_of(table, self.operands[: self.keys])
-        return self.workspace.keep(f"SELECT COLUMNS('^[st][0-9]+$') FROM {rows} WHERE {where}")
+        return self.workspace.keep(f"SELECT {STORED} FROM {rows} WHERE {where}")
 
 
 class InDatabase(Pulled):

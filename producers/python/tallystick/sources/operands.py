@@ -1,5 +1,6 @@
 """A loaded column as it is measured and compared: by its values, whatever type holds them."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -15,7 +16,10 @@ Held: TypeAlias = untyped.Type | Literal["integer", "uuid", "json", "nested", "u
 """What values are. `untyped` is text from a source that has no types, and `nested` is a list, a struct or a map."""
 
 NUMBERS = ("integer", "decimal", "float", "float32")
+STORED = "COLUMNS('^[st][0-9]+f?$')"
+"""The columns of a comparison's table, without the values that `rows_of` adds."""
 
+_FIRST_ROWS = 100
 # A number with a zero in front, such as 007, is a code, and never equals 7.
 _NUMBER = rf"[-+]?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|{untyped.NAN}|-?{untyped.INFINITY}"
 _KINDS: dict[str, Held] = {"FLOAT": "float32", "UUID": "uuid", "JSON": "json", "TIMESTAMP_NS": "timestamp"}
@@ -32,6 +36,8 @@ class Operand(NamedTuple):
     """The same text with a number in its plain spelling."""
     mark: str = "{}"
     """How a measure's name shows that the values are not the column's own."""
+    spelled: str = ""
+    """Another column of the table, if one holds its field already."""
 
     @classmethod
     def of(cls, column: str, type: str, held: Held | None = None, number: str = "") -> "Operand":
@@ -61,7 +67,7 @@ class Operand(NamedTuple):
         """Text as another kind. A value that is not of that kind stays text, so it is never taken for another."""
         if kind in (None, "text", "untyped"):
             return self._replace(kind="text")
-        assert kind is not None
+        assert kind is not None and not self.spelled
         sql = self.number or self.sql if kind in NUMBERS else self.sql
         sql = f"nullif({sql}, '')" if self.kind == "untyped" and kind != "bytes" else sql
         read = self._replace(sql=sql, kind=kind, mark=self.mark if own or self.kind == "untyped" else kind + "({})")
@@ -72,7 +78,7 @@ class Operand(NamedTuple):
         return read
 
     def as_text(self, sql: str, kind: Held, mark: str) -> "Operand":
-        return self._replace(sql=sql, type="VARCHAR", kind=kind, mark=mark.replace("{}", self.mark))
+        return self._replace(sql=sql, type="VARCHAR", kind=kind, mark=mark.replace("{}", self.mark), spelled="")
 
     def in_own_type(self) -> "Operand":
         """For text that a driver made of typed values, all of which can be read back."""
@@ -98,6 +104,8 @@ class Operand(NamedTuple):
     def field(self) -> str:
         """Its part of a row's text. It is null for a null, and equal for equal values."""
         x = self.value
+        if self.spelled:
+            return self.spelled
         if not self.is_read:
             return row_sql.field(x, row_sql.form_of(self.type))
         if self.kind in NUMBERS:
@@ -130,14 +138,38 @@ def rows_of(table: str, operands: Sequence[Operand]) -> str:
     return f"(SELECT {', '.join(['*', *values])} FROM {table})"
 
 
+def with_fields(table: str, operands: Sequence[Operand]) -> str:
+    """A query of the table, and of the column that each operand is to be `spelled` in.
+
+    A field's SQL is long and slow to plan, so the columns that share it go through it as one list.
+    """
+    alike: dict[tuple[str, str], list[Operand]] = defaultdict(list)
+    for operand in operands:
+        alike[operand.type, operand._replace(column="each", spelled="").field()].append(operand)
+    lists, fields = [], []
+    for n, ((_, field), group) in enumerate(alike.items()):
+        lists.append(f"list_transform([{', '.join(o.value for o in group)}], lambda eachv: {field}) AS g{n}")
+        fields += [f"g{n}[{place}] AS {operand.spelled}" for place, operand in enumerate(group, 1)]
+    return f"SELECT {STORED}, {', '.join(fields)} FROM (SELECT *, {', '.join(lists)} FROM {rows_of(table, operands)})"
+
+
 def guesses(rows: DuckDBPyRelation, operands: Sequence[Operand]) -> list[Held]:
-    """What untyped columns hold, as `tallystick measure` finds it."""
-    if not operands:
-        return []
-    questions = ", ".join(f"list(DISTINCT {untyped.shape(o.sql, o.number or o.sql)})" for o in operands)
-    (found,) = rows.aggregate(questions).fetchall()
-    shapes = (set(listed or ()) - {"null", "empty"} for listed in found)
-    return ["integer" if one and one <= untyped.WHOLE_NUMBERS else untyped.type_of(one) for one in shapes]
+    """What untyped columns hold, as `tallystick measure` finds it. One word among the first rows settles a column."""
+    shapes = _shapes(rows.limit(_FIRST_ROWS), dict(enumerate(operands)))
+    shapes |= _shapes(rows, {n: operand for n, operand in enumerate(operands) if "word" not in shapes[n]})
+    found = (shapes[n] - {"null", "empty"} for n in range(len(operands)))
+    return ["integer" if one and one <= untyped.WHOLE_NUMBERS else untyped.type_of(one) for one in found]
+
+
+def _shapes(rows: DuckDBPyRelation, operands: Mapping[int, Operand]) -> dict[int, set[str]]:
+    shapes: dict[int, set[str]] = {n: set() for n in operands}
+    if operands:
+        texts = ", ".join(operand.sql for operand in operands.values())
+        numbers = ", ".join(operand.number or operand.sql for operand in operands.values())
+        cells = rows.project(f"unnest({list(operands)}) AS n, unnest([{texts}]) AS x, unnest([{numbers}]) AS y")
+        for n, shape in cells.project(f"n, {untyped.shape('x', 'y')}").distinct().fetchall():
+            shapes[n].add(shape)
+    return shapes
 
 
 class OperandScan(FileScan):

@@ -94,4 +94,5 @@ class FrameSource(StreamSource):
         return self._names
 
     def _stream(self, columns: Sequence[str]) -> tuple[Any, Sequence[str]]:
-        return self._frame, self._names
+        is_lazy = type(self._frame).__name__ == "LazyFrame"
+        return (self._frame.collect() if is_lazy else self._frame), self._names

@@ -11,7 +11,7 @@ from duckdb import DuckDBPyRelation
 
 from tallystick.sources.base import Selection, Source, numbered
 from tallystick.sources.locations import Url
-from tallystick.sources.operands import Held, OperandScan
+from tallystick.sources.operands import Held, Operand, OperandScan
 from tallystick.sources.sql.dialect import Dialect
 from tallystick.sources.sql.scan import DatabaseScan, Typed
 from tallystick.sources.workspace import Workspace
@@ -43,7 +43,7 @@ class Declared(NamedTuple):
     type: str = ""
 
 
-DIGEST = Declared("text")
+TEXT = Declared("text")
 
 
 class UrlSource(Source):
@@ -91,24 +91,24 @@ class Database(UrlSource):
         """`keys` is how many of the first columns are the key, and the hashes of the keys that are wanted."""
         self.workspace.progress(f"Measuring {self.label}")
         rows, columns = self._adjusted(selection, adjust, keys)
-        by_sql = {typed.sql: name for name, typed in columns.items()}
+        declared = {typed: self.declared[name] for name, typed in columns.items()}
 
-        def first(typed: Typed, order: str) -> Any:
-            name, rest = by_sql[typed.sql], f" WHERE {typed.sql} IS NOT NULL ORDER BY {order} LIMIT 1"
-            table = self._kept([(typed.sql, self.declared[name])], rows + rest, "c")
-            scan = OperandScan(self.workspace.duck, table, {name: self.operands(table, [name])[0]})
-            value = scan.extreme(scan.column(name), "min")
-            scan.run()
-            return value()
+        def pull(answers: str, like: Mapping[str, Typed | None]) -> OperandScan:
+            sent = {name: declared[typed] if typed else TEXT for name, typed in like.items()}
+            table = self._kept(list(sent.items()), answers, "c")
+            kept = self.workspace.duck.table(table)
+            stored = zip(sent.items(), kept.columns, kept.types, strict=True)
+            named = {name: Operand.of(sql, str(type), how.held) for (name, how), sql, type in stored}
+            return OperandScan(self.workspace.duck, table, named)
 
-        return DatabaseScan(self.dialect, rows, columns, self.fetch, first)
+        return DatabaseScan(self.dialect, rows, columns, self.fetch, pull)
 
     def digests(self, selection: Selection, adjust: Adjust, keys: tuple[int, Collection[int]], prefix: str) -> str:
         """As `load`, for the rows with these keys, and with a hash in place of each value outside the key."""
         rows, columns = self._adjusted(selection, adjust, keys)
         dialect, typed = self.dialect, list(columns.items())
         sent = [(column.sql, self.declared[name]) for name, column in typed[: keys[0]]]
-        sent += [(dialect.text(dialect.hashed([dialect.field(c.sql, c.form)])), DIGEST) for _, c in typed[keys[0] :]]
+        sent += [(dialect.text(dialect.hashed([dialect.field(c.sql, c.form)])), TEXT) for _, c in typed[keys[0] :]]
         return self._kept(sent + self._version(selection), rows, prefix)
 
     def _columns(self) -> list[str]:
@@ -123,7 +123,7 @@ class Database(UrlSource):
         return ".".join(map(self.dialect.quoted, self.table))
 
     def _version(self, selection: Selection) -> list[tuple[str, Declared]]:
-        return [("tallystick_version", DIGEST)] if selection.with_version and self.version else []
+        return [("tallystick_version", TEXT)] if selection.with_version and self.version else []
 
     def _adjusted(
         self, selection: Selection, adjust: Adjust | None, keys: tuple[int, Collection[int]] | None

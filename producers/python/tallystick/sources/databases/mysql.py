@@ -119,7 +119,8 @@ class MySQLTable(Database):
         options |= {name: given[name] for name in _OPTIONS if name in given}
         options |= {name: given[name].lower() in ("1", "true") for name in _FLAGS if name in given}
         options["password"] = options["password"].encode()
-        self._connection = driver.connect(**options, charset="utf8mb4", conv={}, cursorclass=driver.cursors.SSCursor)
+        options |= {"charset": "utf8mb4", "conv": driver.converters.encoders, "cursorclass": driver.cursors.SSCursor}
+        self._connection = driver.connect(**options)
         for statement in _SESSION:
             self._connection.query(statement)
         return self._connection

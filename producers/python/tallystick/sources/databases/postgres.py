@@ -22,6 +22,7 @@ _SETTINGS = {
     "extra_float_digits": "3",
     "client_encoding": "UTF8",
     "standard_conforming_strings": "on",
+    "bytea_output": "hex",
     "jit": "off",
 }
 _CONNECTING = {"connect_timeout": "20", "keepalives_idle": "30", "fallback_application_name": "tallystick"}
@@ -61,7 +62,7 @@ _TYPES = {
     "timestamp.* without time zone": _endless("timestamp", "TIMESTAMP"),
     "timestamp.* with time zone": _endless("timestamp", "TIMESTAMPTZ"),
     "time.* without time zone": Declared("time"),
-    "interval.*": Declared("text", "{0}::text", local="{0}::INTERVAL"),
+    "interval.*": Declared("interval", sent="{0}::text", local="{0}::INTERVAL"),
     "bytea": Declared("bytes"),
 }
 _NESTED = Declared("nested", "to_jsonb({0})::text", held="nested")

@@ -62,8 +62,8 @@ class ClickHouse(Dialect):
         """Its sums wrap around in silence. A product with a Decimal256 keeps the scale."""
         return f"({number} * toDecimal256(1, 0))" if form == "decimal" else f"toInt256({number})"
 
-    def ordered(self, x: str, form: str) -> str:
-        return x
+    def extreme(self, x: str, form: str, which: str) -> str:
+        return f"{which}OrNull({x})"
 
     def trimmed(self, text: str) -> str:
         return f"trimBoth({text})"

@@ -1,6 +1,7 @@
 """What a database must be able to spell to take measures where its rows lie.
 
 A value's form is one of `integer`, `boolean`, `decimal`, `float`, `text`, `date`, `timestamp`, `time` and `bytes`.
+PostgreSQL also has `interval`.
 """
 
 from abc import ABC, abstractmethod
@@ -43,8 +44,12 @@ class Dialect(ABC):
         return number
 
     @abstractmethod
-    def ordered(self, x: str, form: str) -> str:
-        """What to sort by, so that no collation has a say."""
+    def extreme(self, x: str, form: str, which: str) -> str:
+        """`min` or `max`, in which no collation has a say. It is null if there is no value."""
+
+    def group_key(self, x: str, form: str) -> tuple[str, str]:
+        """What to group by, so that no collation has a say, and how to select the group's value."""
+        return x, x
 
     @abstractmethod
     def trimmed(self, text: str) -> str: ...

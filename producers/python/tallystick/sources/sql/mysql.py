@@ -72,8 +72,12 @@ class MySQL(Dialect):
     def widened(self, number: str, form: str) -> str:
         return f"cast({number} AS DECIMAL(20))" if form == "integer" else number
 
-    def ordered(self, x: str, form: str) -> str:
-        return f"cast({x} AS BINARY)" if form == "text" else x
+    def extreme(self, x: str, form: str, which: str) -> str:
+        return f"convert({which}(cast({x} AS BINARY)) USING utf8mb4)" if form == "text" else f"{which}({x})"
+
+    def group_key(self, x: str, form: str) -> tuple[str, str]:
+        """It groups long text by its start alone."""
+        return (f"cast({x} AS BINARY), crc32({x})", f"min({x})") if form in ("text", "bytes") else (x, x)
 
     def trimmed(self, text: str) -> str:
         return f"trim({text})"

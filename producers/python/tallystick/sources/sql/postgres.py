@@ -5,7 +5,13 @@ from functools import reduce
 
 from tallystick.measuring import floats, row_sql
 from tallystick.sources.sql.dialect import Dialect
-from tallystick_schemas.figures.row_hashes import LARGEST_WHOLE_FLOAT, NULL, SALT, SMALLEST_PLAIN_FLOAT
+from tallystick_schemas.figures.row_hashes import (
+    DAY_MICROSECONDS,
+    LARGEST_WHOLE_FLOAT,
+    NULL,
+    SALT,
+    SMALLEST_PLAIN_FLOAT,
+)
 from tallystick_schemas.figures.sketches import NO_INTEGER, PARTS, TEXT_KEY_BYTES, WORD, Sketch
 
 # It stops PostgreSQL from copying a costly expression into each place that names it.
@@ -45,6 +51,10 @@ class Postgres(Dialect):
                 )
             case "time":
                 return f"{_microseconds(x)}::text"
+            case "interval":  # With every month as 30 days, which is how it compares them.
+                months = f"(extract(year FROM {x}) * 12 + extract(month FROM {x}))::bigint"
+                rest = _microseconds(f"{x} - date_trunc('month', {x})")
+                return f"({months} * {30 * DAY_MICROSECONDS} + {rest})::text"
             case "bytes":
                 return f"'x' || {_hex(x)}"
         return f"""octet_length({_utf8(x)}) || ':' || {x} COLLATE "C\""""
@@ -84,8 +94,17 @@ class Postgres(Dialect):
     def widened(self, number: str, form: str) -> str:
         return f"{number}::numeric"
 
-    def ordered(self, x: str, form: str) -> str:
-        return _utf8(x) if form == "text" else x
+    def extreme(self, x: str, form: str, which: str) -> str:
+        match form:
+            case "boolean":
+                return f"{which}({x}::int)::boolean"
+            case "bytes":
+                return f"""decode({which}({_hex(x)} COLLATE "C"), 'hex')"""
+        return f"{which}({self.group_key(x, form)[0]})"
+
+    def group_key(self, x: str, form: str) -> tuple[str, str]:
+        key = f'{x} COLLATE "C"' if form == "text" else x
+        return key, key
 
     def trimmed(self, text: str) -> str:
         return f"btrim({text})"
