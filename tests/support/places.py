@@ -17,6 +17,7 @@ import pyarrow.parquet
 import pytest
 
 from tallystick.measuring.row_sql import quoted
+from tallystick.sources.locations import location_of
 from tests.support import mysql, postgres
 
 LOCAL = ["csv", "jsonl", "parquet", "sqlite", "alchemy", "duckdb"]
@@ -94,6 +95,24 @@ def clickhouse_engine(tmp_path_factory):
 def put(request, tmp_path):
     """`put(kind, table)` gives the location of a new copy of the table."""
     return Places(request.getfixturevalue, tmp_path).put
+
+
+@pytest.fixture
+def change(request):
+    """`change(location, statements…)` writes to a table that `put` made. In each, `{}` is the table."""
+
+    def run(location, *statements):
+        url = location_of(location)
+        statements = [statement.format(*url.table) for statement in statements]
+        if url.scheme == "postgresql":
+            request.getfixturevalue("postgres_server").sql(";".join(statements))
+        elif url.scheme == "mysql":
+            request.getfixturevalue("mariadb_server").sql(*statements)
+        else:
+            with closing(sqlite3.connect(url.file)) as connection:
+                connection.executescript(";".join(statements))
+
+    return run
 
 
 class Places:

@@ -16,14 +16,6 @@ if TYPE_CHECKING:
 
 _STATUS = {"equal": 0, "different": 1, "unchecked": 3}
 _RECORDS_IN_A_TABLE = 100
-_SECONDS = {"ms": 0.001, "": 1, "s": 1, "m": 60, "h": 3600}
-
-
-def _wait(context: click.Context, parameter: click.Parameter, value: str | None) -> float | None:
-    found = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?)(ms|s|m|h|)", value or "")
-    if value is not None and not (found and float(found[1])):
-        raise click.BadParameter("give a time above zero, such as 30s or 2m.")
-    return float(found[1]) * _SECONDS[found[2]] if found else None
 
 
 @click.command()
@@ -39,7 +31,9 @@ def _wait(context: click.Context, parameter: click.Parameter, value: str | None)
 @click.option("--time-precision", type=click.Choice(["s", "ms", "us"]), default="us", show_default=True)
 @click.option("--trim", is_flag=True, help="Leave out blanks at the ends of text.")
 @click.option("--empty-as-null", is_flag=True, help="Take empty text for null.")
-@click.option("--settle", callback=_wait, metavar="TIME", help="For a live source: wait this long, and look again.")
+@click.option(
+    "--settle", callback=options.seconds, metavar="TIME", help="For a live source: wait this long, and look again."
+)
 @click.option("--in-database", is_flag=True, help="Keep the rows where they are. Only hashes and keys leave.")
 @click.option("--values", is_flag=True, help="Show the values that differ. They are never stored.")
 @click.option("--limit", type=click.IntRange(0), help="List at most this many.  [default: 100 in a table, else all]")

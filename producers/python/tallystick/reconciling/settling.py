@@ -1,7 +1,7 @@
 """A source that is being written to: telling the copy's lag from its faults."""
 
-import time
 from collections.abc import Mapping, Set
+from time import sleep
 
 from tallystick.reconciling.sides import Mark, Pulled
 
@@ -19,7 +19,7 @@ def settle(source: Pulled, target: Pulled, keys: Set[int], seconds: float) -> Se
         for side in (source, target):
             side.source.release()
         source.workspace.progress(f"Waiting {seconds:g} s for {len(keys):,} record(s) to settle")
-        time.sleep(seconds)
+        sleep(seconds)
         # The source last, so that a row which has not moved was the same all the time that the target had to copy it.
         for side in (target, source):
             side.refresh(keys, numbers)

@@ -48,6 +48,8 @@ class Terms:
     def __post_init__(self) -> None:
         if self.settle is not None and not self.key:
             raise MeasureError("--settle looks at the differing records again, so it needs a --key.")
+        if self.settle is not None and self.settle <= 0:
+            raise MeasureError("--settle must be longer than the copy's lag, so it cannot be 0.")
         if self.in_database and self.values:
             raise MeasureError("With --in-database no value leaves, so there are no --values. Give one of the two.")
         if self.in_database and self.settle is not None and (self.measures or self.by):

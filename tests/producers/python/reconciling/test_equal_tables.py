@@ -133,13 +133,14 @@ def test_postgres_own_types_equal_their_export_under_any_settings(postgres_serve
     postgres_server.sql("""
         CREATE TYPE mood AS ENUM ('ok'); CREATE DOMAIN cents AS numeric(9, 2);
         CREATE COLLATION blind (provider = icu, locale = 'und-u-ks-level1', deterministic = false);
-        CREATE TABLE exotic (id uuid, name text COLLATE blind, pad char(4), m mood, c cents, n numeric, f float8, r real,
-            j jsonb, ip inet, span interval, b bytea, t time, d date, at timestamptz, flag bool);
+        CREATE TABLE exotic (id uuid, name text COLLATE blind, pad char(4), m mood, c cents, n numeric, f float8,
+            r real, j jsonb, ip inet, span interval, b bytea, t time, d date, at timestamptz, flag bool);
         INSERT INTO exotic VALUES
-            (gen_random_uuid(), 'é', 'a', 'ok', 1.5, 1e45 + 0.5, 0.1::float8 + 0.2, 0.1, '{"b": 1.0, "a": [2]}', '10.0.0.1',
-             '1 day 02:00', '\\x00ff', '10:00:00.5', '2026-03-04', '2026-03-04 01:02:03.456789+05:30', true),
-            (gen_random_uuid(), 'E', '', 'ok', 'NaN', 'NaN', 'Infinity', 'NaN', 'null', '::1', '-3 months', '', '23:59:59',
-             'infinity', '-infinity', false),
+            (gen_random_uuid(), 'é', 'a', 'ok', 1.5, 1e45 + 0.5, 0.1::float8 + 0.2, 0.1, '{"b": 1.0, "a": [2]}',
+             '10.0.0.1', '1 day 02:00', '\\x00ff', '10:00:00.5', '2026-03-04',
+             '2026-03-04 01:02:03.456789+05:30', true),
+            (gen_random_uuid(), 'E', '', 'ok', 'NaN', 'NaN', 'Infinity', 'NaN', 'null', '::1', '-3 months', '',
+             '23:59:59', 'infinity', '-infinity', false),
             (NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL)""")
     (export := tmp_path / "exotic.csv").write_text(postgres_server.sql("COPY exotic TO STDOUT (FORMAT csv, HEADER)"))
     location, measures = f"{postgres_server.url}#exotic", ["fingerprint(*)", "distinct(name)", "max(at)", "sum(c)"]
@@ -165,8 +166,16 @@ def test_mysqls_own_types_equal_their_values(request, cli, put, kind):
     )
     values = {
         "id": pa.array([key.bytes], pa.uuid()),
-        **{"name": ["zoë"], "big": pa.array([2**64 - 1], pa.uint64()), "bits": [257], "y": [2026], "e": ["b"]},
-        **{"j": [{"a": [2], "b": 1}], "at": [NOON], "never": pa.nulls(1, pa.date32()), "t": ["10:00:00.5"], "z": [42]},
+        "name": ["zoë"],
+        "big": pa.array([2**64 - 1], pa.uint64()),
+        "bits": [257],
+        "y": [2026],
+        "e": ["b"],
+        "j": [{"a": [2], "b": 1}],
+        "at": [NOON],
+        "never": pa.nulls(1, pa.date32()),
+        "t": ["10:00:00.5"],
+        "z": [42],
     }
     outcome = cli("reconcile", f"{server.url}#exotic", put("duckdb", values), "--key", "id", "--values")
     assert outcome.status == 0, outcome
