@@ -236,7 +236,8 @@ class VersionEntry(BaseEntry, frozen=True, kw_only=True):
     partition: str | None
     serial: int
     version: str
-    role: Literal["writes", "appends", "reads"]
+    role: Literal["writes", "appends", "deletes", "lacks", "reads"]
+    """`lacks`: an overwrite of several partitions lost all the rows of this one, and left it as it was."""
     state: VersionState
     run: str
     job: str

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 from msgspec.structs import replace
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from tallystick_schemas import canonical, limits
+from tallystick_schemas import canonical, limits, partitions
 from tallystick_schemas.cron import checked_expression, checked_zone
 from tallystick_schemas.fields import (
     Allowance,
@@ -144,6 +144,8 @@ class Checkpoint(RunEvent):
             raise ValueError("groups: give them together with by or partition_by; no rows are an empty list")
         if not set(self.partition_by or ()) <= set(by):
             raise ValueError("partition_by: beside by, it may name only columns of by")
+        if self.partition and not set(partitions.keys(self.partition)).isdisjoint(self.partition_by or ()):
+            raise ValueError("partition: it has a key that is in partition_by too; give that key in only one of them")
         rows = ((tuple(group.key), Figures(group.measures, group.rounding)) for group in self.groups)
         try:
             return replace(totals, groups=groups.gathered(by, rows, totals))

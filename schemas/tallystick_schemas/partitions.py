@@ -29,8 +29,17 @@ def overlap(one: str, other: str) -> bool:
 
 def level(partition: str, wanted: list[str]) -> str | None:
     """The partition with only these keys, in this order, if it has them all."""
-    by_key = {_key(pair): pair for pair in pairs(partition)}
-    return "/".join(by_key[key] for key in wanted) if by_key.keys() >= set(wanted) else None
+    found = {_key(pair): pair for pair in pairs(partition)}
+    return "/".join(found[key] for key in wanted) if found.keys() >= set(wanted) else None
+
+
+def by_key(partition: str) -> dict[str, str]:
+    return {_key(pair): pair.split("=", 1)[-1] for pair in pairs(partition)}
+
+
+def joined(one: str | None, other: str | None) -> str:
+    """The pairs of both, in the order of their keys."""
+    return "/".join(sorted(pairs(one) | pairs(other), key=_key)) if one and other else one or other or WHOLE
 
 
 def keys_in_order(partition: str) -> list[str]:

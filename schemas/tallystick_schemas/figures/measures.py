@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from tallystick_schemas import limits
 from tallystick_schemas.figures import sketches
-from tallystick_schemas.figures.exact import EXACT, ZERO, plain
+from tallystick_schemas.figures.exact import EXACT, ZERO, number, plain
 from tallystick_schemas.figures.sketches import Sketch
 
 FINGERPRINT_PRIME = sketches.PRIME
@@ -133,14 +133,25 @@ def combine(parts: Sequence[Figures]) -> Figures:
     return Figures(measures, {name: plain(bound) for name, bound in bounds.items() if bound}, sketch, unread, groups)
 
 
+def is_empty(figures: Figures) -> bool:
+    """Whether these are the figures of no rows. Rows that were deleted and added again can leave a count of zero."""
+    count = figures.measures.get("count")
+    if count is None or number(count) != ZERO:
+        return False
+    sums = (name for name in figures.measures if kind_of(name).adds)
+    is_zero = all(number(figures.measures[name]) == ZERO for name in sums)
+    return is_zero and not (figures.groups and figures.groups.rows != {})
+
+
 def _combined_groups(parts: Sequence[Figures]) -> Groups | None:
-    parts = [part for part in parts if part.groups or part.measures.get("count") != "0"]
+    parts = [part for part in parts if part.groups or not is_empty(part)]
     if not (by := shared_columns(parts)):
         return None
     groups = [part.groups for part in parts if part.groups]
     if any(each.rows is None for each in groups):
         return Groups(by, None)
-    rows = _merged(pair for each in groups for pair in each.keyed_by(by).items())
+    merged = _merged(pair for each in groups for pair in each.keyed_by(by).items())
+    rows = {key: row for key, row in merged.items() if not is_empty(row)}
     return Groups(by, rows if len(rows) <= limits.GROUPS else None)
 
 
@@ -166,6 +177,22 @@ def negate(figures: Figures) -> Figures:
     if groups is not None and groups.rows:
         groups = Groups(groups.by, {key: negate(row) for key, row in groups.rows.items()})
     return Figures(_negated(figures.measures), figures.rounding and _negated(figures.rounding), sketch, unread, groups)
+
+
+def taken_out(figures: Figures) -> Figures:
+    """Return what deleting these rows adds to a total. Unlike `negate`, it brings rounding of its own."""
+    adding = {name: value for name, value in figures.measures.items() if kind_of(name).adds}
+    groups = figures.groups
+    if groups is not None and groups.rows:
+        groups = Groups(groups.by, {key: taken_out(row) for key, row in groups.rows.items()})
+    sketch = figures.sketch and sketches.negate(figures.sketch)
+    return Figures(_negated(adding), figures.rounding, sketch, figures.unread, groups)
+
+
+def keys_alone(figures: Figures) -> Figures:
+    """Return what a part of some rows tells of them all: no measure, and some of their groups."""
+    groups = figures.groups
+    return Figures({}, groups=groups and Groups(groups.by, groups.rows and dict.fromkeys(groups.rows, Figures({}))))
 
 
 def _negated(values: dict[str, str]) -> dict[str, str]:

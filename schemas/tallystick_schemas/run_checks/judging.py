@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from tallystick_schemas.figures import balance
 from tallystick_schemas.figures.balance import Comparison
-from tallystick_schemas.figures.measures import Figures
+from tallystick_schemas.figures.measures import keys_alone
 from tallystick_schemas.run_checks.index import CheckpointIndex, P
 
 _NAMES_SHOWN = 8
@@ -75,7 +75,7 @@ def finish(points: CheckpointIndex[P]) -> Leftovers[P]:
                 absent.update(dict.fromkeys(lacks))
                 results = balance.unchecked(step.figures, f"{listed(lacks, ', ')} never came")
                 if point.shards_out:
-                    point.step = replace(step, figures=Figures({}))  # A part must not be taken for the whole.
+                    point.step = replace(step, figures=keys_alone(step.figures))  # A part must not pass for the whole.
                 elif step.rule.expect == "any":
                     results = []
             else:

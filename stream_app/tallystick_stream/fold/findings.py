@@ -9,7 +9,7 @@ from tallystick_schemas.entries import AlertRule, Outcome
 from tallystick_schemas.figures import groups
 from tallystick_schemas.figures.balance import Comparison
 from tallystick_schemas.figures.measures import kind_of
-from tallystick_stream.fold.messages import Finding, shard_of, shard_of_id
+from tallystick_stream.fold.messages import Finding, Read, shard_of, shard_of_id
 from tallystick_stream.fold.trust import Fault
 
 _ID = re.compile(r"[0-9a-f]{16}")
@@ -42,8 +42,9 @@ def failure_id(alert: str, witness: str) -> str:
     return sha256(f"{alert}\0{witness}".encode()).hexdigest()[:16]
 
 
-def fault(finding: Finding) -> Fault:
-    alert, message = alert_of(finding), finding.message
+def fault(finding: Finding, of_group: str | None = None) -> Fault:
+    """`of_group` is the message for the one group that some content has to do with."""
+    alert, message = alert_of(finding), of_group or finding.message
     reason = message if f"run {finding.run} " in message else f"in run {finding.run} of {finding.job}, {message}"
     return Fault(alert, failure_id(alert, finding.witness), _cut(reason, _REASON_CHARACTERS))
 
@@ -71,9 +72,28 @@ def untraced(run: str) -> str:
     return f"run {run} is from before paths were recorded; write it again, or accept it with `tallystick ack --accept`"
 
 
-def compared(comparisons: Iterable[Comparison]) -> list[str]:
-    """What each is of, so that a later comparison of the same can be found."""
-    return [comparison.subject for comparison in comparisons]
+def differed(read: Read, comparisons: Iterable[Comparison]) -> list[str]:
+    """What a later read must agree on. For a group that is every group, since one that it lacks is zero."""
+    failed = [comparison for comparison in comparisons if comparison.ok is False]
+    by = _columns(read, failed)
+    return list(dict.fromkeys(c.measure if c.group is None else _by_columns(c.measure, by) for c in failed))
+
+
+def agreed(read: Read, comparisons: Sequence[Comparison]) -> list[str]:
+    """In the terms of `differed`. What agrees by several columns agrees by each."""
+    by = _columns(read, comparisons)
+    grouped = dict.fromkeys(c.measure for c in comparisons if c.group is not None)
+    by_group = [_by_columns(measure, some) for measure in grouped for some in (by, *([column] for column in by))]
+    return list(dict.fromkeys([*(c.measure for c in comparisons if c.group is None), *by_group]))
+
+
+def _columns(read: Read, comparisons: Iterable[Comparison]) -> list[str]:
+    group = next((comparison.group for comparison in comparisons if comparison.group), "")
+    return sorted(c for c in (read.figures.groups.by if read.figures.groups else ()) if f"/{c}=" in f"/{group}")
+
+
+def _by_columns(measure: str, columns: Sequence[str]) -> str:
+    return f"{measure} by {', '.join(columns)}"
 
 
 def describe(failed: Sequence[Comparison], where: str, against: str) -> str:
@@ -94,7 +114,7 @@ def describe(failed: Sequence[Comparison], where: str, against: str) -> str:
 
 def amount(failed: Sequence[Comparison]) -> str:
     """Equal for two failures only if every measure differs by as much."""
-    differences = sorted(zip(compared(failed), (c.difference or c.actual or "" for c in failed), strict=True))
+    differences = sorted((c.subject, c.difference or c.actual or "") for c in failed)
     return sha256(repr(differences).encode()).hexdigest()[:16]
 
 

@@ -222,12 +222,17 @@ class Use(Record):
         return shard_of(self.dataset)
 
 
+Change = Literal["deletes", "lacks"]
+
+
 class Write(Use, tag="write"):
     appends: bool
+    """It adds its figures to the content's. Those of a delete are negative."""
     outcome: Outcome | None
     ended: int | None
     origin: Literal["checkpoint", "report", "lineage", "late"] | None = None
     """None if it is from before paths were recorded."""
+    change: Change | None = None
 
 
 class Read(Use, tag="read"):
@@ -235,6 +240,30 @@ class Read(Use, tag="read"):
     checkpoint: str
     rule: Rule
     time: int
+    group: str | None = None
+    """Set if it is one of the partitions of a `partition_by` read."""
+
+    @property
+    def name(self) -> str:
+        return read_name(self.id, self.group)
+
+
+def read_name(event: str, group: str | None) -> str:
+    """What tells a read from the others of its run."""
+    return event if group is None else f"{event}\0{group}"
+
+
+class Spared(Record, tag="spared"):
+    """A job's overwrite of several partitions rightly had no rows for these. Its earlier loss of them is made good."""
+
+    dataset: str
+    partitions: list[str]
+    job: str
+    at: int
+
+    @property
+    def shard(self) -> int:
+        return shard_of(self.dataset)
 
 
 class Settled(Record, tag="settled"):
@@ -505,9 +534,8 @@ class Hold(Record, tag="hold"):
 
 ToRuns = RunEvent | Beat | Died | StandaloneEvent | Attachment | Tick | ServerAlive
 BetweenSubjects = Paths | Took | ReadChecked | Breach | Accepted | Basis | Hold
-ToSubjects = (
-    Write | Read | Named | Tested | Settled | Finding | Activity | Closed | StandaloneEvent | Tick | BetweenSubjects
-)
+ToDatasets = Write | Read | Named | Tested | Settled | Spared
+ToSubjects = ToDatasets | Finding | Activity | Closed | StandaloneEvent | Tick | BetweenSubjects
 
 encode = msgspec.msgpack.Encoder().encode
 

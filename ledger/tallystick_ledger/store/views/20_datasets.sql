@@ -11,7 +11,7 @@ where state != 'withdrawn';
 create or replace view reads as
 select run, coalesce(named.job, r.job) as job, checkpoint, dataset, partition, version, result, time, id, judgement,
        received
-from (from entry.read qualify n = max(n) over (partition by run, id, dataset, received)) r
+from (from entry.read qualify n = max(n) over (partition by run, id, dataset, partition, received)) r
 left join derived.named using (run);
 
 create or replace view checks as
@@ -24,4 +24,5 @@ select run, coalesce(named.job, c.job) as job, frame, dataset, partition, checkp
 from entry.check c
 anti join (from entry.read where judgement > 1) later
     on later.received = c.received and later.run = c.run and later.id = c.id and later.judgement > c.judgement
+    and later.partition is not distinct from c.partition
 left join derived.named using (run);

@@ -11,13 +11,13 @@ from msgspec import Struct
 from tallystick_ledger.workflows.plan.model import WHOLE, Change, Slice
 from tallystick_schemas import partitions
 from tallystick_schemas.figures import exact
-from tallystick_schemas.figures.measures import Figures, combine
+from tallystick_schemas.figures.measures import Figures, combine, taken_out
 
 
 class Version(Struct, frozen=True, gc=False):
     dataset: str
     label: str
-    role: Literal["writes", "appends", "reads"]
+    role: Literal["writes", "appends", "deletes", "lacks", "reads"]
     time: int
     job: str
     measures: dict[str, str]
@@ -26,6 +26,10 @@ class Version(Struct, frozen=True, gc=False):
     """When it was retracted."""
     in_place: bool = False
     """Its run also read the dataset."""
+
+    @property
+    def is_increment(self) -> bool:
+        return self.role not in ("writes", "reads")
 
 
 class Reading(Struct, frozen=True, gc=False):
@@ -42,7 +46,7 @@ class Reading(Struct, frozen=True, gc=False):
 
 
 Content = list[Version]
-"""An overwrite, if one is known, and the appends since."""
+"""An overwrite, if one is known, and the appends and deletes since."""
 Verdict = Literal["same", "changed", "unproven"]
 
 
@@ -53,7 +57,7 @@ def changes(reading: Reading, history: Mapping[str, Sequence[Version]]) -> Itera
     if reading.partition not in history and "=" in reading.partition:
         within = [name for name in history if name and partitions.overlap(reading.partition, name)]
     for partition in history if reading.partition == WHOLE else (*within, WHOLE):
-        versions = _without_openings(history.get(partition, ()))
+        versions = _without_openings([v for v in history.get(partition, ()) if v.role != "lacks"])
         is_own = partition == reading.partition
         if not is_own and (partition == WHOLE or is_written_whole):
             versions = [version for version in versions if version.role != "reads"]
@@ -121,13 +125,13 @@ def _could_pass_for(one: Content, other: Content) -> bool:
 
 def _content(versions: Sequence[Version], at: int | None) -> Content:
     """With the retractions up to a time, or with all of them."""
-    held: dict[str, Version] = {}
+    held: dict[tuple[str, str] | None, Version] = {}
     for version in versions:
         if version.dropped is not None and (at is None or version.dropped <= at):
             continue
-        if version.role != "appends":
+        if not version.is_increment:
             held.clear()
-        key = version.label if version.role == "appends" else ""
+        key = (version.role, version.label) if version.is_increment else None
         held.pop(key, None)
         held[key] = version
     return list(held.values())
@@ -137,13 +141,15 @@ def _apart(one: Content, other: Content) -> tuple[Content, Content]:
     """What each has that the other has not. An append of no rows is nothing, and so is a retry of one."""
 
     def only_in(content: Content, rest: Content) -> Content:
-        shared, appended = set(map(id, rest)), {v.label: v.measures for v in rest if v.role == "appends"}
+        shared, appended = set(map(id, rest)), {(v.role, v.label): v.measures for v in rest}
         return [
             version
             for version in content
             if id(version) not in shared
-            if version.role != "appends"
-            or (version.measures.get("count") != "0" and appended.get(version.label) != version.measures)
+            if not version.is_increment
+            or (
+                version.measures.get("count") != "0" and appended.get((version.role, version.label)) != version.measures
+            )
         ]
 
     return only_in(one, other), only_in(other, one)
@@ -161,9 +167,10 @@ def compare(before: Content, after: Content) -> Verdict:
 
 
 def _total(content: Content) -> dict[str, str]:
-    if len(content) < 2:
-        return content[0].measures if content else {}
-    return combine([Figures(version.measures) for version in content]).measures
+    parts = [taken_out(Figures(v.measures)) if v.role == "deletes" else Figures(v.measures) for v in content]
+    if len(parts) < 2:
+        return parts[0].measures if parts else {}
+    return combine(parts).measures
 
 
 def _is_fingerprint(measure: str) -> bool:

@@ -1,15 +1,19 @@
 """Recording the checks of each checkpoint, and telling the next stage what they mean for alerts and datasets."""
 
+from collections import defaultdict
+
 from msgspec.structs import replace
 
 from tallystick_schemas import times
 from tallystick_schemas.entries import CheckEntry
 from tallystick_schemas.figures.balance import Comparison
+from tallystick_schemas.figures.measures import Figures
 from tallystick_schemas.run_checks import judging, placing
 from tallystick_schemas.run_checks.judging import Judged
 from tallystick_stream.fold import findings, records
 from tallystick_stream.fold.messages import Finding, Reached, Read, RunEvent, Settled, Step, Write
-from tallystick_stream.fold.runs.state import PlacedCheckpoint, Run, RunState
+from tallystick_stream.fold.runs import slices
+from tallystick_stream.fold.runs.state import FailedGroup, PlacedCheckpoint, Run, RunState
 
 _LABEL_BYTES = 8
 
@@ -46,27 +50,28 @@ def tell_dataset(run: Run, point: PlacedCheckpoint) -> None:
     head, step = run.head, point.step
     if step.dataset is None:
         return
-    use = (
-        step.dataset,
-        step.partition or "",
-        head.run,
-        head.name,
-        point.id,
-        point.at,
-        point.received,
-        point.number,
-        step.figures,
-        step.version,
-        point.label,
-        head.started,
-    )
+    parts = slices.of(step)
+    head.slices += len(parts) if step.partition_by else 0
     if step.role == "reads":
-        head.reads += 1
-        run.messages.append(Read(*use, step.frame, step.name, step.rule, point.time))
+        head.reads += len(parts)
+        about = (step.frame, step.name, step.rule, point.time)
+        run.messages += [Read(*_use(head, point, part.partition, part.figures), *about, part.group) for part in parts]
         return
     run.add_write(point)
+    run.messages += [write(head, point, part.partition, slices.effect(step, part)) for part in parts]
+
+
+def write(head: RunState, point: PlacedCheckpoint, partition: str, effect: slices.Effect) -> Write:
     ended = None if head.writes_told is None else _ended(head, point)
-    run.messages.append(Write(*use, step.role == "appends", head.writes_told, ended, "checkpoint"))
+    about = (effect.appends, head.writes_told, ended)
+    return Write(*_use(head, point, partition, effect.figures), *about, "checkpoint", effect.change)
+
+
+def _use(
+    head: RunState, point: PlacedCheckpoint, partition: str, figures: Figures
+) -> tuple[str, str, str, str, str, int, int, int, Figures, str | None, str, int]:
+    where = (point.step.dataset or "", partition, head.run, head.name, point.id)
+    return (*where, point.at, point.received, point.number, figures, point.step.version, point.label, head.started)
 
 
 def settle_writes(run: Run) -> None:
@@ -76,8 +81,8 @@ def settle_writes(run: Run) -> None:
         return
     head.writes_told = head.end.outcome
     for point in run.writes():
-        dataset, partition = point.step.dataset or "", point.step.partition or ""
-        run.messages.append(Settled(dataset, partition, head.run, point.id, head.end.outcome, _ended(head, point)))
+        about = (head.run, point.id, head.end.outcome, _ended(head, point))
+        run.messages += [Settled(point.step.dataset or "", part.partition, *about) for part in slices.of(point.step)]
 
 
 def _ended(head: RunState, write: PlacedCheckpoint) -> int:
@@ -160,7 +165,9 @@ def _report(
     finding = Finding("passed", "mismatch", head.name, partition, step.frame, step.name, head.started, point.received)
     finding.run = head.run
     if failed:
-        figures = findings.describe(failed, f"{step.name} + {plus}" if plus else step.name, f"at {against}")
+        sides = f"{step.name} + {plus}" if plus else step.name, f"at {against}"
+        figures = findings.describe(failed, *sides)
+        _note_groups(point, failed, *sides)
         point.failure = finding = replace(
             finding,
             result="failed",
@@ -174,3 +181,17 @@ def _report(
     else:
         finding.measures = unchecked
     run.messages.append(finding)
+
+
+def _note_groups(point: PlacedCheckpoint, failed: list[Comparison], where: str, against: str) -> None:
+    """For a later write whose partitions they are."""
+    by_group: dict[str, list[Comparison]] = defaultdict(list)
+    for result in failed:
+        if result.group is not None:
+            by_group[result.group].append(result)
+    point.failed_groups = [
+        FailedGroup(group, findings.describe(own, where, against), any(c.expected not in ("0", "") for c in own))
+        for group, own in by_group.items()
+    ]
+    explained = {result.measure for own in by_group.values() for result in own}
+    point.fails_as_a_whole = any(result.measure not in explained for result in failed)

@@ -7,7 +7,8 @@ from graphlib import CycleError, TopologicalSorter
 
 from tallystick_schemas import partitions
 from tallystick_stream.fold import findings, trust
-from tallystick_stream.fold.messages import Node
+from tallystick_stream.fold.messages import Node, read_name
+from tallystick_stream.fold.runs import slices
 from tallystick_stream.fold.runs.state import PlacedCheckpoint, RunState
 from tallystick_stream.fold.trust import SOUND, Fault, Trust
 
@@ -22,10 +23,18 @@ class Marks:
     faults: list[Fault] = field(default_factory=list)
     reads: list[str] = field(default_factory=list)
     read_checks: list[str] = field(default_factory=list)
+    checks: list[PlacedCheckpoint] = field(default_factory=list)
+    checked_reads: list[PlacedCheckpoint] = field(default_factory=list)
+    """The checkpoints that `faults` and `read_checks` come from."""
+
+    def add_read_check(self, point: PlacedCheckpoint) -> None:
+        self.read_checks += _read_names(point)
+        self.checked_reads.append(point)
 
     def add_check(self, point: PlacedCheckpoint) -> None:
         if point.failure is not None:
             self.faults.append(findings.fault(point.failure))
+            self.checks.append(point)
         if point.unchecked is not None:
             self.trust = trust.merged((self.trust, Trust(unchecked=point.unchecked)))
 
@@ -50,7 +59,8 @@ class Graph:
 @dataclass(slots=True)
 class Traced:
     node_of: dict[int, int]
-    """By a checkpoint's number."""
+    marks: dict[int, Marks]
+    """Both by a checkpoint's number."""
     everywhere: Marks
     """The checks that compare with no write's path."""
     aside: list[PlacedCheckpoint]
@@ -68,7 +78,7 @@ def trace(graph: Graph, head: RunState, points: list[PlacedCheckpoint], last_wri
         if point.number in on_a_path:
             on_a_path.update(point.after, point.plus)
     marks: dict[int, Marks] = defaultdict(Marks)
-    found = Traced({}, Marks(), [], _compared(points))
+    found = Traced({}, marks, Marks(), [], _compared(points))
     anchors: dict[int, list[int]] = {}
     for point in points:
         number, step = point.number, point.step
@@ -85,16 +95,20 @@ def trace(graph: Graph, head: RunState, points: list[PlacedCheckpoint], last_wri
             for holder in holders:
                 marks[holder].add_check(point)
         if step.role == "reads" and head.is_traced and not point.shards_out:
-            marks[number].reads.append(point.id)
+            marks[number].reads += _read_names(point)
             if number not in on_a_path and (point.at, number) < last_write:
                 found.aside.append(point)
             elif number not in on_a_path:
                 for held in [marks[n] for n in _read_back(point, points) or anchors[number]] or [found.everywhere]:
-                    held.read_checks.append(point.id)
+                    held.add_read_check(point)
     for point in points:
         parents = [found.node_of.get(number, 0) for number in (*point.after, *point.plus)]
         found.node_of[point.number] = graph.add(parents, marks.get(point.number))
     return found
+
+
+def _read_names(point: PlacedCheckpoint) -> list[str]:
+    return [read_name(point.id, part.group) for part in slices.of(point.step)]
 
 
 def _in_order(points: list[PlacedCheckpoint]) -> list[PlacedCheckpoint]:

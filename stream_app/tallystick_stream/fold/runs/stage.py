@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
 from tallystick_schemas import limits
 from tallystick_schemas.entries import AlertRule, AttachmentEntry, Entry, SealEntry
-from tallystick_schemas.figures.measures import Figures
+from tallystick_schemas.figures.measures import keys_alone
 from tallystick_schemas.times import SECOND
 from tallystick_stream.fold import findings
 from tallystick_stream.fold.clock import Clock
@@ -27,7 +29,7 @@ from tallystick_stream.fold.messages import (
     ToSubjects,
     Write,
 )
-from tallystick_stream.fold.runs import identity, judging, life, naming, order, reporting, summary, tracing
+from tallystick_stream.fold.runs import identity, judging, life, naming, order, reporting, slices, summary, tracing
 from tallystick_stream.fold.runs.state import Ending, Run, RunMemory, RunState, Stored, Tombstone
 from tallystick_stream.fold.stage import Effects
 from tallystick_stream.fold.state import Backing, Group, State
@@ -181,7 +183,7 @@ class RunStage:
         if is_new and isinstance(step, Reported):
             self._messages += reporting.late_writes(event, step, sealed)
         if is_new and isinstance(step, Step) and step.dataset is not None and step.role != "reads":
-            self._messages.append(_late_write(event, step, step.dataset, sealed))
+            self._messages += _late_writes(event, step, step.dataset, sealed)
 
     def _beat(self, beat: Beat) -> None:
         if (run := self._find(beat.run)) is not None:
@@ -299,31 +301,22 @@ def _report_seal(run: Run, seal: SealEntry, at: int) -> list[Fault]:
     about = (head.name, head.run, run.partition, head.started, head.closed, at)
     is_good = is_conclusive and not head.failed
     writes = run.writes() if head.writes and not run.partition else []
-    written = list(dict.fromkeys(point.step.partition for point in writes if point.step.partition))
+    written = list(dict.fromkeys(part.partition for p in writes for part in slices.of(p.step) if part.partition))
     run.messages.append(
         Closed(*about, cleared, is_conclusive, is_good, *summary.by_name(run), seal.parent, seal.skipped, written)
     )
     return faults
 
 
-def _late_write(event: RunEvent, step: Step, dataset: str, sealed: Tombstone) -> Write:
+def _late_writes(event: RunEvent, step: Step, dataset: str, sealed: Tombstone) -> list[Write]:
     """The run's record is closed, but the dataset was still written."""
-    figures = step.figures if (step.shards or 1) == 1 else Figures({})
-    return Write(
-        dataset,
-        step.partition or "",
-        event.run,
-        sealed.job,
-        event.id,
-        event.at,
-        event.received,
-        limits.EVENTS_IN_A_RUN,
-        figures,
-        step.version,
-        judging.label(event, step),
-        sealed.started,
-        step.role == "appends",
-        sealed.outcome,
-        event.at,
-        "late",
-    )
+    if step.is_sharded:
+        step = replace(step, figures=keys_alone(step.figures))
+    who = (event.run, sealed.job, event.id, event.at, event.received, limits.EVENTS_IN_A_RUN)
+    version = (step.version, judging.label(event, step), sealed.started)
+    writes = []
+    for part in slices.of(step):
+        figures, appends, change = slices.effect(step, part)
+        ending = (sealed.outcome, event.at)
+        writes.append(Write(dataset, part.partition, *who, figures, *version, appends, *ending, "late", change))
+    return writes

@@ -83,6 +83,8 @@ class RunState(Record, tag="head"):
     """How many events it had when its paths were last told, and when that was."""
     writes: int = 0
     has_links: bool = False
+    slices: int = 0
+    """How many partitions its `partition_by` checkpoints have read and written."""
 
     @property
     def name(self) -> str:
@@ -107,11 +109,20 @@ class Emitter(Record, tag="emitter"):
     at: int = 0
 
 
+class FailedGroup(Record):
+    group: str
+    message: str
+    had_rows: bool
+
+
 class PlacedCheckpoint(Placement, tag="point"):
     failure: Finding | None = None
     unused: bool = False
     has_passed: bool = False
     unchecked: str | None = None
+    failed_groups: list[FailedGroup] = field(default_factory=list)
+    fails_as_a_whole: bool = True
+    """Its failure is not all in those groups."""
 
 
 class Notes(Record, tag="notes"):

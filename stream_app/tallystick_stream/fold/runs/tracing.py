@@ -4,12 +4,14 @@ from bisect import bisect_left
 from collections import defaultdict
 from typing import NamedTuple
 
+from tallystick_schemas import partitions
 from tallystick_schemas.times import SECOND
 from tallystick_stream.fold import findings
-from tallystick_stream.fold.messages import Node, PathEnd, Paths, Waits
-from tallystick_stream.fold.runs import naming, paths
+from tallystick_stream.fold.messages import Node, PathEnd, Paths, Spared, Waits
+from tallystick_stream.fold.runs import judging, naming, paths, slices
+from tallystick_stream.fold.runs.backfills import Backfill
 from tallystick_stream.fold.runs.paths import Graph, Marks
-from tallystick_stream.fold.runs.state import Link, Progress, Run, RunState
+from tallystick_stream.fold.runs.state import Link, PlacedCheckpoint, Progress, Run, RunState
 from tallystick_stream.fold.trust import Fault, Trust
 
 _SMALL_RUN = 200
@@ -22,12 +24,13 @@ class _End(NamedTuple):
     moment: Moment
     end: PathEnd
     step: str | None = None
+    group: str | None = None
 
 
 def tell_if_due(run: Run, now: int) -> None:
     """While a run is open. It takes a pass over the run, so a long one is told less often as it grows."""
     head = run.head
-    size, news = head.points + head.told, head.events - head.traced_events
+    size, news = head.points + head.told + head.slices, head.events - head.traced_events
     could_matter = head.end or head.reads or head.failed or head.told or head.has_links
     is_due = size <= _SMALL_RUN or 8 * news >= size or now - head.traced_at >= size * SECOND // 1000
     if news and (head.writes or head.told) and could_matter and is_due:
@@ -42,28 +45,30 @@ def tell(run: Run, faults: list[Fault], sealed_at: int | None = None) -> None:
     points = run.checkpoints.all() if head.points else []
     steps = run.reported_steps() if head.told else []
     links = run.links()
-    ends = [
-        _End((p.at, p.number), PathEnd(p.step.dataset, p.step.partition or "", p.id, p.number))
-        for p in points
-        if p.step.dataset and p.step.role != "reads" and (sealed_at is not None or not p.shards_out)
-    ]
+    writes = [p for p in points if p.step.role not in (None, "reads") and (sealed_at is not None or not p.shards_out)]
+    ends = [_of_checkpoint(point, part.partition, part.group) for point in writes for part in slices.of(point.step)]
     measured_writes = len(ends)
     ends += [end for name, step in steps for end in _of_step(head, name, step)]
     if sealed_at is not None and links:
         for write in naming.write_outputs(run, links, {end.end.dataset for end in ends}, sealed_at):
             ends.append(_End((write.at, write.order), PathEnd(write.dataset, write.partition, write.id, 0)))
-    traced = paths.trace(graph, head, points, max((end.moment for end in ends), default=(_NEVER, 0)))
+    moments = [*(end.moment for end in ends), *((point.at, point.number) for point in writes)]
+    traced = paths.trace(graph, head, points, max(moments, default=(_NEVER, 0)))
+    by_number = {point.number: point for point in points}
+    backfills = {p.number: Backfill(graph, traced, by_number, p) for p in writes if slices.has_partitions(p.step)}
+    for number, backfill in backfills.items() if sealed_at is not None else ():
+        ends += _of_lacking(run, by_number[number], backfill)
     aside = [((point.at, point.number), traced.node_of[point.number]) for point in traced.aside]
     measured = {point.step.dataset or "" for point in points if point.step.role == "reads"}
     behind = _of_names(run, graph, links, dict(steps), ends, measured, aside) if links or steps or head.failed else {}
     if not head.is_traced:
         traced.everywhere.trust = Trust(unchecked=findings.untraced(head.run))
     before = _running(graph, sorted(aside), graph.add([], traced.everywhere))
-    for place, (moment, end, _) in enumerate(ends):
-        is_measured = place < measured_writes
+    for place, (moment, end, _, group) in enumerate(ends):
+        is_measured = place < measured_writes or group is not None
         if not is_measured or end.node not in traced.compared:
             end.unchecked = findings.uncompared(head.run, head.name)
-        own = traced.node_of[end.node] if is_measured else 0
+        own = backfills[end.node].node(group) if group else traced.node_of[end.node] if is_measured else 0
         earlier = before[bisect_left(before, moment, key=lambda pair: pair[0]) - 1][1]
         end.node = graph.add([own, earlier, *behind.get(place, ())])
     graph.nodes.append(Node(list(range(1, len(graph.nodes))), _of_verdict(head, graph, sealed_at)))
@@ -71,6 +76,26 @@ def tell(run: Run, faults: list[Fault], sealed_at: int | None = None) -> None:
     last_read = max([_NEVER, *times, *(known.at for _, step in steps for known in step.reads.values())])
     about = (head.run, head.name, 2 * head.events + (sealed_at is not None), head.closed, sealed_at is not None)
     run.messages.append(Paths(*about, graph.nodes, [end.end for end in ends], last_read, faults, _failure(head)))
+
+
+def _of_checkpoint(point: PlacedCheckpoint, partition: str, group: str | None) -> _End:
+    return _End(
+        (point.at, point.number), PathEnd(point.step.dataset or "", partition, point.id, point.number), None, group
+    )
+
+
+def _of_lacking(run: Run, point: PlacedCheckpoint, backfill: Backfill) -> list[_End]:
+    """A partition that a write lacks is left as it was, unless its rows were lost on the way."""
+    head, step, ends = run.head, point.step, []
+    written = {part.group for part in slices.of(step)}
+    for group in sorted(backfill.lost - written):
+        partition = partitions.joined(step.partition, group)
+        run.messages.append(judging.write(head, point, partition, slices.lacking(step)))
+        ends.append(_of_checkpoint(point, partition, group))
+    spared = [partitions.joined(step.partition, group) for group in sorted(backfill.seen - written)]
+    if spared and step.role == "writes" and head.writes_told == "succeeded" and not head.failed:
+        run.messages.append(Spared(step.dataset or "", spared, head.name, point.at))
+    return ends
 
 
 def _of_step(head: RunState, name: str, step: Progress) -> list[_End]:

@@ -32,7 +32,7 @@ class BuildState(Record, tag="build"):
 
 
 class Told(Record, tag="told"):
-    """The last word to each write, by its id: its trust, and whether every read behind it had been heard."""
+    """The last word to each write, by its id and partition: its trust, and whether all its reads had been heard."""
 
     writes: dict[str, tuple[Trust, bool, str | None]]
 
@@ -137,8 +137,8 @@ class Build:
                 parts.append(is_open)
             whole = trust.merged(parts)
             word = (replace(whole, waits_for=()) if write.waits_for == "nothing" else whole, heard[write.node], excuse)
-            if told.writes.get(write.id) != word:
-                told.writes[write.id] = word
+            if told.writes.get(key := f"{write.id}\0{write.partition}") != word:
+                told.writes[key] = word
                 self._post.send(Basis(write.dataset, write.partition, self._run, write.id, *word, paths.failure))
         if paths.writes:
             self._group.put("t", told)

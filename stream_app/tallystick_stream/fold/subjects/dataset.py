@@ -7,7 +7,7 @@ from tallystick_schemas.entries import VersionState
 from tallystick_schemas.partitions import WHOLE
 from tallystick_stream.fold import findings
 from tallystick_stream.fold.clock import Clock
-from tallystick_stream.fold.messages import Named, Read, ReadChecked, Settled, Write
+from tallystick_stream.fold.messages import Named, Read, ReadChecked, Settled, Spared, Write
 from tallystick_stream.fold.state import State
 from tallystick_stream.fold.subjects import contents, entries, levels, settling, takers
 from tallystick_stream.fold.subjects.alerts import Alerts
@@ -69,6 +69,8 @@ class Dataset:
         news.since, news.rewritten = min(news.since, write.at), True
         if (retracted := line.retracted_at(write.label)) is not None and write.at <= retracted:
             line.retract(version, retracted)
+        elif version.lacks and write.at < line.spared_at(write.job):
+            version.fate, version.fate_at = "void", line.spared_at(write.job)
         if write.partition == WHOLE:
             whole.last_whole_write = max(whole.last_whole_write, write.at)
             for partition in dict.fromkeys(change.partition for change in whole.changes[-WINDOW:]):
@@ -90,6 +92,16 @@ class Dataset:
             news.since = min(news.since, version.use.at)
         elif settled.outcome != "succeeded":
             news.since = min(news.since, settled.ended)
+
+    def spare(self, spared: Spared) -> None:
+        for partition in spared.partitions:
+            line = self._lines(partition)
+            line.note_spared(spared.job, spared.at)
+            for version in line.back_from(spared.at - 1):
+                if version.lacks and version.counts and version.use.job == spared.job:
+                    version.fate, version.fate_at = "void", spared.at
+                    line.save(version)
+                    self._reconsider(partition, version.use.at)
 
     def read(self, read: Read) -> None:
         line = self._lines(read.partition)
@@ -227,16 +239,16 @@ class Dataset:
         read, dispute = reading.read, None
         fault = findings.fault(reading.failure) if reading.failure else None
         if read.rule.expect == "same" and judgement.result == "matched":
-            self.verdicts.agree(read.partition, findings.compared(judgement.comparisons), taker.until)
+            self.verdicts.agree(read.partition, findings.agreed(read, judgement.comparisons), taker.until)
         elif fault is not None and read.rule.expect == "same" and judgement.result == "mismatched":
-            differed = findings.compared(check for check in judgement.comparisons if check.ok is False)
+            differed = findings.differed(read, judgement.comparisons)
             top = next((version.serial for version in line.back_from(taker.until) if version.counts), None)
             dispute = Dispute(reading.serial, fault, read.at, taker.until, top, differed)
         self.verdicts.dispute(read.partition, reading.serial, dispute)
         unchecked = findings.unchecked(judgement.comparisons, read.checkpoint, read.run, read.job)
         if fault or unchecked or reading.is_objected_to:
             reading.is_objected_to = True
-            self._post.send(ReadChecked(read.run, read.id, read.at, fault, unchecked))
+            self._post.send(ReadChecked(read.run, read.name, read.at, fault, unchecked))
 
     def _open(self, line: Timeline, reading: Reading, opened: Version | None, opens: bool) -> int:
         """Make the read a version, or stop it being one. Return the time of the change, if there was one."""

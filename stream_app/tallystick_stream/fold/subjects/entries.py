@@ -5,10 +5,10 @@ from hashlib import blake2b
 import msgspec
 from msgspec.structs import replace
 
-from tallystick_schemas import times
+from tallystick_schemas import partitions, times
 from tallystick_schemas.entries import AlertRule, CheckEntry, Entry, ReadEntry, VersionEntry, VersionState
 from tallystick_schemas.figures import differences, sketches
-from tallystick_schemas.figures.measures import Figures
+from tallystick_schemas.figures.measures import Figures, negate
 from tallystick_stream.fold import findings, records
 from tallystick_stream.fold.messages import Finding, Read, Use, encode
 from tallystick_stream.fold.subjects.alerts import Alerts, read_in
@@ -22,18 +22,19 @@ def witness(read: Read) -> str:
 
 def version_entry(version: Version, state: VersionState) -> VersionEntry:
     use, total = version.use, version.content.total
+    written = negate(use.figures) if version.deletes else use.figures
     return VersionEntry(
         dataset=use.dataset,
         partition=use.partition or None,
         serial=version.serial,
         version=use.label,
-        role="reads" if isinstance(use, Read) else "appends" if use.appends else "writes",
+        role="reads" if isinstance(use, Read) else use.change or ("appends" if use.appends else "writes"),
         state=state,
         run=use.run,
         job=use.job,
         id=use.id,
-        measures=(None if total is None else total.measures) if version.counts else use.figures.measures,
-        written=use.figures.measures,
+        measures=(None if total is None else total.measures) if version.counts else written.measures,
+        written=written.measures,
         time=times.spell(use.at),
         received=times.spell(use.received),
     )
@@ -128,6 +129,7 @@ def _write_entries(reading: Reading, judgement: Judgement, entries: list[Entry])
             ok=result.ok,
             reason=result.reason,
             tolerance=result.tolerance,
+            group=partitions.joined(read.group, result.group) or None,
             received=received,
             judgement=reading.judgement,
         )
@@ -161,9 +163,9 @@ def _tell_alerts(reading: Reading, judgement: Judgement, alerts: Alerts, named: 
         if judgement.result == "stale":
             message += f"; it equals the older version {judgement.version or 'of the whole'}"
         about = (witness(read), read.run, read.job, read.dataset, message + named, findings.amount(failed))
-        reading.failure = Finding("failed", rule, *where, *about, read_in(read, findings.compared(failed)))
+        reading.failure = Finding("failed", rule, *where, *about, read_in(read, findings.differed(read, failed)))
         alerts.hear(reading.failure)
     elif judgement.result == "matched":
-        alerts.read_rightly(read, findings.compared(judgement.comparisons))
+        alerts.read_rightly(read, findings.agreed(read, judgement.comparisons))
     if before is not None and (reading.failure is None or reading.failure.rule != before.rule):
         alerts.hear(replace(before, result="withdrawn"))

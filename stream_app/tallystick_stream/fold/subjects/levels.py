@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from tallystick_schemas import partitions
 from tallystick_schemas.partitions import WHOLE
 from tallystick_stream.fold.messages import Read
-from tallystick_stream.fold.subjects import reads, rollup, takers
+from tallystick_stream.fold.subjects import reads, rollup, sums, takers
 from tallystick_stream.fold.subjects.lines import Lines
 from tallystick_stream.fold.subjects.reads import SLACK, Judgement
 from tallystick_stream.fold.subjects.rollup import Rollup
@@ -35,7 +35,7 @@ def _of_whole(lines: Lines, reading: Reading, own: Judgement) -> Judged:
     read, whole = reading.read, lines.rollup
     if whole.first_write > max(read.time, read.at) + SLACK or whole.last_write < whole.last_whole_write <= read.at:
         return Judged(own)
-    summed = rollup.judge(whole, read, reading.serial, lines)
+    summed = rollup.judge(whole, _sum(lines, whole, read), read, reading.serial, lines)
     is_recent = whole.first_write > read.started - SLACK or whole.last_whole_write > whole.last_write
     if summed.result != "matched" and (whole.first_write > read.at or (own.result == "matched" and is_recent)):
         return Judged(own)
@@ -49,7 +49,7 @@ def _of_partition(lines: Lines, reading: Reading, own: Judgement, now: int) -> J
     head = lines(read.partition).head
     if head.first_write > read.at and own.result != "matched":
         if (parts := lines.sum_of(read.partition, max(read.time, read.at) + SLACK, now)) is not None:
-            summed = rollup.judge(parts, read, reading.serial, lines)
+            summed = rollup.judge(parts, _sum(lines, parts, read), read, reading.serial, lines)
             lines.keep_opening(read.partition, parts.opening)
             if summed.result == "matched" or any(change.at <= read.at for change in parts.changes) or parts.horizon > 0:
                 return Judged(
@@ -60,6 +60,11 @@ def _of_partition(lines: Lines, reading: Reading, own: Judgement, now: int) -> J
             unwritten = reads.unchecked(read, _nobody_wrote(lines, read))
             return Judged(replace(unwritten, opens=own.opens and lines.is_written_as(read.partition)))
     return Judged(_unless_outdated(lines, read, own, head.times[-1]) if head.times else own)
+
+
+def _sum(lines: Lines, parts: Rollup, read: Read) -> sums.Sum:
+    names = lines.within(read.partition) if read.figures.groups else []
+    return sums.for_read(parts.tally, read, (lines(name).head.current for name in names))
 
 
 def _unless_outdated(lines: Lines, read: Read, judgement: Judgement, last_change: int) -> Judgement:
@@ -90,6 +95,6 @@ def taken(lines: Lines, read: Read, judged: Judged | None) -> Taker:
     if parts is not None and judgement.result in ("mismatched", "stale"):
         spans = [(until, until)]
     elif parts is not None and later and not judgement.absent:
-        spans = rollup.spans(parts, read, lines, since, until) or spans
+        spans = rollup.spans(parts, _sum(lines, parts, read), read, lines, since, until) or spans
     absent = [(version.use.partition, version.serial) for version in judgement.absent]
-    return Taker(read.run, read.id, read.partition, read.at, spans, absent)
+    return Taker(read.run, read.name, read.partition, read.at, spans, absent)

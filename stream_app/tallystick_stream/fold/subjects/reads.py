@@ -95,7 +95,7 @@ def judge(line: Timeline, read: Read, *, is_source: bool) -> Judgement:
     return _judge_with_doubt(line, read, min(first, now), now, last)
 
 
-def _of_appends(line: Timeline, read: Read, first: int, now: int) -> Judgement | None:
+def _of_appends(line: Timeline, read: Read, first: int, now: int, last: int) -> Judgement | None:
     """A read of content that is known only by what was appended to it."""
     content, version = line.content_at(now), _current(line, now)
     if content.figures is None or version is None or read.rule.expect != "same":
@@ -105,8 +105,11 @@ def _of_appends(line: Timeline, read: Read, first: int, now: int) -> Judgement |
     if any(matching(read, Content(line.content_at(index).figures, True)) for index in range(first, now)):
         return None
     in_doubt = [v for v in map(line.at, range(now + 1)) if v.state != "replaced" and v.counts and _may_lack(read, v)]
-    certain = combine([content.figures, *(negate(v.use.figures) for v in in_doubt)])
-    return short_of(read, certain, "the appends to it", is_all=not in_doubt)
+    # The least that it can hold is without the appends in doubt, and after every delete that may have landed.
+    unsure = [v for v in map(line.at, range(last + 1)) if v.deletes and not v.counts and _may_lack(read, v)]
+    unsure += [v for v in map(line.at, range(now + 1, last + 1)) if v.deletes and v.counts]
+    least = [*(negate(v.use.figures) for v in in_doubt if not v.deletes), *(v.use.figures for v in unsure)]
+    return short_of(read, combine([content.figures, *least]), "the appends to it", is_all=not (in_doubt or unsure))
 
 
 def _may_lack(read: Read, version: Version) -> bool:
@@ -116,7 +119,7 @@ def _may_lack(read: Read, version: Version) -> bool:
 def short_of(read: Read, appended: Figures, against: str, *, is_all: bool) -> Judgement | None:
     """Rows that nobody measured can only add to those appended. If `is_all` gives the same count, there are none."""
     results = balance.judge_read(read.rule, read.figures, appended)
-    has_no_others = is_all and any(check.measure == "count" and check.difference == "0" for check in results)
+    has_no_others = is_all and any(check.subject == "count" and check.difference == "0" for check in results)
     kept = tuple(
         check
         for check in results
@@ -174,7 +177,7 @@ def _judge_with_doubt(
         return unchecked(read, "too many writes were under way to tell which of them it saw")
     content = line.content_at(now)
     if not content.known:
-        return _of_appends(line, read, first, now) or _of_source(read, content)
+        return _of_appends(line, read, first, now, last) or _of_source(read, content)
     if unknown is not None:
         if all(line.version(serial).outcome not in (None, "succeeded") for serial in unknown.flipped if serial > 0):
             opening = Judgement("opening", flipped=unknown.flipped, opens=True)
@@ -299,7 +302,7 @@ def _before_own_writes(line: Timeline, read: Read, last: int) -> int:
 
 def _current(line: Timeline, index: int, flipped: frozenset[int] = frozenset()) -> Version | None:
     versions = map(line.at, range(index, -1, -1))
-    return next((version for version in versions if version.counts != (version.serial in flipped)), None)
+    return next((v for v in versions if v.counts != (v.serial in flipped) and not v.lacks), None)
 
 
 def _matched(

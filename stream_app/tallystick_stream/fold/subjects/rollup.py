@@ -2,7 +2,6 @@
 
 from bisect import insort
 from collections.abc import Callable, Iterator
-from decimal import Decimal
 from itertools import combinations, product
 from math import prod
 
@@ -11,12 +10,12 @@ from msgspec.structs import replace
 
 from tallystick_schemas.entries import VersionState
 from tallystick_schemas.figures import sketches
-from tallystick_schemas.figures.exact import EXACT, ZERO, number, plain
-from tallystick_schemas.figures.measures import Figures, combine, kind_of, negate
+from tallystick_schemas.figures.measures import Figures, combine, negate
 from tallystick_schemas.figures.sketches import Sketch
 from tallystick_stream.fold.messages import Read, Record
 from tallystick_stream.fold.subjects import reads
 from tallystick_stream.fold.subjects.reads import FREE_DOUBTS, SLACK, Judgement, World
+from tallystick_stream.fold.subjects.sums import Sum, Tally
 from tallystick_stream.fold.subjects.takers import Span, is_ruled_out
 from tallystick_stream.fold.subjects.timeline import (
     FOR_EVER,
@@ -28,12 +27,7 @@ from tallystick_stream.fold.subjects.timeline import (
     Version,
 )
 
-Tally = dict[str, Decimal]
-"""Contents in a form that can be added and taken away. `=m` is the sum of measure m, `~m` its rounding, and `#m`
-how many partitions have it, out of `#`. `?` is how many have no known total."""
-
 _AGAINST = "the sum of the partitions"
-_ONE = Decimal(1)
 _MOST_SUMS = 1_024
 _MOST_SHAPES = 3
 
@@ -68,7 +62,7 @@ class Rollup(Record, tag="dataset"):
     """The sum of the partitions' sketches, for each of a few shapes."""
 
     def move(self, old: Content, new: Content) -> None:
-        self.tally = _shifted(self.tally, old, new)
+        self.tally = Sum(self.tally).shifted(old, new).totals
         if (old.figures and old.figures.sketch) or (new.figures and new.figures.sketch):
             self.sums = _resketched(self.sums, old, new)
         if old.figures is not None and not old.known and new.known:
@@ -104,7 +98,7 @@ def _is_unsettled(state: VersionState | None) -> bool:
     return state in ("pending", "suspect")
 
 
-def judge(rollup: Rollup, read: Read, serial: int, line_of: Callable[[str], Timeline]) -> Judgement:
+def judge(rollup: Rollup, total: Sum, read: Read, serial: int, line_of: Callable[[str], Timeline]) -> Judgement:
     """Judge a read of the whole. It may become, or stop being, the rollup's opening balance."""
     if rollup.opening is not None and rollup.opening.read == serial:
         rollup.opening = None
@@ -112,10 +106,10 @@ def judge(rollup: Rollup, read: Read, serial: int, line_of: Callable[[str], Time
         return reads.unchecked(read, "it names a version, and only the partitions have versions")
     remainder = rollup.opening.remainder if rollup.opening and rollup.opening.at <= read.at else None
     is_latest = not rollup.changes or rollup.changes[-1].at <= read.at
-    if is_latest and (results := reads.matching(read, _content(rollup.tally, remainder))):
+    if is_latest and (results := total.matching(read, remainder)):
         return Judgement("matched", results, _AGAINST, firm=True, suspects_landed=True)
     versions = [line_of(change.partition).version(change.serial) for change in rollup.changes]
-    past = list(_past(rollup.tally, versions))
+    past = list(_past(total, versions))
     now = next(tally for version, tally in past if version is None or version.use.at <= read.at)
     older, instants = [], [(read.at, now)]
     replaced_at = FOR_EVER
@@ -123,34 +117,34 @@ def judge(rollup: Rollup, read: Read, serial: int, line_of: Callable[[str], Time
         if version is None or (version.use.at <= max(read.time, read.at) + SLACK and not _is_own_later(version, read)):
             if replaced_at < read.started - SLACK:
                 older.append(tally)
-            elif results := reads.matching(read, _content(tally, remainder)):
+            elif results := tally.matching(read, remainder):
                 return Judgement("matched", results, _AGAINST, firm=True)
             elif version is not None and tally is not now:
                 instants.append((version.use.at, tally))
         replaced_at = version.use.at if version else replaced_at
     in_doubt = [version for version in versions if version.doubt_until > read.started]
     for tally, absent in _in_doubt(read, in_doubt, instants, line_of):
-        if results := reads.matching(read, _content(tally, remainder)):
+        if results := tally.matching(read, remainder):
             return Judgement("matched", results, _AGAINST, absent=absent, suspects_landed=True)
     doubtful = [version for version in in_doubt if version.use.at <= read.at]
     is_clear = rollup.horizon <= read.started and rollup.unsettled <= sum(_is_unsettled(v.state) for v in versions)
-    if now.get("?") and remainder is None:
+    if now.has_unknown and remainder is None:
         return _open(rollup, read, serial, now) if is_clear and not doubtful else reads.NOT_COMPARED
     if not is_clear or (len(doubtful) > FREE_DOUBTS and len({v.use.run for v in doubtful}) > FREE_DOUBTS):
         return reads.unchecked(read, "too many partitions were being written to tell which of them it saw")
-    judgement = reads.disagreement(read, _content(now, remainder), _AGAINST, None)
+    judgement = reads.disagreement(read, now.content(remainder), _AGAINST, None)
     if read.figures.sketch is not None and judgement.expected is not None:
         judgement = replace(judgement, expected=_with_sketch(judgement.expected, rollup, read, versions))
     could_be_stale = judgement.result == "mismatched" and read.rule.expect == "same"
-    if could_be_stale and any(reads.matching(read, _content(tally, remainder)) for tally in older[:WINDOW]):
+    if could_be_stale and any(tally.matching(read, remainder) for tally in older[:WINDOW]):
         return Judgement("stale", judgement.comparisons, _AGAINST, expected=judgement.expected)
     return judgement
 
 
-def _open(rollup: Rollup, read: Read, serial: int, now: Tally) -> Judgement:
+def _open(rollup: Rollup, read: Read, serial: int, now: Sum) -> Judgement:
     if read.rule.expect != "same":
         return reads.NOT_COMPARED
-    appended = _figures(now)
+    appended = now.figures()
     if (short := reads.short_of(read, appended, _AGAINST, is_all=True)) is not None:
         return short
     rollup.opening = Opening(serial, read.at, combine([read.figures, negate(appended)]))
@@ -158,16 +152,19 @@ def _open(rollup: Rollup, read: Read, serial: int, now: Tally) -> Judgement:
     return Judgement("matched" if results else "opening", results, _AGAINST if results else None, opens=True)
 
 
-def spans(rollup: Rollup, read: Read, line_of: Callable[[str], Timeline], since: int, until: int) -> list[Span]:
+def spans(
+    rollup: Rollup, total: Sum, read: Read, line_of: Callable[[str], Timeline], since: int, until: int
+) -> list[Span]:
     """When the sum was as the read found it: between two times, or failing that, within the allowance around them."""
     remainder = rollup.opening.remainder if rollup.opening and rollup.opening.at <= read.at else None
     versions = [line_of(change.partition).version(change.serial) for change in rollup.changes]
     inside, near, end = list[Span](), list[Span](), FOR_EVER
-    for version, tally in _past(rollup.tally, versions):
+    for version, tally in _past(total, versions):
         start = min(since, end) if version is None else version.use.at
         if end < since - SLACK:
             break
-        if start <= until + SLACK and not is_ruled_out(read, _content(tally, remainder)):
+        forms = (Sum(tally.totals), tally) if tally.by else (tally,)
+        if start <= until + SLACK and not any(is_ruled_out(read, form.content(remainder)) for form in forms):
             if start <= until and end >= since:
                 inside.append((max(start, since), min(end, until)))
             else:
@@ -180,17 +177,17 @@ def _is_own_later(version: Version, read: Read) -> bool:
     return version.use.run == read.run and version.use.order > read.order
 
 
-def _past(tally: Tally, versions: list[Version]) -> Iterator[tuple[Version | None, Tally]]:
+def _past(tally: Sum, versions: list[Version]) -> Iterator[tuple[Version | None, Sum]]:
     """The whole as each version left it, latest first, and then as it was before them all."""
     for version in reversed(versions):
         yield version, tally
-        tally = _shifted(tally, version.content, version.before)
+        tally = tally.shifted(version.content, version.before)
     yield None, tally
 
 
 def _in_doubt(
-    read: Read, versions: list[Version], instants: list[tuple[int, Tally]], line_of: Callable[[str], Timeline]
-) -> Iterator[tuple[Tally, tuple[Version, ...]]]:
+    read: Read, versions: list[Version], instants: list[tuple[int, Sum]], line_of: Callable[[str], Timeline]
+) -> Iterator[tuple[Sum, tuple[Version, ...]]]:
     """What else the whole may have been at each instant, with the writes that it would then lack."""
     left = _MOST_SUMS
     for at, whole in instants if versions else ():
@@ -203,7 +200,7 @@ def _in_doubt(
                 tally, absent = whole, list[Version]()
                 for line, world in zip(lines, worlds, strict=True):
                     if world.flipped:
-                        tally = _shifted(tally, line.content_at(line.index_at(at)), world.content)
+                        tally = tally.shifted(line.content_at(line.index_at(at)), world.content)
                         absent += [v for n in world.flipped if n > 0 and (v := line.version(n)).counts]
                 yield tally, tuple(absent)
         elif at == read.at:
@@ -219,10 +216,10 @@ def _choices(read: Read, lines: list[Timeline], at: int) -> list[list[World]] | 
         return None
 
 
-def _flipped(tally: Tally, versions: tuple[Version, ...], line_of: Callable[[str], Timeline]) -> Tally:
+def _flipped(tally: Sum, versions: tuple[Version, ...], line_of: Callable[[str], Timeline]) -> Sum:
     for version in versions:
         other = version.before if version.counts else line_of(version.use.partition).apply(version.before, version)
-        tally = _shifted(tally, version.content, other)
+        tally = tally.shifted(version.content, other)
     return tally
 
 
@@ -244,25 +241,6 @@ def _without(doubtful: list[Version]) -> Iterator[tuple[Version, ...]]:
 
 def _settled_at(version: Version) -> int:
     return version.doubt_until if version.doubt_until < FOR_EVER else version.use.at
-
-
-def _tally(content: Content) -> Tally:
-    if content.figures is None:
-        return {}
-    tally = {"#": _ONE} if content.known else {"#": _ONE, "?": _ONE}
-    for name, text in content.figures.measures.items():
-        if kind_of(name).adds and (value := number(text)) is not None:
-            tally["=" + name], tally["#" + name] = value, _ONE
-    return tally | {"~" + name: Decimal(bound) for name, bound in (content.figures.rounding or {}).items()}
-
-
-def _shifted(tally: Tally, old: Content, new: Content) -> Tally:
-    shifted = dict(tally)
-    for key, value in _tally(new).items():
-        shifted[key] = EXACT.add(shifted.get(key, ZERO), value)
-    for key, value in _tally(old).items():
-        shifted[key] = EXACT.subtract(shifted.get(key, ZERO), value)
-    return shifted
 
 
 def _resketched(sums: dict[str, Sketch], old: Content, new: Content) -> dict[str, Sketch]:
@@ -287,22 +265,3 @@ def _with_sketch(whole: Figures, rollup: Rollup, read: Read, versions: list[Vers
         if is_wanted and whole.measures.get(sketch.measure) == str(sketch.fingerprint()):
             return replace(whole, sketch=sketch)
     return whole
-
-
-def _figures(tally: Tally) -> Figures:
-    """The measures that every partition has."""
-    measures, rounding = {}, {}
-    for key, value in tally.items():
-        name = key[1:]
-        if key[0] == "=" and tally["#" + name] == tally["#"]:
-            modulus = kind_of(name).modulus
-            measures[name] = plain(value) if modulus is None else str(int(value) % modulus)
-            if bound := tally.get("~" + name):
-                rounding[name] = plain(bound)
-    return Figures(measures, rounding or None)
-
-
-def _content(tally: Tally, remainder: Figures | None) -> Content:
-    if remainder is not None:
-        return Content(combine([_figures(tally), remainder]), True)
-    return Content(_figures(tally), bool(tally.get("#")) and not tally.get("?"))

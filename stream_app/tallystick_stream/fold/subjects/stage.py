@@ -25,6 +25,7 @@ from tallystick_stream.fold.messages import (
     ReadChecked,
     ServerAlive,
     Settled,
+    Spared,
     StandaloneEvent,
     Tested,
     Tick,
@@ -98,6 +99,8 @@ class SubjectStage:
                 self._dataset(message.dataset).read(message)
             case Settled():
                 self._dataset(message.dataset).settle(message)
+            case Spared():
+                self._dataset(message.dataset).spare(message)
             case Paths(job=str()):
                 self._post.send(replace(message, job=None))
             case Named():

@@ -52,14 +52,14 @@ def of_partition(line: Timeline, read: Read, judgement: Judgement) -> Taker:
     named = [] if read.version is None else line.labelled(read.version)
     if named:
         version = next((v for v in reversed(named) if v.use.at <= read.at), named[0])
-        return Taker(read.run, read.id, read.partition, read.at, [(version.use.at, version.use.at)])
+        return Taker(read.run, read.name, read.partition, read.at, [(version.use.at, version.use.at)])
     first, last = line.index_at(read.started - 1), line.index_at(read.at)
     since, until = window(read, [line.at(index) for index in range(max(first + 1, last - WINDOW), last + 1)])
     spans = [] if judgement.flipped else _spans(line, read, since, until)
     if not spans and judgement.index is not None and judgement.index >= 0:
         spans = [(line.head.times[judgement.index],) * 2]
     absent = [(read.partition, serial) for serial in _absent(line, read, judgement)]
-    return Taker(read.run, read.id, read.partition, read.at, spans or [(until, until)], absent)
+    return Taker(read.run, read.name, read.partition, read.at, spans or [(until, until)], absent)
 
 
 def _spans(line: Timeline, read: Read, since: int, until: int) -> list[Span]:

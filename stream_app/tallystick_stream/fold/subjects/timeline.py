@@ -78,6 +78,18 @@ class Version(Record, tag="version", omit_defaults=True):
         return isinstance(self.use, Write) and self.use.appends
 
     @property
+    def deletes(self) -> bool:
+        return isinstance(self.use, Write) and self.use.change == "deletes"
+
+    @property
+    def lacks(self) -> bool:
+        return isinstance(self.use, Write) and self.use.change == "lacks"
+
+    def can_repeat(self, other: "Version") -> bool:
+        """With the same label, it is a retry of the other. The delete and the append of an upsert may share one."""
+        return other.is_append and (self.deletes, self.lacks) == (other.deletes, other.lacks)
+
+    @property
     def is_overwrite(self) -> bool:
         return isinstance(self.use, Write) and not self.use.appends
 
@@ -214,6 +226,13 @@ class Timeline:
     def note_retraction(self, label: str, at: int) -> None:
         self.group.put("x" + label, max(at, self.retracted_at(label) or at))
 
+    def spared_at(self, job: str) -> int:
+        at: int | None = self.group.get("s" + job)
+        return -FOR_EVER if at is None else at
+
+    def note_spared(self, job: str, at: int) -> None:
+        self.group.put("s" + job, max(at, self.spared_at(job)))
+
     def history(self) -> list[Version]:
         """Every write, and the opening balances in the window, in order."""
         if self._history is None:
@@ -297,12 +316,12 @@ class Timeline:
 
     def retract(self, version: Version, at: int) -> None:
         in_base = self.index_of(version) is None and version.use.at >= self.head.overwritten
-        before = self._share_of_base(version.use.label)
+        before = self._share_of_base(version)
         version.fate, version.fate_at = "retracted", at
         self.head.last_retraction = max(self.head.last_retraction, at)
         self.save(version)
         if in_base and version.is_append:
-            self._shift_base(before, self._share_of_base(version.use.label))
+            self._shift_base(before, self._share_of_base(version))
         elif in_base:
             self.head.base = Content(Figures({}), False, self.head.base.epoch)
 
@@ -328,6 +347,8 @@ class Timeline:
             return Content(combine([use.figures, *parts]) if parts else use.figures, True, content.epoch)
         if not use.appends:
             return Content(use.figures, bool(use.figures.measures), version.serial)
+        if version.lacks:
+            return content
         parts = [use.figures] if content.figures is None else [content.figures, use.figures]
         for earlier in map(self.version, reversed(version.same_label)):
             if earlier.counts != (earlier.serial in flipped):
@@ -358,7 +379,7 @@ class Timeline:
         earlier = [
             other
             for other in self.labelled(version.use.label)
-            if other.is_append and _order(other) < _order(version) and other.content.epoch == before.epoch
+            if version.can_repeat(other) and _order(other) < _order(version) and other.content.epoch == before.epoch
         ]
         if version.same_label != (serials := [other.serial for other in earlier]):
             version.same_label = serials
@@ -374,24 +395,24 @@ class Timeline:
 
     def _add_to_base(self, version: Version) -> None:
         """A write from before the window. If it was overwritten since, it changes nothing."""
-        head, label = self.head, version.use.label
-        before = self._share_of_base(label)
+        head = self.head
+        before = self._share_of_base(version)
         self._label(version, add=True)
         version.content = Content(version.use.figures, not version.is_append, -1)
         if version.use.at < head.overwritten:
             return
         if version.is_append:
             version.content = Content(version.use.figures, False, head.base.epoch)
-            self._shift_base(before, self._share_of_base(label))
+            self._shift_base(before, self._share_of_base(version))
         else:
             # What was appended between it and the window can no longer be told apart.
             head.base, head.overwritten = Content(Figures({}), False, version.serial), version.use.at
 
-    def _share_of_base(self, label: str) -> Figures | None:
+    def _share_of_base(self, append: Version) -> Figures | None:
         shares = [
             version.use.figures
-            for version in self.labelled(label)
-            if version.is_append and version.counts
+            for version in self.labelled(append.use.label)
+            if append.can_repeat(version) and version.counts and not version.lacks
             if version.content.epoch == self.head.base.epoch and self.index_of(version) is None
         ]
         return shares[-1] if shares else None

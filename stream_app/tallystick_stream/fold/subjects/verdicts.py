@@ -213,5 +213,5 @@ class Verdicts:
             tainted = (after.get(key) is False) - (before.get(key) is False)
             if damaged or tainted or key not in after:
                 use, is_accepted = version.use, is_waived and damaged < 0
-                about = (damaged, tainted, version.is_append, key in own, is_accepted, by)
+                about = (damaged, tainted, version.is_append and not version.lacks, key in own, is_accepted, by)
                 self._post.send(Hold(key[0], key[1], use.dataset, use.partition, now, *about))

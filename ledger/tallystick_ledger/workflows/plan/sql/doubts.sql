@@ -37,7 +37,7 @@
 -- Running again mends no append that it would not replace, and nothing that is built from itself.
 , made as materialized (
     select attempt, job, unit, run, dataset, partition, trouble, is_latest, is_only,
-           bool_or(role = 'appends' and not (is_latest and (
+           bool_or(role in ('appends', 'deletes') and not (is_latest and (
                trouble in ('failed', 'aborted', 'lost') or not regexp_full_match(version, '[0-9a-f]{16}')
            ) is true)) or exists (
                from reads where reads.attempt = written.attempt and reads.dataset = written.dataset

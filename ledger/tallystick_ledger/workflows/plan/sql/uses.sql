@@ -74,6 +74,7 @@ with names as (select unnest($2::varchar[]) as dataset, unnest($3::varchar[]) as
     from entry.read r
     anti join (from entry.read where judgement > 1) later
         on later.run = r.run and later.id = r.id and later.judgement > r.judgement
+        and later.partition is not distinct from r.partition
     left join nested on key = hash(run) left join names using (dataset)
 )
 
