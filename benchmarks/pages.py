@@ -45,10 +45,10 @@ def addresses(url: str) -> list[str]:
     runs = get("/api/v1/runs?verdict=unbalanced&limit=1000")
     run, alert = runs["items"][-1], get("/api/v1/alerts?state=all")["items"][0]
     return [
-        *("/", "/?state=all", f"/alerts/{alert['alert']}"),
-        *("/runs", "/runs?verdict=unbalanced", f"/runs?after={runs['next']}", f"/runs/{run['run']}"),
-        *(f"/jobs/{run['job']}", "/datasets", "/datasets/warehouse.table_15", "/lineage", "/lineage?focus=job_15"),
-        *("/strays", "/search?q=table_15", f"/search?q={run['run'][:8]}", "/sql"),
+        *("/", "/?state=all", f"/alerts/{alert['alert']}", "/plan"),
+        *("/runs", "/runs?trust=broken", "/runs?q=job_15", f"/runs?after={runs['next']}", f"/runs/{run['run']}"),
+        *("/jobs", f"/jobs/{run['job']}", "/datasets", "/datasets/warehouse.table_15"),
+        *("/lineage", "/lineage?focus=job_15", "/strays", "/search?q=table_15", f"/search?q={run['run'][:8]}", "/sql"),
     ]
 
 
