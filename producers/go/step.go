@@ -32,6 +32,24 @@ type Step struct {
 
 	Shard, Shards int
 	Info          Fields
+
+	Span *Span // With Reads or Appends: the figures are those of some offsets of a stream.
+}
+
+// Grid is where spans are cut: none may cross a multiple of it.
+const Grid = 1000
+
+// A Span is the offsets of one lane of a stream, from From up to but not including To.
+type Span struct {
+	Lane     string // Such as TOPIC_ID/2.
+	From, To int64
+}
+
+func (s *Span) fields() Fields {
+	if s == nil {
+		return nil
+	}
+	return Fields{"lane": s.Lane, "from": s.From, "to": s.To}
 }
 
 func (s Step) fields() Fields {
@@ -40,6 +58,7 @@ func (s Step) fields() Fields {
 		"renames": s.Renames, "tolerance": s.Tolerance, "reads": s.Reads, "writes": s.Writes, "appends": s.Appends,
 		"partition": s.Partition, "version": s.Version, "shard": s.Shard, "shards": s.Shards, "info": s.Info,
 		"deletes": s.Deletes,
+		"span":    s.Span.fields(),
 	})
 }
 

@@ -17,13 +17,14 @@ class AddVersionAndExtras(MetadataHookInterface):
         product = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]
         duckdb = f"duckdb>={runpy.run_path(str(SCHEMAS / 'extras.py'))['OLDEST']['duckdb']}"
 
-        def needed(name: str) -> list[str]:
+        def needed(name: str | tuple[str, ...]) -> list[str]:
             return [package for package in product["dependencies"] if package.startswith(name)]
 
         metadata["version"] = product["version"]
         metadata["optional-dependencies"] = {
             "duckdb": [duckdb, *needed("chardet")],
             "kafka": needed("kafka-python"),
+            "topics": [duckdb, *needed("chardet"), *needed(("kafka-python", "lz4", "python-snappy", "zstandard"))],
             "databases": [duckdb, *needed("chardet"), *product["optional-dependencies"]["databases"]],
         }
 

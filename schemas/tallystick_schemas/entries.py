@@ -26,6 +26,7 @@ VersionState = Literal[
 ]
 FailureState = Literal["open", "acknowledged", "accepted", "ended"]
 TrustLevel = Literal["broken", "tainted", "pending", "unchecked", "accepted", "sound"]
+SpanState = Literal["audited", "duplicated", "lost", "unchecked"]
 ReadResult = Literal["matched", "mismatched", "stale", "unchecked", "opening", "not_compared"]
 AlertRule = Literal[
     "mismatch",
@@ -362,6 +363,54 @@ class TrustEntry(BaseEntry, frozen=True, kw_only=True):
         return "datasets", self.dataset or self.run or ""
 
 
+class StreamEntry(BaseEntry, frozen=True, kw_only=True):
+    """How far one job's reading of a lane is audited. The next one for the same replaces it."""
+
+    TOPIC = "datasets"
+    KEY = "dataset"
+
+    entry: Literal["stream"] = "stream"
+    dataset: str
+    job: str
+    lane: str
+    target: str | None
+    """The dataset that the rows go to."""
+    audited_from: int | None
+    audited_to: int | None
+    """The first position after that which has no verdict."""
+    last: Instant | None
+    """The time of the latest record that is audited."""
+    waiting_since: Instant | None
+    trust: TrustLevel
+    reason: str | None
+    alerts: list[str]
+    run: str | None
+    received: Instant
+
+
+class SpanEntry(BaseEntry, frozen=True, kw_only=True):
+    """A range of a lane with one verdict. The next one with the same `from_offset` replaces it."""
+
+    TOPIC = "datasets"
+    KEY = "dataset"
+
+    entry: Literal["span"] = "span"
+    dataset: str
+    job: str
+    lane: str
+    from_offset: int
+    to_offset: int
+    state: SpanState | None
+    """Null once another range has taken it in."""
+    first: Instant | None
+    last: Instant | None
+    reason: str | None
+    alert: str | None
+    accepted: str | None
+    run: str | None
+    received: Instant
+
+
 class AttachmentEntry(BaseEntry, frozen=True, kw_only=True):
     """A part of any number of messages, or one piece of a long part. It is put out once."""
 
@@ -402,6 +451,8 @@ Entry = (
     | AlertEntry
     | FailureEntry
     | TrustEntry
+    | StreamEntry
+    | SpanEntry
     | StrayEntry
     | AttachmentEntry
 )

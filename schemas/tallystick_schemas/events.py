@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 from msgspec.structs import replace
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from tallystick_schemas import canonical, limits, partitions
+from tallystick_schemas import canonical, limits, partitions, spans
 from tallystick_schemas.cron import checked_expression, checked_zone
 from tallystick_schemas.fields import (
     Allowance,
@@ -34,6 +34,7 @@ from tallystick_schemas.run_checks.records import Role
 SCHEMA_VERSION = 1
 
 State = Literal["started", "running", "succeeded", "failed", "aborted"]
+Duplicates = Literal["allow", "forbid"]
 ShortText = Annotated[str, Field(max_length=limits.NAME_CHARACTERS)]
 
 
@@ -80,6 +81,27 @@ class Group(Part):
     rounding: dict[str, Bound] | None = None
 
 
+class Span(Part):
+    """Positions in one ordered lane of a stream: from `from`, up to but not including `to`."""
+
+    lane: Name = Field(description="Such as TOPIC_ID/2.")
+    start: LastSequence = Field(alias="from")
+    end: LastSequence = Field(alias="to")
+    expected: Measures | None = Field(None, description="The source's measures, from a reader that knows both sides.")
+    unchecked: ShortText | None = Field(None, description="Why it is no pass if the figures agree.")
+    duplicates: Duplicates | None = Field(None, description="Default: as the job is declared.")
+    into: Name | None = Field(None, description="The dataset that the reader's rows go to.")
+    behind: Time | None = Field(None, description="Since when records past it have waited for their audit.")
+
+    @model_validator(mode="after")
+    def _is_within_a_cell(self) -> Self:
+        if self.end < self.start:
+            raise ValueError(f"to ({self.end}) is less than from ({self.start})")
+        if self.end > (line := (self.start // spans.GRID + 1) * spans.GRID):
+            raise ValueError(f"it crosses {line}; cut spans at every multiple of {spans.GRID}")
+        return self
+
+
 class Checkpoint(RunEvent):
     """The measures of a frame at one named point."""
 
@@ -109,9 +131,12 @@ class Checkpoint(RunEvent):
     info: dict[str, Any] | None = None
     diagnosis: ShortText | None = Field(None, description="The alert's message, if a check of this checkpoint fails.")
     sketch: SketchField | None = Field(None, description="Lets the ledger name the records that differ.")
+    span: Span | None = Field(None, description="With reads or appends: the figures are of these positions only.")
 
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
+        if self.span is not None:
+            self._fits_a_span(self.span)
         if (self.reads is not None) + (self.writes is not None) + (self.appends is not None) + bool(self.deletes) > 1:
             raise ValueError("reads, writes, appends, deletes: give only one of them; send a checkpoint for each")
         if self.by or self.partition_by or self.groups is not None:
@@ -123,6 +148,21 @@ class Checkpoint(RunEvent):
         if self.sketch is not None and self.measures.get(self.sketch.measure) != str(self.sketch.fingerprint()):
             raise ValueError(f"sketch: it must add up to {self.sketch.measure[:80]} in measures, and it does not")
         return self
+
+    def _fits_a_span(self, span: Span) -> None:
+        if not (self.reads or self.appends):
+            raise ValueError("span: name the stream in reads, or for its source, in appends")
+        if stray := next((name for name in spans.NOT_WITH_A_SPAN if getattr(self, name)), None):
+            raise ValueError(f"{stray}: a span makes no version and follows no checkpoint, so leave it out")
+        if self.expect not in (None, "same"):
+            raise ValueError("expect: both sides of a span must count the same records, so leave it out")
+        if self.appends and (span.expected is not None or span.into):
+            raise ValueError("span: only a reader's has expected or into")
+        if span.start == span.end and self.measures.get("count", "0") != "0":
+            raise ValueError("span: it holds no position, and yet its count is not 0; to is one past the last")
+        copies = (self.info or {}).get("duplicates")
+        if copies is not None and not (type(copies) is int and 0 <= copies < 2**63):
+            raise ValueError("info.duplicates: beside a span, it is a whole number of zero or more")
 
     @property
     def role(self) -> Role | None:
@@ -273,6 +313,10 @@ class Job(BaseEvent):
     schedule: Schedule | None = None
     requires: Names | None = None
     bounds: dict[Name, dict[Name, Bounds]] | None = None
+    max_lag: Seconds | None = Field(
+        None, description="How long a stream's records may wait for their audit. 0: any time."
+    )
+    duplicates: Duplicates | None = Field(None, description="Of a stream's records. Default: allow.")
 
 
 class Dataset(BaseEvent):

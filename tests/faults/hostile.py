@@ -27,7 +27,7 @@ class Hostile:
         """One in four has a value swapped for an odd one, or bytes changed."""
         self._era += self.rng.random() < 0.1
         document = self._one(
-            [self._checkpoint] * 12 + [self._other] * 6 + [self._statement] * 2 + [self._lineage] * 3
+            [self._checkpoint] * 12 + [self._other] * 6 + [self._statement] * 2 + [self._lineage] * 3 + [self._span] * 3
         )()
         if self.rng.random() < 0.03:
             document = {"specversion": "1.0", "id": "1", "source": "s", "type": "t", "data": document}
@@ -85,6 +85,23 @@ class Hostile:
             event |= self._some(partition="pq", version="uv")
         return event | ({"shard": self._one([1, 2]), "shards": self._one([2, 2, 3])} if self._some(x="x") else {})
 
+    def _span(self):
+        start = self._one([0, 1, 2, 1000, 2**63 - 3])
+        span = {"lane": self._one(["t/0", "x"]), "from": start, "to": start + self._one([0, 1, 1, 2])}
+        span |= self._some(
+            expected=[{"count": 1}, {"sum(x)": "NaN"}, {}],
+            unchecked=["", "why"],
+            duplicates=["allow", "forbid"],
+            into="de",
+            behind=[self._time()],
+        )
+        info = self._some(
+            first=[self._time()], last=[self._time()], duplicates=[1], records=[[[start, "1", "missing"]]]
+        )
+        figures = {key: value for key, value in self._checkpoint().items() if key in ("measures", "sketch")}
+        role = {self._one(["reads", "reads", "appends"]): self._one("de")}
+        return self._of_run("checkpoint") | figures | role | {"name": "s", "span": span, "info": info}
+
     def _other(self):
         return self._one(
             [
@@ -104,7 +121,7 @@ class Hostile:
         return self._some(id="st", time=[self._time()]) | self._one(
             [
                 {"type": "job", "job": "j"}
-                | self._some(schedule=[schedule], requires=[self._names()], bounds=[bounds]),
+                | self._some(schedule=[schedule], requires=[self._names()], bounds=[bounds], max_lag=[0, 1, 3 * 10**9]),
                 {"type": "dataset", "dataset": "d", "aliases": ["e", "d"], "inputs": ["d"]},
                 {"type": "acknowledge", "alert": self._one(self.alerts), "reason": "seen"},
                 {"type": "retract", "dataset": "d", "version": self._one("uv"), "reason": "x"}

@@ -20,15 +20,19 @@ _LONGEST_VALUE = 60
 
 
 def show(found: Reconciliation, terms: Terms, limit: int | None, output_format: str) -> None:
-    is_table = output_format == "table"
     for line in _summary(found, terms):
-        click.echo(printable(line), err=not is_table)
+        click.echo(printable(line), err=output_format != "table")
+    show_records(found.records, sum(found.counts.values()), terms, limit, output_format)
+
+
+def show_records(records: Iterable[Record], total: int, terms: Terms, limit: int | None, output_format: str) -> None:
+    is_table = output_format == "table"
     columns = list(Record._fields if terms.values else Record._fields[:3])
     if not is_table:
-        (_write_json if output_format == "json" else _write_csv)(columns, found.records)
-    elif rows := [_for_people(record)[: len(columns)] for record in found.records]:
+        (_write_json if output_format == "json" else _write_csv)(columns, records)
+    elif rows := [_for_people(record)[: len(columns)] for record in records]:
         click.echo("\n" + "\n".join(table(columns, rows)))
-    if limit is not None and (total := sum(found.counts.values())) > limit:
+    if limit is not None and total > limit:
         click.echo(
             f"These are the first {limit:,} of {total:,}. For more, raise --limit or pass --format csv.", err=True
         )

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from enum import Enum
 from typing import NamedTuple
 
-from tallystick_ledger.queries import lookup, runs
+from tallystick_ledger.queries import lookup, runs, streams
 from tallystick_ledger.queries.lookup import Row
 from tallystick_ledger.store.ledger import Ledger
 from tallystick_schemas import partitions
@@ -116,6 +116,15 @@ def of_run(ledger: Ledger, name: str, *, strict: bool = False) -> list[Objection
     for member in family:
         is_wrapper = member["run"] in parents or (member["skipped"] and member is not run)
         found += _of_member(ledger, member, trusts[member["run"]], strict=strict, is_wrapper=is_wrapper)
+    return found
+
+
+def of_streams(lanes: list[Row]) -> list[Objection]:
+    """A stream never ends, so it is as good as the part that is audited, and the gate says how far that goes."""
+    found = [Objection(Kind.NOTE, text) for text in streams.reach(lanes)]
+    for lane in lanes:
+        row = lane | {"waits_for": (), "strict_reason": None}
+        found += _of_trust(f"the copy by {lane['job']}", row, strict=False)
     return found
 
 

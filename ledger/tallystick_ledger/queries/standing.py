@@ -17,6 +17,8 @@ _AMONG = "(select unnest($1::varchar[]))"
 _TOUCHED = """
     select dataset from entry.version where n > $1
     union select dataset from entry.trust where n > $1 and dataset is not null
+    union select dataset from entry.stream where n > $1
+    union select target from entry.stream where n > $1 and target is not null
 """
 _CONTENTS = f"""
     select dataset, trust, count(*),

@@ -27,6 +27,8 @@ _EDGES = {
     "read": f"select job, dataset, 'input', false, null, time, n from entry.read where {_NEW} and judgement = 1",
     "version": "select job, dataset, 'output', false, null, time, n from entry.version "
     f"where {_NEW} and role != 'reads'",
+    "stream": "select job, dataset, 'input', false, null, received, n from entry.stream where n > $1 union all "
+    "select job, target, 'output', false, null, received, n from entry.stream where n > $1 and target is not null",
     "event": _LISTED.format(table="event", declared="false"),
     "statement": _LISTED.format(table="statement", declared="true"),
 }

@@ -6,6 +6,6 @@
  */
 
 export type { Measures } from "./figures.js";
-export type { Options, Partition, Step } from "./options.js";
+export { GRID, type Options, type Partition, type Span, type Step } from "./options.js";
 export { type Run, start, withRun } from "./run.js";
 export { Tally } from "./tally.js";

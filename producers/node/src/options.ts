@@ -50,4 +50,17 @@ export interface Step {
   shard?: number;
   shards?: number;
   info?: Record<string, unknown>;
+  /** With `reads` or `appends`: the figures are those of some offsets of a stream. */
+  span?: Span;
+}
+
+/** Where spans are cut: none may cross a multiple of it. */
+export const GRID = 1000;
+
+/** The offsets of one lane of a stream, from `from` up to but not including `to`. */
+export interface Span {
+  /** Such as TOPIC_ID/2. */
+  lane: string;
+  from: number | bigint;
+  to: number | bigint;
 }

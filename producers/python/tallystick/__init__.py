@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from tallystick.runs import Run, join, run
     from tallystick.sources.table import Table, table
     from tallystick.staleness import Staleness
+    from tallystick.streaming.stream import Stream, stream
     from tallystick.tracking.chunks import Chunks
     from tallystick.tracking.tracked import Tracked, apply, concat, untrack
 
@@ -31,6 +32,7 @@ __all__ = [
     "Reconciliation",
     "Run",
     "Staleness",
+    "Stream",
     "Table",
     "Tracked",
     "apply",
@@ -40,6 +42,7 @@ __all__ = [
     "measure",
     "reconcile",
     "run",
+    "stream",
     "table",
     "untrack",
 ]
@@ -55,6 +58,7 @@ _HOMES = {
     "sources.table": ["Table", "table"],
     "runs": ["Run", "join", "run"],
     "staleness": ["Staleness"],
+    "streaming.stream": ["Stream", "stream"],
     "tracking.tracked": ["Tracked", "apply", "concat", "untrack"],
 }
 

@@ -307,6 +307,11 @@ def send_reading(run: Run, name: str, frame: str, reading: Reading, step: Step) 
     return checkpoint
 
 
+def send_span(run: Run, fields: wire.Event) -> None:
+    """A span follows no other checkpoint, so the run need not remember it."""
+    run._emitter.emit("checkpoint", fields)
+
+
 def end_as_skipped(run: Run) -> None:
     run._is_skipped = True
     run.end()

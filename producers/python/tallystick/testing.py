@@ -21,7 +21,9 @@ from tallystick.delivery.spool import Reader
 from tallystick.delivery.transports import inbox_of
 from tallystick.recording.steps import step_of
 from tallystick.wire import Event
-from tallystick_schemas.figures import exact, groups
+from tallystick_schemas import spans
+from tallystick_schemas.figures import balance, exact, groups
+from tallystick_schemas.figures.measures import Figures
 from tallystick_schemas.run_checks import judging, placing
 from tallystick_schemas.run_checks.index import CheckpointIndex
 from tallystick_schemas.run_checks.records import Placement
@@ -139,7 +141,7 @@ class _Replay:
         self.checkpoints: CheckpointIndex[Placement] = CheckpointIndex(self, self)
         judged = []
         for number, event in enumerate(events):
-            if event["type"] == "checkpoint":
+            if event["type"] == "checkpoint" and "span" not in event:
                 emitter = event.get("emitter", "") if "seq" in event else None
                 point = Placement(self.points, event.get("id", str(number)), "", step_of(event), emitter, 0, 0, 0)
                 judged += placing.place(self.checkpoints, point).judged
@@ -148,6 +150,16 @@ class _Replay:
             for point, _, _, results in judged + judging.finish(self.checkpoints).judged
             for c in results
         ]
+        self.checks += [check for event in events if "span" in event for check in self._of_span(event)]
+
+    def _of_span(self, event: Event) -> list[Check]:
+        """Only one that carries both sides can be judged within its run."""
+        span = event["span"]
+        found = balance.judge_read(balance.Rule(), Figures(event["measures"]), Figures(span.get("expected", {})))
+        if span.get("unchecked"):
+            found += balance.unchecked(None, span["unchecked"])
+        name = f"{spans.lane_named(span['lane'])}, {spans.offsets([(span['from'], span['to'])])}"
+        return [Check(self.job, name, c.measure, c.expected, c.actual, c.ok, c.reason) for c in found]
 
     def items(self, prefix: str) -> list[tuple[str, Any]]:
         return [(key, value) for key, value in self._values.items() if key[0] == prefix and value is not None]

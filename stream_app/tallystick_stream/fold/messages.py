@@ -6,12 +6,14 @@ from zlib import crc32
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tallystick_schemas import formats
 from tallystick_schemas.entries import AlertRule, Outcome
 from tallystick_schemas.events import State
 from tallystick_schemas.figures.balance import Rule
 from tallystick_schemas.figures.measures import Figures
+from tallystick_schemas.run_checks.records import Role
 from tallystick_schemas.run_checks.records import Step as Step
 from tallystick_schemas.submission import Channel
 from tallystick_stream.fold.trust import SOUND, Fault, Trust
@@ -118,7 +120,38 @@ class Reported(Record, tag="reported"):
     implied_end: bool = False
 
 
-Detail = Started | Step | Edges | Noted | Ended | Reported
+class Span(Record, tag="span"):
+    """A checkpoint of some positions in a lane of a stream."""
+
+    name: str
+    frame: str
+    dataset: str
+    is_source: bool
+    lane: str
+    start: int
+    end: int
+    figures: Figures
+    expected: dict[str, str] | None
+    unchecked: str | None
+    forbids: bool | None
+    """Whether a copy is a failure. None leaves that to the job's declaration."""
+    into: str | None
+    behind: int | None
+    first: int | None
+    last: int | None
+    duplicates: int
+    records: list[tuple[int, str, str]]
+    note: str | None
+
+    def as_step(self) -> Step:
+        role: Role = "appends" if self.is_source else "reads"
+        return Step(self.name, self.frame, self.figures, Rule(), None, None, role, self.dataset, None, None, None, None)
+
+    def without_sketch(self) -> "Span":
+        return replace(self, figures=replace(self.figures, sketch=None))
+
+
+Detail = Span | Started | Step | Edges | Noted | Ended | Reported
 
 
 class RunEvent(Record, tag="arrival"):
@@ -532,8 +565,58 @@ class Hold(Record, tag="hold"):
         return shard_of_id(self.alert)
 
 
+class Spanned(Record, tag="spanned"):
+    """A span on its way to its lane, by way of its job."""
+
+    span: Span
+    run: str
+    job: str
+    id: str
+    at: int
+    received: int
+    has_left_job: bool = False
+
+    @property
+    def shard(self) -> int:
+        return shard_of(self.span.dataset if self.has_left_job else self.job)
+
+
+class ToDataset(Record):
+    dataset: str
+
+    @property
+    def shard(self) -> int:
+        return shard_of(self.dataset)
+
+
+class Watch(ToDataset, tag="watch"):
+    """A job that reads this stream has declared a `max_lag`, or with 0, none."""
+
+    job: str
+    max_lag: int
+
+
+class Waived(ToDataset, tag="waived"):
+    """All that stood against this stream is accepted, or with `into`, against its way into that dataset."""
+
+    into: str | None
+    note: str
+    at: int
+
+
+class Fed(ToDataset, tag="fed"):
+    """What one lane of a stream now gives the dataset that its rows go to. A loss counts from `since`."""
+
+    stream: str
+    job: str
+    lane: str
+    trust: Trust
+    since: int
+    at: int
+
+
 ToRuns = RunEvent | Beat | Died | StandaloneEvent | Attachment | Tick | ServerAlive
-BetweenSubjects = Paths | Took | ReadChecked | Breach | Accepted | Basis | Hold
+BetweenSubjects = Paths | Took | ReadChecked | Breach | Accepted | Basis | Hold | Spanned | Watch | Waived | Fed
 ToDatasets = Write | Read | Named | Tested | Settled | Spared
 ToSubjects = ToDatasets | Finding | Activity | Closed | StandaloneEvent | Tick | BetweenSubjects
 

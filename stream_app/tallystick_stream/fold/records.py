@@ -10,7 +10,7 @@ from tallystick_schemas.figures import differences
 from tallystick_schemas.figures.balance import Comparison
 from tallystick_schemas.figures.differences import Differences
 from tallystick_schemas.figures.measures import Figures
-from tallystick_schemas.figures.sketches import PRIME, Sketch
+from tallystick_schemas.figures.sketches import PRIME
 
 
 def behind(
@@ -32,6 +32,6 @@ def sentence(found: Differences) -> str:
     return f"; records: {differences.describe(found)}"
 
 
-def entry(sketch: Sketch, found: Differences | None, **where: Any) -> RecordsEntry:
+def entry(measure: str, found: Differences | None, **where: Any) -> RecordsEntry:
     records = None if found is None else msgspec.json.encode(found.records).decode()
-    return RecordsEntry(measure=sketch.measure, found=records, estimate=found and found.estimate, **where)
+    return RecordsEntry(measure=measure, found=records, estimate=found and found.estimate, **where)

@@ -8,6 +8,7 @@ from tallystick_schemas import canonical, events, framing, intake, limits, times
 from tallystick_schemas.entries import Entry, StrayEntry
 from tallystick_schemas.figures.balance import Rule
 from tallystick_schemas.submission import Channel, Receipt
+from tallystick_stream.fold import spans
 from tallystick_stream.fold.findings import shard_of_alert
 from tallystick_stream.fold.messages import (
     Asserted,
@@ -96,6 +97,8 @@ def _message(parsed: intake.Parsed, received: int, door: Channel, sender: str | 
     event = parsed.event
     detail: Detail
     match event:
+        case events.Checkpoint(span=events.Span() as span):
+            detail = spans.of_checkpoint(event, span)
         case events.Checkpoint():
             detail = _step(event)
         case events.Start():

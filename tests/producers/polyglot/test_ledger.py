@@ -83,6 +83,15 @@ def test_groups_have_the_keys_and_figures_that_python_gives(producer, server, fi
     assert "more than 5000 groups" in log
 
 
+def test_spans_name_the_offsets_of_a_loss(producer, server, finish, job):
+    finish([*producer.driver, "spans", job], server)
+    assert seals(server, f"job = '{job}'")
+    assert sql(server, f"select from_offset, to_offset, state from spans where job = '{job}' order by 1") == [
+        [0, 1000, "audited"],
+        [1000, 2000, "lost"],
+    ]
+
+
 def test_each_event_vector_gets_its_verdict_and_a_rejection_shows_as_a_gap(producer, finish, tmp_path):
     vectors = [case for case in cases("events") if case["relay"]]
     lines = "".join(f'{{"x_case":{index},{case["message"][1:]}\n' for index, case in enumerate(vectors))

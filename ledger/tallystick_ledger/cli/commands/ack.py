@@ -8,7 +8,7 @@ from tallystick_ledger.client import connection
 from tallystick_ledger.client.connection import Connection
 from tallystick_ledger.errors import LedgerError
 from tallystick_ledger.formatting import printable
-from tallystick_ledger.queries import failures, gate, lookup
+from tallystick_ledger.queries import failures, gate, lookup, streams
 from tallystick_ledger.queries.lookup import Row
 from tallystick_schemas import partitions
 
@@ -52,7 +52,7 @@ def command(
     with opened(url) as ledger:
         if dataset:
             where = partitions.named(dataset, partition)
-            if not gate.contents(ledger, dataset, partition):
+            if not gate.contents(ledger, dataset, partition) and (partition or not streams.of_dataset(ledger, dataset)):
                 raise LedgerError(f"The ledger has no version of {where}. Nothing was sent.")
             sending.annotate(ledger.submit, by, **event, dataset=dataset, partition=partition)
             click.echo(printable(f"Accepted {where} as it is."))

@@ -10,7 +10,7 @@ import click
 from tallystick_ledger.cli import options
 from tallystick_ledger.cli.connect import opened
 from tallystick_ledger.formatting import printable
-from tallystick_ledger.queries import gate, lookup
+from tallystick_ledger.queries import gate, lookup, streams
 from tallystick_ledger.queries.gate import Kind, Objection
 from tallystick_ledger.store.ledger import Ledger
 from tallystick_ledger.workflows.plan import currency
@@ -97,14 +97,21 @@ class Question:
         if self.dataset is not None:
             contents = gate.contents(ledger, self.dataset, self.partition)
             found = gate.of_contents(ledger, self.dataset, self.partition, contents, strict=self.is_strict)
-            written = max((row["time"] for row in contents), default=None)
+            lanes = streams.of_dataset(ledger, self.dataset)
+            if lanes and all(row["state"] == "observed" for row in contents):
+                contents, found = [], []  # Only the audit knows what was written there.
+            written = max(
+                filter(None, [*(row["time"] for row in contents), *(row["last"] for row in lanes)]), default=None
+            )
         else:
             run = lookup.run_named(ledger, self.run or "") or lookup.latest_attempt(ledger, self.run or "")
             self.run = run["run"] if run else self.run
-            found = gate.of_run(ledger, self.run or "", strict=self.is_strict)
+            lanes = streams.of_job(ledger, run["job"]) if run else []
+            is_an_audit = run and lanes and streams.only_audits(ledger, run)
+            found = [] if is_an_audit else gate.of_run(ledger, self.run or "", strict=self.is_strict)
             contents = gate.written_by(ledger, run) if run else []
             written = run and (run["ended"] or run["started"])
-        found = self._as_first_asked(ledger, found)
+        found = self._as_first_asked(ledger, found) + gate.of_streams(lanes)
         if all(objection.kind is not Kind.BAD for objection in found):
             kind = Kind.BAD if self.must_be_current else Kind.NOTE
             found += [Objection(kind, text) for text in currency.of_contents(ledger, contents)]
@@ -132,5 +139,8 @@ def _advice(ledger: Ledger, objections: list[Objection]) -> Iterator[str]:
         return
     for (alert,) in ledger.rows("select alert from alerts where alert in $1 and state = 'acknowledged'", [alerts]):
         yield f"alert {alert} is acknowledged, which changes no trust"
-    yield "To repair it, `tallystick plan` lists what must run again."
+    if ledger.rows("select 1 from spans where alert in $1 limit 1", [alerts]):
+        yield "Once the records are copied again, `tallystick reconcile --again LANE:FROM-TO` recounts them."
+    else:
+        yield "To repair it, `tallystick plan` lists what must run again."
     yield f"To use it as it is: tallystick ack --accept {' '.join(alerts)} --reason WHY"

@@ -10,6 +10,7 @@ import click
 
 from tallystick_ledger.cli import options
 from tallystick_ledger.cli.file_options import file_options, note, reading_options
+from tallystick_ledger.cli.stream_options import is_an_audit, stream_options
 
 if TYPE_CHECKING:
     from tallystick.reconciling.terms import Terms
@@ -47,6 +48,7 @@ _RECORDS_IN_A_TABLE = 100
     help="How the ledger keeps keys.  [default: int for one whole number, else hash]",
 )
 @click.option("--capacity", type=int, default=300, show_default=True, help="How many rows the ledger can name.")
+@stream_options
 @file_options
 @options.output_format
 @options.url
@@ -54,6 +56,7 @@ def command(locations: Sequence[str], output_format: str, limit: int | None, **g
     """Compare a table with its copy, and name every record that differs.
 
     Each is a file, a folder, a Delta or Iceberg table, or a URL such as postgresql://host/db#schema.table.
+    A topic is kafka://host:9092#payments, and with --group its consumer is audited.
     Exit 0 if they are equal, 1 if not, and 3 if something could not be checked.
     """
     from tallystick.reconciling.run import Filing, reconciled
@@ -74,6 +77,10 @@ def command(locations: Sequence[str], output_format: str, limit: int | None, **g
         signal.SIGTERM, lambda number, frame: sys.exit(128 + number)
     )  # So that the rows are removed.
     try:
+        if is_an_audit(locations[0], given):
+            from tallystick_ledger.cli.stream_audit import audit
+
+            return _STATUS[audit(locations, terms, given, limit, output_format)]
         with Ticker() as ticker, table.opened(sides, ticker.around(note), ticker.show) as sources:
             found = reconciled(sources, terms, filing, limit)
             ticker.stop()

@@ -44,6 +44,8 @@ def _touched(event: events.Event, team: Team, known: Known) -> Iterator[Touched]
     match event:
         case events.Checkpoint() if event.dataset and event.role != "reads":
             yield from _datasets("it changes the dataset", [event.dataset])
+        case events.Checkpoint(span=events.Span(into=str(target))):
+            yield from _datasets("it audits the writes to the dataset", [target])
         case events.Checkpoint() | events.Start() | events.Info() | events.Heartbeat() | events.End():
             pass
         case events.Lineage():

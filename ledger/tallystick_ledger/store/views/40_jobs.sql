@@ -3,10 +3,10 @@
 create or replace macro derived.declared(body, field, time, n) as
 arg_max(json_extract(body, field), (time, n)) filter (where json_type(body, field) != 'NULL');
 
--- Retiring a job clears its schedule.
+-- Retiring a job clears its schedule and its max_lag.
 create or replace view derived.declarations as
 select * replace (
-    if(type = 'retire', 'job', type) as type, if(type = 'retire', '{"schedule":{"cron":"never"}}', body) as body
+    if(type = 'retire', 'job', type) as type, if(type = 'retire', '{"schedule":{"cron":"never"},"max_lag":0}', body) as body
 )
 from entry.statement where type in ('job', 'dataset', 'retire');
 
@@ -34,7 +34,9 @@ select job,
        derived.declared(body, '$.bounds', time, n) as bounds,
        arg_max(inputs, (time, n)) filter (where json_type(body, '$.inputs') = 'ARRAY') as inputs,
        arg_max(outputs, (time, n)) filter (where json_type(body, '$.outputs') = 'ARRAY') as outputs,
-       max(time) as declared
+       max(time) as declared,
+       derived.declared(body, '$.max_lag', time, n)::double as max_lag,
+       derived.declared(body, '$.duplicates', time, n) ->> '$' as duplicates
 from derived.declarations where type = 'job' group by job;
 
 create or replace view declared_datasets as

@@ -16,6 +16,8 @@ _CLEARED: dict[str, Any] = {
     **dict.fromkeys(("owner", "runbook", "sql", "code", "command"), ""),
     **{key: [] for key in ("inputs", "outputs", "requires", "aliases")},
     **{key: {} for key in ("bounds", "info")},
+    "max_lag": 0,
+    "duplicates": "allow",
     "schedule": {"cron": cron.NEVER},
 }
 # Each event that still has the last word on some key. It comes whole, as DuckDB's JSON functions round long numbers.

@@ -85,16 +85,22 @@ def _declarations(file: _File) -> Iterator[Declaration]:
 
 
 def _spelt_out(key: str, value: Any) -> Any:
-    """A file may give one name for a list, a cron expression for a schedule, and a grace with its unit."""
+    """A file may give one name for a list, a cron expression for a schedule, and a time with its unit."""
+    if key == "max_lag":
+        return _in_seconds(value)
     if isinstance(value, str):
         return [value] if key in _LISTS else {"cron": value} if key == "schedule" else value
     if key == "schedule" and isinstance(value, dict) and isinstance(value.get("grace"), str):
-        try:
-            seconds = TypeAdapter(Seconds).validate_python(value["grace"])
-        except ValidationError:
-            return value
-        return value | {"grace": int(seconds) if seconds.is_integer() else seconds}
+        return value | {"grace": _in_seconds(value["grace"])}
     return value
+
+
+def _in_seconds(value: Any) -> Any:
+    try:
+        seconds = TypeAdapter(Seconds).validate_python(value)
+    except ValidationError:
+        return value
+    return int(seconds) if seconds.is_integer() else seconds
 
 
 def _check_keys(declaration: Declaration, place: Place) -> Iterator[Problem]:

@@ -19,6 +19,8 @@ def matched(sources: Sequence[Source], terms: Terms) -> tuple[Matched, list[Sele
     source, target = (matching.Side(one.label, one.columns()) for one in sources)
     columns = matching.matched(source, target, terms)
     columns.places(terms.leeway.round)
+    for side, one in enumerate(sources):
+        one.keyed_by(columns.names(side)[: columns.keys])
     aliases = matching.aliases(terms.rename, target) if terms.where else {}
     return columns, [
         Selection(columns.names(0), terms.where, with_version=terms.settle is not None),

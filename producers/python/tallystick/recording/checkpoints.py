@@ -99,7 +99,7 @@ class CheckpointLog:
             checkpoint._plus = self._resolve(step.get("plus"), frame)
             if step.get("after") is not None:
                 checkpoint._after = self._resolve(step.get("after"), frame)
-            elif "reads" not in checkpoint._fields:
+            elif "reads" not in checkpoint._fields and "span" not in checkpoint._fields:
                 checkpoint._after = list(self._default_after(checkpoint, came_from))
                 if not checkpoint._after and came_from is None and self._may_follow_another_process(checkpoint):
                     checkpoint._fields["after"] = None  # Only the ledger knows what the others have sent.
@@ -112,6 +112,8 @@ class CheckpointLog:
         checkpoint._names, checkpoint._by = list(measures), by
         if renames:
             checkpoint._fields["renames"] = dict(renames)
+        if "span" in checkpoint._fields:
+            return
         with self.lock:
             frame, name = checkpoint.frame, checkpoint.name
             dataset = next((checkpoint._fields[role] for role in steps.ROLES if role in checkpoint._fields), None)

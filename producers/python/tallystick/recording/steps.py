@@ -8,6 +8,7 @@ from tallystick.measuring.catalog import FUNCTIONS
 from tallystick.measuring.groups import By, columns_in, key_of
 from tallystick.measuring.names import parse
 from tallystick.wire import Amount, Event, Label, Partition
+from tallystick_schemas import spans
 from tallystick_schemas.figures.balance import Expect, Rule
 from tallystick_schemas.figures.measures import Figures, Groups
 from tallystick_schemas.run_checks import records
@@ -50,6 +51,8 @@ class Step(TypedDict, total=False):
     shard: int | None
     shards: int | None
     info: Mapping[str, Any] | None
+    span: Mapping[str, Any] | None
+    """With `reads` or `appends`: {"lane": …, "from": …, "to": …}. `tallystick.stream` sends these for a consumer."""
 
 
 def fields_of(step: Step) -> Event:
@@ -67,6 +70,7 @@ def fields_of(step: Step) -> Event:
         | {field: wire.label(field, options[field]) for field in ("partition", "version") if field in options}
         | _shard(options.get("shard"), options.get("shards"))
         | wire.given(
+            span=_span(options) if "span" in options else None,
             expect=options.get("expect"),
             partition_by=list(columns_in(options.get("partition_by"))) or None,
             keeps=None if keeps is None else [wire.name("keeps", name) for name in listed(keeps)],
@@ -144,6 +148,22 @@ def _tolerance(tolerance: Amount | Mapping[str, Amount]) -> dict[str, str] | str
     if isinstance(tolerance, Mapping):
         return {wire.name("tolerance", name): wire.allowance(amount) for name, amount in tolerance.items()}
     return wire.allowance(tolerance)
+
+
+def _span(options: Mapping[str, Any]) -> Event:
+    span: Event = wire.as_json(dict(options["span"]))
+    start, end = span.get("from"), span.get("to")
+    if (
+        type(start) is not int
+        or type(end) is not int
+        or not 0 <= start <= end <= (start // spans.GRID + 1) * spans.GRID
+    ):
+        raise ValueError(
+            f"A span needs offsets from and to, cut at every multiple of {spans.GRID}; got {start!r}, {end!r}"
+        )
+    if options.keys().isdisjoint(("reads", "appends")) or not options.keys().isdisjoint(spans.NOT_WITH_A_SPAN):
+        raise ValueError(f"A span goes with reads or appends, and with none of: {', '.join(spans.NOT_WITH_A_SPAN)}")
+    return span | {"lane": wire.name("span.lane", span.get("lane"))}
 
 
 def _shard(shard: object, shards: object) -> dict[str, Any]:

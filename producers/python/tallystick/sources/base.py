@@ -46,6 +46,9 @@ class Source(ABC):
         """The SQL of a number in its plain spelling."""
         return text
 
+    def keyed_by(self, columns: Sequence[str]) -> None:  # noqa: B027
+        """A log of changes needs the key to tell which row a record replaces."""
+
     def release(self) -> None:  # noqa: B027
         """End the connection and its snapshot. The next read starts anew."""
 

@@ -15,6 +15,7 @@ _SCHEMES = {
     ("postgresql", "postgres"): "databases.postgres:PostgresTable",
     ("mysql", "mariadb"): "databases.mysql:MySQLTable",
     ("clickhouse", "clickhouses", "chdb"): "databases.clickhouse:ClickHouseTable",
+    ("kafka",): "kafka.source:TopicSource",
     ("duckdb",): "databases.duckdb_file:DuckDBTable",
 }
 _STORES = ("s3", "s3a", "gs", "abfs", "abfss", "az", "hdfs", "http", "https", "file")

@@ -10,8 +10,8 @@ from tallystick_schemas.figures.balance import Comparison
 from tallystick_schemas.figures.measures import Figures
 from tallystick_schemas.run_checks import judging, placing
 from tallystick_schemas.run_checks.judging import Judged
-from tallystick_stream.fold import findings, records
-from tallystick_stream.fold.messages import Finding, Reached, Read, RunEvent, Settled, Step, Write
+from tallystick_stream.fold import findings, records, spans
+from tallystick_stream.fold.messages import Finding, Reached, Read, RunEvent, Settled, Span, Spanned, Step, Write
 from tallystick_stream.fold.runs import slices
 from tallystick_stream.fold.runs.state import FailedGroup, PlacedCheckpoint, Run, RunState
 
@@ -29,6 +29,17 @@ def take(run: Run, event: RunEvent, step: Step, at: int, gap_at: int | None = No
         run.reached.append(Reached(whole.id, step.frame, step.name, whole.step.figures.measures, whole.received))
     for each in judged:
         _record(run, each)
+
+
+def take_span(run: Run, event: RunEvent, span: Span) -> None:
+    """Its lane judges it. One that carries both sides counts towards the run's own verdict too."""
+    head = run.head
+    if span.expected is not None and span.start < span.end:
+        verdict = spans.judge(spans.own_source(span), [span], forbids_duplicates=bool(span.forbids))
+        head.failed += verdict.fails
+        head.unchecked += verdict.state == "unchecked"
+        head.passed += not verdict.fails and verdict.state != "unchecked"
+    run.messages.append(Spanned(span, head.run, head.name, event.id, event.at, event.received))
 
 
 def label(event: RunEvent, step: Step) -> str:
@@ -149,7 +160,7 @@ def _name_records(
     about = {"scope": "run", "run": head.run, "job": head.name, "id": point.id, "against": against}
     where = {"frame": step.frame, "checkpoint": step.name, "dataset": step.dataset, "partition": step.partition}
     when = {"time": times.spell(point.at), "received": times.spell(point.received)}
-    run.entries.append(records.entry(step.figures.sketch, found, **about, **where, **when))
+    run.entries.append(records.entry(step.figures.sketch.measure, found, **about, **where, **when))
     return records.sentence(found)
 
 

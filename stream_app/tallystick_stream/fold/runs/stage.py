@@ -21,6 +21,8 @@ from tallystick_stream.fold.messages import (
     Reported,
     RunEvent,
     ServerAlive,
+    Span,
+    Spanned,
     StandaloneEvent,
     Started,
     Step,
@@ -180,6 +182,8 @@ class RunStage:
         step = event.detail
         is_harmless = isinstance(step, Reported) and reporting.is_harmless_when_late(event, step, sealed)
         is_new = identity.set_aside(memory, event, "late", reason, sealed.job, *out, is_harmless=is_harmless)
+        if is_new and isinstance(step, Span):
+            self._messages.append(Spanned(step, event.run, sealed.job, event.id, event.at, event.received))
         if is_new and isinstance(step, Reported):
             self._messages += reporting.late_writes(event, step, sealed)
         if is_new and isinstance(step, Step) and step.dataset is not None and step.role != "reads":
@@ -266,6 +270,8 @@ def _apply(run: Run, event: RunEvent, at: int, gap_at: int | None = None) -> Non
     """Take an event whose turn has come."""
     if isinstance(event.detail, Step):
         judging.take(run, event, event.detail, at, gap_at)
+    elif isinstance(event.detail, Span):
+        judging.take_span(run, event, event.detail)
     elif isinstance(event.detail, Noted):
         summary.note(run, event.detail)
 

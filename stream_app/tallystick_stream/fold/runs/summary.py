@@ -4,7 +4,7 @@ from typing import Any
 
 from tallystick_schemas import canonical, merkle, times
 from tallystick_schemas.entries import EventEntry, ProgressEntry, SealEntry, Verdict
-from tallystick_stream.fold.messages import Edges, Noted, Reported, RunEvent, Step
+from tallystick_stream.fold.messages import Edges, Noted, Reported, RunEvent, Span, Step
 from tallystick_stream.fold.runs import life
 from tallystick_stream.fold.runs.state import Notes, Run, RunState
 
@@ -18,7 +18,7 @@ _NAMES_CHARACTERS = 2 * 1024 * 1024
 def event_entry(head: RunState, event: RunEvent, *, names_job: bool) -> EventEntry:
     received = times.spell(event.received)
     detail = event.detail
-    step = detail if isinstance(detail, Step) else None
+    step = detail.as_step() if isinstance(detail, Span) else detail if isinstance(detail, Step) else None
     edges = detail if isinstance(detail, Edges) else None
     if (report := detail if isinstance(detail, Reported) else None) and (report.inputs or report.outputs):
         edges = Edges([use.dataset for use in report.inputs], [use.dataset for use in report.outputs])

@@ -77,6 +77,12 @@ class Alerts:
             failure.is_untraced |= finding.result == "kept"
             self._update(name, alert, {key: failure}, finding.at)
 
+    def repair(self, finding: Finding, run: str | None) -> None:
+        """End just this failure."""
+        name = findings.alert_of(finding)
+        if (alert := self._alert(name)) is not None:
+            self._end(name, alert, [findings.failure_id(name, finding.witness)], finding.at, run, lambda _: True)
+
     def clear(self, closed: Closed) -> None:
         for rule in closed.cleared:
             if rule not in OF_RUNS:

@@ -7,7 +7,7 @@ from tallystick_schemas.entries import VersionState
 from tallystick_schemas.partitions import WHOLE
 from tallystick_stream.fold import findings
 from tallystick_stream.fold.clock import Clock
-from tallystick_stream.fold.messages import Named, Read, ReadChecked, Settled, Spared, Write
+from tallystick_stream.fold.messages import Fed, Named, Read, ReadChecked, Settled, Spared, Waived, Write
 from tallystick_stream.fold.state import State
 from tallystick_stream.fold.subjects import contents, entries, levels, settling, takers
 from tallystick_stream.fold.subjects.alerts import Alerts
@@ -15,6 +15,7 @@ from tallystick_stream.fold.subjects.lines import Lines
 from tallystick_stream.fold.subjects.post import Post
 from tallystick_stream.fold.subjects.reads import SLACK, Judgement
 from tallystick_stream.fold.subjects.spreading import Spread
+from tallystick_stream.fold.subjects.streams.feeding import Feeds
 from tallystick_stream.fold.subjects.timeline import (
     FOR_EVER,
     LONGEST_WINDOW,
@@ -117,6 +118,19 @@ class Dataset:
     def name_as_input(self, named: Named) -> None:
         """It has no figures, so there is nothing to judge. It still takes what was there."""
         self._post.plan(named.at, lambda: self._spread.take(levels.taken(self._lines, named.as_read(), None)))
+
+    def feed(self, fed: Fed) -> None:
+        """The reads since then are answered again."""
+        feeds = self._lines.head.feeds = self._lines.head.feeds or Feeds()
+        if (since := feeds.note(fed)) is not None:
+            self._spread.note_cleared(since)
+
+    def waive_streams(self, note: str, at: int) -> bool:
+        """Return whether any stream feeds it."""
+        feeds = self._lines.head.feeds
+        for stream in feeds.datasets if feeds else ():
+            self._post.send(Waived(stream, self._name, note, at))
+        return feeds is not None
 
     def look_again(self, partition: str) -> None:
         self._touch(partition).reads.update(self._lines(partition).head.waiting_reads)

@@ -54,7 +54,7 @@ def publish_records(version: Version, state: VersionState, entries: list[Entry])
     version.compared = digest
     entries.append(
         records.entry(
-            use.figures.sketch,
+            use.figures.sketch.measure,
             differences.between([was], [now]),
             scope="version",
             against="the version before",
@@ -94,7 +94,7 @@ def _name_records(reading: Reading, judgement: Judgement, expected: Figures, ent
         return ""
     entries.append(
         records.entry(
-            read.figures.sketch,
+            read.figures.sketch.measure,
             found,
             scope="dataset",
             frame=read.frame,

@@ -11,6 +11,7 @@ from tallystick_stream.fold.messages import Record, Write
 from tallystick_stream.fold.state import State
 from tallystick_stream.fold.subjects import contents
 from tallystick_stream.fold.subjects.rollup import Opening, Rollup
+from tallystick_stream.fold.subjects.streams.feeding import Feeds
 from tallystick_stream.fold.subjects.takers import Taker
 from tallystick_stream.fold.subjects.timeline import FOR_EVER, NOTHING, WINDOW, Timeline
 
@@ -33,6 +34,7 @@ class DatasetState(Record, tag="shapes"):
     """Some version has had what a strict gate objects to."""
     disputed: list[str] = field(default_factory=list)
     """The levels that a read has disagreed with."""
+    feeds: Feeds | None = None
 
 
 class Place(Record, tag="place"):

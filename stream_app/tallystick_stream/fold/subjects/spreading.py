@@ -95,6 +95,9 @@ class Spread:
         self._due.discard(number)
         taker = self._lines.taker(number)
         found = trust.merged(self._took(taker, span) for span in taker.spans)
+        if (feeds := self._lines.head.feeds) is not None:
+            fed = trust.merged(feeds.during(taker.at, taker.until))
+            found = trust.merged((found, fed.passed_on(self._lines.name, WHOLE)))
         self._post.send(Took(taker.run, taker.id, taker.at, found))
 
     def _took(self, taker: Taker, span: Span) -> Trust:

@@ -1,6 +1,7 @@
 """The subject stage: takes each message to its dataset, job, run or alert, and records the events of no run."""
 
 from collections.abc import Iterable
+from decimal import Decimal
 from typing import Literal
 
 from msgspec.structs import replace
@@ -17,6 +18,7 @@ from tallystick_stream.fold.messages import (
     BetweenSubjects,
     Breach,
     Closed,
+    Fed,
     Finding,
     Hold,
     Named,
@@ -25,12 +27,15 @@ from tallystick_stream.fold.messages import (
     ReadChecked,
     ServerAlive,
     Settled,
+    Spanned,
     Spared,
     StandaloneEvent,
     Tested,
     Tick,
     Took,
     ToSubjects,
+    Waived,
+    Watch,
     Write,
 )
 from tallystick_stream.fold.stage import Effects
@@ -43,6 +48,8 @@ from tallystick_stream.fold.subjects.failures import Failure
 from tallystick_stream.fold.subjects.lines import DatasetState, Place
 from tallystick_stream.fold.subjects.post import Post
 from tallystick_stream.fold.subjects.rollup import Opening, Rollup
+from tallystick_stream.fold.subjects.streams.lane import TIMER
+from tallystick_stream.fold.subjects.streams.stage import OfStreams, Streams
 from tallystick_stream.fold.subjects.takers import Taker
 from tallystick_stream.fold.subjects.timeline import FOR_EVER, PartitionState, Reading, Serials, Version
 
@@ -52,7 +59,7 @@ _OfJobs = (
     expectations.Declaration | expectations.Baseline | expectations.Parts | timetable.Timetable | timetable.LastStart
 )
 _OfRuns = Paths | builds.BuildState | builds.Input | builds.Told
-Stored = _OfAlerts | _OfDatasets | _OfJobs | _OfRuns | Clock | bytes | int
+Stored = _OfAlerts | _OfDatasets | _OfJobs | _OfRuns | OfStreams | Clock | bytes | int
 
 _TIMERS_IN_A_TICK = 5_000
 
@@ -66,6 +73,7 @@ class SubjectStage:
         self._post = Post(partition, count)
         self._entries = self._post.entries
         self._alerts = Alerts(self._state, self._post, self._catch_up)
+        self._streams = Streams(self._state, self._clock, self._alerts, self._post)
         self._datasets: dict[str, Dataset] = {}
         self._stirred: dict[str, Dataset] = {}
         self._unfinished: dict[str, Dataset] = {}
@@ -128,10 +136,15 @@ class SubjectStage:
                 self._build(message.run).checked(message)
             case Breach():
                 self._build(message.run).breach(message)
+            case Spanned() | Watch() | Waived():
+                self._streams.handle(message)
+            case Fed():
+                self._dataset(message.dataset).feed(message)
             case Accepted(run=str(run)):
                 self._build(run).accept(message)
             case Accepted(dataset=str(dataset)):
                 self._dataset(dataset).verdicts.accept_failure(message)
+                self._streams.accept(dataset, message)
 
     def _catch_up(self) -> None:
         """Work out all that follows, within this partition, from what has been handled."""
@@ -139,6 +152,8 @@ class SubjectStage:
         while True:
             if post.local:
                 self._deliver(post.local.popleft())
+            elif self._streams.finish():
+                continue
             elif self._stirred:
                 self._stirred.popitem()[1].refresh()
             elif work := post.next_work():
@@ -183,7 +198,9 @@ class SubjectStage:
         self._state.group("clock").put("clock", self._clock)
         for _, name in self._state.timers.take_due(self._clock.now, _TIMERS_IN_A_TICK) if moved else ():
             subject, is_dataset, partition = name.partition("\0")
-            if is_dataset:
+            if name.startswith(TIMER):
+                self._streams.look_again(name)
+            elif is_dataset:
                 self._dataset(subject).look_again(partition)
             elif again := timetable.look(self._state.group("j" + subject), subject, self._clock, self._alerts):
                 self._state.timers.set(again, subject)
@@ -198,6 +215,7 @@ class SubjectStage:
     def _declare(self, job: events.Job, at: int) -> None:
         group = self._state.group("j" + job.job)
         expectations.declare(group, job, at)
+        self._streams.declare(job, at)
         if first_look := timetable.declare(group, job, at, self._alerts):
             self._state.timers.set(first_look, job.job)
 
@@ -215,7 +233,7 @@ class SubjectStage:
         if isinstance(event, events.Job):
             self._declare(event, at)
         elif isinstance(event, events.Retire):
-            self._declare(events.Job(job=event.job, schedule=events.Schedule(cron=cron.NEVER)), at)
+            self._declare(events.Job(job=event.job, schedule=events.Schedule(cron=cron.NEVER), max_lag=Decimal(0)), at)
             self._alerts.retire(event.job, at)
         elif isinstance(event, events.Retract):
             self._dataset(event.dataset).retract(event.partition or "", event.version, event.of_run, at)
@@ -233,6 +251,9 @@ class SubjectStage:
         ack = Acknowledgement(event.failures, bool(event.accept), *who)
         if event.dataset is not None:
             is_known = self._dataset(event.dataset).verdicts.accept_content(event.partition or "", ack)
+            if not event.partition:
+                is_known |= self._streams.waive(Waived(event.dataset, None, ack.note, at))
+                is_known |= self._dataset(event.dataset).waive_streams(ack.note, at)
             where = quoted(partitions.named(event.dataset, event.partition))
             return None if is_known else f"dataset: the ledger has no version of {where}; `datasets` lists them"
         is_known = self._alerts.acknowledge(event.alert or "", ack)

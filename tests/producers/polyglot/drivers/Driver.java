@@ -24,6 +24,7 @@ public class Driver {
           switch (arguments[0]) {
             case "steps" -> steps(run, arguments[1]);
             case "groups" -> groups(run);
+            case "spans" -> spans(run, arguments[1] + ".topic");
             case "throw" -> throw new IOException("no disk");
             case "idle" -> idle();
             case "busy" -> busy(Path.of(arguments[2]));
@@ -76,6 +77,16 @@ public class Driver {
     run.checkpoint("none", new Tally().by("k"));
     run.checkpoint("misspelt", misspelt);
     run.checkpoint("many", many);
+  }
+
+  /** Loses one record of the second cell. */
+  static void spans(Run run, String topic) {
+    for (long lost = 0; lost < 2; lost++) {
+      long from = lost * Step.GRID;
+      long to = from + Step.GRID;
+      run.checkpoint("sent", Map.of("count", Step.GRID), new Step().appends(topic).span("t/0", from, to));
+      run.checkpoint("stored", Map.of("count", Step.GRID - lost), new Step().reads(topic).span("t/0", from, to));
+    }
   }
 
   static void idle() {

@@ -20,6 +20,7 @@ func main() {
 	scenario := map[string]func(*ts.Run) error{
 		"steps": steps, "throw": throw, "idle": idle, "busy": busy, "flood": flood, "relay": relay, "stage": stage,
 		"groups": groups,
+		"spans":  spans,
 	}[os.Args[1]]
 	options := ts.Options{
 		Partition: ts.Fields{"day": 1}, Code: "v1", Params: ts.Fields{"full": true},
@@ -73,6 +74,17 @@ func groups(run *ts.Run) error {
 	run.Checkpoint("none", ts.NewTally().By("k"), ts.Step{})
 	run.Checkpoint("misspelt", misspelt, ts.Step{})
 	run.Checkpoint("many", many, ts.Step{})
+	return nil
+}
+
+// spans loses one record of the second cell.
+func spans(run *ts.Run) error {
+	topic := os.Args[2] + ".topic"
+	for lost := range int64(2) {
+		span := &ts.Span{Lane: "t/0", From: lost * ts.Grid, To: (lost + 1) * ts.Grid}
+		run.Checkpoint("sent", ts.Measures{"count": ts.Grid}, ts.Step{Appends: topic, Span: span})
+		run.Checkpoint("stored", ts.Measures{"count": ts.Grid - lost}, ts.Step{Reads: topic, Span: span})
+	}
 	return nil
 }
 

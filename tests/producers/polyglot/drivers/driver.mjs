@@ -2,7 +2,7 @@
 
 import { existsSync } from "node:fs";
 import { text } from "node:stream/consumers";
-import { Tally, withRun } from "tallystick";
+import { GRID, Tally, withRun } from "tallystick";
 import { parseExactly } from "./exact.mjs";
 
 const [scenario, job, ...rest] = process.argv.slice(2);
@@ -43,6 +43,15 @@ const scenarios = {
     run.checkpoint("none", new Tally().by("k"));
     run.checkpoint("misspelt", misspelt);
     run.checkpoint("many", many);
+  },
+
+  /** Loses one record of the second cell. */
+  spans(run) {
+    for (const lost of [0, 1]) {
+      const span = { lane: "t/0", from: lost * GRID, to: BigInt((lost + 1) * GRID) };
+      run.checkpoint("sent", { count: GRID }, { appends: `${job}.topic`, span });
+      run.checkpoint("stored", { count: GRID - lost }, { reads: `${job}.topic`, span });
+    }
   },
 
   throw() {

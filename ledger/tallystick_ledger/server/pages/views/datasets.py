@@ -7,7 +7,7 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 
 from tallystick.measuring.row_sql import literal
-from tallystick_ledger.queries import datasets, listing, search, standing
+from tallystick_ledger.queries import datasets, listing, search, standing, streams
 from tallystick_ledger.queries.lookup import Row
 from tallystick_ledger.queries.standing import WORST_FIRST
 from tallystick_ledger.server.dependencies import Reading
@@ -83,6 +83,7 @@ def one_dataset(
         only=only,
         listed=[row | {"measures": _measures(row)} for row in contents[:_PARTITIONS_LISTED]] if days else [],
         calendar=days,
+        lanes=streams.with_ranges(ledger, name),
         cell_link=lambda cell: _link(name, cell),
         aliases=[alias for (alias,) in ledger.rows(_ALIASES, [name])],
         columns=indexes.catalog.columns(name),
@@ -99,7 +100,8 @@ def _chosen(contents: list[Row], wanted: str) -> list[Row]:
     names = [row["partition"] for row in contents if row["partition"]]
     words = listing.words_of(wanted)
     chosen = set(periods.chosen(wanted, names)) or {name for name in names if search.holds(name, words)}
-    return [row for row in contents if row["partition"] in chosen]
+    is_of_a_stream = [row for row in contents if not (row["partition"] or row["run"]) and row["time"]]
+    return [row for row in contents if row["partition"] in chosen] + (is_of_a_stream if chosen else [])
 
 
 def _measures(row: Row) -> dict[str, str]:

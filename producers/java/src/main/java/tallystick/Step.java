@@ -9,6 +9,9 @@ public final class Step {
   /** How a checkpoint relates to those before it. */
   public enum Expect { SAME, SUBSET, ANY }
 
+  /** Where spans are cut: none may cross a multiple of it. */
+  public static final long GRID = 1000;
+
   final Map<String, Object> fields = new HashMap<>();
   final Map<String, Object> rounding = new HashMap<>();
   private final Map<String, Object> renames = new HashMap<>();
@@ -93,6 +96,11 @@ public final class Step {
   /** The figures are one of several parts, counted from 1. */
   public Step shard(int shard, int shards) {
     return with("shard", shard).with("shards", shards);
+  }
+
+  /** With reads or appends: the figures are of one lane of a stream, from an offset up to but not including another. */
+  public Step span(String lane, long from, long to) {
+    return with("span", Map.of("lane", lane == null ? "" : lane, "from", from, "to", to));
   }
 
   /** Facts about the checkpoint. */

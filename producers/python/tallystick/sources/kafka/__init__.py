@@ -1,0 +1,1 @@
+"""A Kafka topic whose values are JSON."""

@@ -1,0 +1,1 @@
+"""A consumer that counts for itself."""

@@ -1,0 +1,1 @@
+"""Streams: spans of positions in lanes, judged wherever the source and a reader end together."""
