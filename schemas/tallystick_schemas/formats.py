@@ -68,6 +68,9 @@ LOG = Format("log", [])
 OUTBOX = Format("outbox", [])
 SPOOL = Format("spool", [])
 LAYOUT = Format("layout", [])
+SERVERS = Format("servers", [])
+"""The servers' topic, as the holder's claim stamps it. It holds the rows of outboxes, so raise it with OUTBOX."""
+
 PACK = Format("pack", [])
 SIGN_OUTS = Format("sign-outs", [])
 EXPORT = Format("export", [])

@@ -116,6 +116,9 @@ class Stack:
         self.server = self._start(["serve", "--url", self.ledger, *options], self._port, address, environment)
         return self.server
 
+    def start_another_server(self, name, *options, **environment):
+        return self._start(["serve", "--url", self.folder / name, *options], free_port(), None, environment)
+
     def _start(self, arguments, port, address, environment):
         self.folder.mkdir(parents=True, exist_ok=True)
         arguments = [*arguments, "--kafka", address or self.broker, "--prefix", self.prefix]

@@ -69,6 +69,10 @@ class Log:
         """The `n` of the last entry that was taken in."""
         return int(self.db.execute("select through from ledger").fetchone()[0])
 
+    def has_signed(self) -> bool:
+        """Whether this folder has had a key."""
+        return self.db.execute("select 1 from keys").fetchone() is not None
+
     def size(self, name: Name) -> int:
         return int(self.db.execute(f"select coalesce(max(place) + 1, 0) from {name}").fetchone()[0])
 
@@ -137,16 +141,21 @@ class Log:
 @contextmanager
 def opened(folder: Path, store: Store | None = None) -> Iterator[Log]:
     """With a store, the log is first brought up to date with it."""
+    with connected(folder / FILE) as db:
+        log = Log(folder, db)
+        if store is not None:
+            log.extend(store)
+        yield log
+
+
+@contextmanager
+def connected(path: Path) -> Iterator[sqlite3.Connection]:
     try:
-        db = sqlite_file.connect(folder / FILE, formats.LOG, _CREATE, wait=_WAIT_SECONDS, refusal=LedgerError)
-        with closing(db):
-            log = Log(folder, db)
-            if store is not None:
-                log.extend(store)
-            yield log
+        with closing(sqlite_file.connect(path, formats.LOG, _CREATE, wait=_WAIT_SECONDS, refusal=LedgerError)) as db:
+            yield db
     except sqlite3.Error as error:
         raise LedgerError(
-            f"{folder / FILE} could not be used: {error}. No entry is lost. "
+            f"{path} could not be used: {error}. No entry is lost. "
             "Check the disk's free space and the file's permissions, or restore the file from a backup."
         ) from error
 

@@ -86,7 +86,7 @@ def _key_file(log: Log) -> Path:
 def _signer(log: Log) -> Signer:
     path = _key_file(log)
     if not path.exists():
-        if _keys(log):
+        if log.has_signed():
             raise LedgerError(
                 f"The signing key {path} is gone, so nothing was signed. Put it back, set {KEY_VARIABLE} to where "
                 "it is, or make a new one with `tallystick key --rotate`."

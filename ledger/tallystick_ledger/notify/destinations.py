@@ -2,6 +2,8 @@
 
 import logging
 import os
+from functools import cache
+from hashlib import sha256
 from pathlib import Path
 
 from tallystick_ledger import settings as settings_file
@@ -45,12 +47,29 @@ def senders(settings: Settings, folder: Path | None) -> dict[str, Sender]:
     return {name: _sender(receiver, folder) for name, receiver in settings.receivers.items()}
 
 
+def digests(settings: Settings, folder: Path) -> dict[str, str]:
+    """Of each receiver's address and secret, to tell whether two servers would send alike."""
+    return {
+        name: digest(f"{one.address} {one.webhook and (one.secret or _shared_secret(folder))}")
+        for name, one in settings.receivers.items()
+    }
+
+
+def digest(text: str) -> str:
+    return sha256(text.encode()).hexdigest()[:16]
+
+
 def _sender(receiver: Receiver, folder: Path | None) -> Sender:
     if receiver.alertmanager:
         return Alertmanager(receiver.alertmanager, receiver.headers)
     if receiver.apprise:
         return Chat(receiver.apprise)
     return webhook.Webhook(receiver.address, receiver.secret or _shared_secret(folder), receiver.headers)
+
+
+@cache
+def _say_once(path: Path) -> None:
+    log.info("Webhooks are signed with the secret in %s", path)
 
 
 def _shared_secret(folder: Path | None) -> str:
@@ -63,7 +82,7 @@ def _shared_secret(folder: Path | None) -> str:
         if not path.exists():
             folder.mkdir(parents=True, exist_ok=True)
             write_atomically(path, f"{webhook.new_secret()}\n".encode(), 0o600)
-        log.info("Webhooks are signed with the secret in %s", path)
+        _say_once(path)
         where, secret = str(path), path.read_text(encoding="utf-8-sig", errors="replace")
     try:
         webhook.keys_of(secret)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from tallystick_ledger.notify.rules import News, Notice, Pace
 
-_TABLES = (
+TABLES = (
     """create table if not exists notices (
         receiver text, alert text, topic text not null, row text not null, told text, news text, since real not null,
         labels text, primary key (alert, receiver)
@@ -46,11 +46,15 @@ class Memory:
         self._db = db
 
     def prepare(self) -> None:
-        for statement in _TABLES:
+        for statement in TABLES:
             self._db.execute(statement)
 
     def of_alert(self, alert: str) -> list[Notice]:
         return self._select("alert = ?", alert)
+
+    def last_changes(self) -> dict[str, str]:
+        """For each alert that someone knows of, or is about to, the time of the change that was last heard."""
+        return dict(self._db.execute("select alert, min(json_extract(row, '$.changed')) from notices group by alert"))
 
     def of_receiver(self, receiver: str) -> list[Notice]:
         return self._select("receiver = ?", receiver)

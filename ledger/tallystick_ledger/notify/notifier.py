@@ -27,9 +27,13 @@ log = logging.getLogger(__name__)
 
 
 class Notifier:
-    def __init__(self, store: Store, outbox: Outbox, settings: Settings, marks: Watermarks) -> None:
+    def __init__(
+        self, store: Store, outbox: Outbox, settings: Settings, marks: Watermarks, *, is_inherited: bool = False
+    ) -> None:
+        """An outbox that `is_inherited` was last kept by a server whose entries may have had other numbers."""
         self._store, self._outbox, self._settings = store, outbox, settings
-        self.progress = Progress(store, outbox, settings, marks)
+        self.progress = Progress(store, outbox, settings, marks, is_inherited)
+        self._is_inherited = is_inherited
         self._places = {kind: self.progress.place(kind) for kind in self.progress.kinds}
         self._managers = [name for name, receiver in settings.receivers.items() if receiver.alertmanager]
         self._recipients = {
@@ -49,6 +53,8 @@ class Notifier:
     def step(self, *, at_once: bool = False) -> float:
         """Read what is new, and enqueue what is due, or with `at_once`, all that there is. Return when to come back."""
         last = self._store.last_entry
+        if self._is_inherited:
+            self._take_over(last)
         for page in self._pages("alert", last):
             self._hear(page)
         due = self._announce(at_once)
@@ -58,6 +64,14 @@ class Notifier:
             self._refresh_due = self._outbox.clock() + alertmanager.REFRESH_SECONDS
             self._refresh()
         return min(due, self._refresh_due) if self._managers else due
+
+    def _take_over(self, last: int) -> None:
+        """The notices say what each receiver knows, so the news is whatever differs from that."""
+        with self._outbox.batch() as batch:
+            heard = Memory(batch.db).last_changes()
+        for page in changes.of_alerts_since(self._store, heard, last):
+            self._hear(page)
+        self._places["alert"], self._is_inherited = last, False
 
     def _pages(self, kind: Kind, last: int) -> Iterator[list[Change]]:
         while self._places[kind] < last:

@@ -2,20 +2,19 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from prometheus_client import CollectorRegistry
-
-from tallystick_ledger.notify import destinations
+from tallystick_ledger.notify import notices
 from tallystick_ledger.notify.notifier import Notifier
-from tallystick_ledger.notify.outbox import Dispatcher, Outbox
-from tallystick_ledger.notify.outbox.metrics import OutboxMetrics
+from tallystick_ledger.notify.outbox import Dispatcher, Outbox, Sender
+from tallystick_ledger.notify.outbox.mirror import Mirror
 from tallystick_ledger.notify.settings import Settings
 from tallystick_ledger.notify.watermarks import LedgerWatermarks, Watermarks
 from tallystick_ledger.periodic import repeating
 from tallystick_ledger.store.database import Store
+from tallystick_ledger.store.lease import Tenure
 
 log = logging.getLogger(__name__)
 
@@ -27,19 +26,23 @@ _MARKS_RETRY_SECONDS = 60
 
 @contextmanager
 def running(
-    store: Store, folder: Path, settings: Settings, marks: Watermarks, registry: CollectorRegistry
-) -> Iterator[None]:
-    senders = destinations.senders(settings, folder)
-    with closing(Outbox(folder / FILE)) as outbox, closing(marks):
-        watch = _Watch(Notifier(store, outbox, settings, marks))
-        dispatcher = Dispatcher(outbox, senders, may_send=lambda _: watch.has_read_marks)
-        registry.register(OutboxMetrics(outbox, dispatcher))
+    store: Store,
+    folder: Path,
+    settings: Settings,
+    senders: Mapping[str, Sender],
+    marks: Watermarks,
+    tenure: Tenure | None,
+) -> Iterator[Dispatcher]:
+    with closing(Outbox(folder / FILE)) as outbox:
+        mirror = Mirror(outbox, tenure, notices.TABLES)
+        watch = _Watch(Notifier(store, outbox, settings, marks, is_inherited=mirror.is_inherited), mirror)
+        dispatcher = Dispatcher(outbox, senders, may_send=lambda name: watch.has_read_marks and mirror.may_send(name))
         log.info("Notifications go to: %s", ", ".join(senders))
         try:
             with dispatcher, repeating(watch.step, "Notifications are held up, and will be tried again."):
-                yield
+                yield dispatcher
         finally:
-            watch.write_marks()
+            watch.save()
 
 
 def plan_once(store: Store, outbox: Outbox, settings: Settings) -> None:
@@ -53,21 +56,23 @@ def plan_once(store: Store, outbox: Outbox, settings: Settings) -> None:
 class _Watch:
     """A step with nothing new asks the ledger nothing, and a busy ledger is asked a few times a second at most."""
 
-    def __init__(self, notifier: Notifier) -> None:
-        self._notifier = notifier
+    def __init__(self, notifier: Notifier, mirror: Mirror) -> None:
+        self._notifier, self._mirror = notifier, mirror
         self._marks_due = 0.0
-        self.has_read_marks = False
+        self.has_read_marks = mirror.is_inherited
 
     def step(self) -> float:
         self.has_read_marks = self.has_read_marks or self._read_marks()
         if not self.has_read_marks:
             return _LONGEST_REST_SECONDS
         due = self._notifier.step()
-        self.write_marks()
+        self.save()
         return min(max(due - time.time(), _SHORTEST_REST_SECONDS), _LONGEST_REST_SECONDS)
 
-    def write_marks(self) -> None:
+    def save(self) -> None:
         try:
+            if self.has_read_marks:
+                self._mirror.save()
             if self.has_read_marks and time.monotonic() >= self._marks_due:
                 self._notifier.progress.write_marks()
         except Exception as error:

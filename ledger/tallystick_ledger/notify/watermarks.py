@@ -16,14 +16,10 @@ Mark = dict[Kind, int]
 
 
 class Watermarks(Protocol):
-    is_shared: bool
-    """Whether other servers may have followed the same entries, so that no mark does not mean that nobody was told."""
+    shared_before: float | None
+    """Other servers may have told of what happened before this time, even if there is no mark."""
 
     def read(self, receiver: Receiver) -> Mark: ...
-
-    def write(self, receiver: Receiver, mark: Mark) -> None: ...
-
-    def close(self) -> None: ...
 
 
 def identity(receiver: Receiver) -> str:
@@ -32,7 +28,7 @@ def identity(receiver: Receiver) -> str:
 
 
 class LedgerWatermarks:
-    is_shared = False
+    shared_before: float | None = None
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -43,6 +39,3 @@ class LedgerWatermarks:
 
     def write(self, receiver: Receiver, mark: Mark) -> None:
         self._store.set_fact(f"told {identity(receiver)}", json.dumps(mark))
-
-    def close(self) -> None:
-        """The store is its opener's to close."""

@@ -1,6 +1,6 @@
 """What has happened between two places in the ledger, in order. A place is the number of an entry."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Literal, NamedTuple
 
 from tallystick_ledger.queries.lookup import Row
@@ -15,6 +15,13 @@ _SOURCES: dict[Kind, str] = {
     "from entry.seal",
 }
 _FILTERS: dict[Kind, tuple[str, ...]] = {"alert": ("job", "dataset", "rule"), "seal": ("job",)}
+_UNHEARD = f"""
+    with known as (select unnest($3::varchar[]) as alert, unnest($4::timestamp[]) as heard),
+    latest as (select max(n) as n from entry.alert where n <= $2 group by alert)
+    select changes.* from ({_SOURCES["alert"]}) changes left join known using (alert)
+    where n > $1 and n <= $2 and (changed > heard or n in (from latest) and (heard is not null or state != 'resolved'))
+    order by n limit {_AT_ONCE}
+"""
 
 
 class Change(NamedTuple):
@@ -38,3 +45,12 @@ def between(
         found += [Change(row.pop("n"), kind, row) for row in rows]
     found = sorted(found, key=lambda change: change.place)[:_AT_ONCE]
     return found, found[-1].place if len(found) == _AT_ONCE else until
+
+
+def of_alerts_since(ledger: Ledger, heard: Mapping[str, str], until: int) -> Iterator[list[Change]]:
+    """In pages: each named alert's changes after its time, and the latest of every one that is named or open."""
+    after = 0
+    while rows := ledger.records(_UNHEARD, [after, until, [*heard], [*heard.values()]]):
+        page = [Change(row.pop("n"), "alert", row) for row in rows]
+        after = page[-1].place
+        yield page

@@ -1,54 +1,68 @@
 """Work that goes on beside the routes for as long as the server runs."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from pathlib import Path
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 
 from tallystick_ledger.audit import log
-from tallystick_ledger.notify import destinations, service
-from tallystick_ledger.notify.watermarks import LedgerWatermarks, Watermarks
 from tallystick_ledger.periodic import repeating
+from tallystick_ledger.server.access.sessions import SignOuts
+from tallystick_ledger.server.duties import Duties
 from tallystick_ledger.server.services import Services
+from tallystick_ledger.store.lease import Lease, Tenure
 
 _SECONDS_BETWEEN_UPDATES = 2
-
-
-@dataclass(frozen=True)
-class Tasks:
-    """What the operator asked for, beyond the audit logs."""
-
-    webhook: str | None = None
-    notifications: Path | None = None
-    link: str | None = None
-    triggers: Path | None = None
+_LOOK_SECONDS = 0.1
+_SIGN_OUT = "sign-out/"
 
 
 @contextmanager
-def running(services: Services, tasks: Tasks, kafka: str | None, prefix: str) -> Iterator[None]:
-    store, folder, registry = services.store, services.folder.path, services.metrics.registry
+def running(services: Services, duties: Duties, lease: Lease | None) -> Iterator[None]:
+    """With no lease, this is the ledger's only server."""
     with ExitStack() as stack:
         stack.enter_context(_audit_logs(services))
-        if tasks.webhook is not None or tasks.notifications is not None:
-            settings = destinations.configure(tasks.notifications, tasks.webhook, tasks.link)
-            settings = settings.model_copy(update={"link": settings.link or services.url})
-            stack.enter_context(
-                service.running(store, folder, settings, _watermarks(services, kafka, prefix), registry)
-            )
-        if tasks.triggers is not None:
-            from tallystick_ledger.workflows.triggers import service as triggers
-
-            stack.enter_context(triggers.running(store, folder, tasks.triggers, registry))
+        if lease is None:
+            stack.enter_context(duties.running(services, None))
+        else:
+            holder = stack.enter_context(closing(_Holder(lease, lambda tenure: duties.running(services, tenure))))
+            stack.enter_context(repeating(holder.step, "This server could not take up its duties, and stands back."))
         yield
 
 
-def _watermarks(services: Services, kafka: str | None, prefix: str) -> Watermarks:
-    if kafka is None:
-        return LedgerWatermarks(services.store)
-    from tallystick_ledger.notify.kafka_watermarks import KafkaWatermarks
+def share_sign_outs(sign_outs: SignOuts, lease: Lease) -> None:
+    def hear(session: str, until: bytes) -> None:
+        if int(until) > time.time():
+            sign_outs.note(session, int(until))
+        else:
+            lease.tell(_SIGN_OUT + session, None)
 
-    return KafkaWatermarks(kafka, prefix)
+    lease.listen(_SIGN_OUT, hear)
+    sign_outs.tell_others = lambda session, until: lease.tell(_SIGN_OUT + session, b"%d" % until)
+
+
+class _Holder:
+    """Keeps the duties running for as long as this server holds the lease."""
+
+    def __init__(self, lease: Lease, duties: Callable[[Tenure], AbstractContextManager[None]]) -> None:
+        self._lease, self._duties = lease, duties
+        self._tenure: Tenure | None = None
+        self._running = ExitStack()
+
+    def step(self) -> float:
+        if (tenure := self._lease.tenure) is not self._tenure:
+            self.close()
+            self._tenure = tenure
+            if tenure is not None:
+                try:
+                    self._running.enter_context(self._duties(tenure))
+                except Exception:
+                    tenure.resign()
+                    raise
+        return _LOOK_SECONDS
+
+    def close(self) -> None:
+        self._running.close()
 
 
 @contextmanager
@@ -57,7 +71,9 @@ def _audit_logs(services: Services) -> Iterator[None]:
     folder, store = services.folder.path, services.store
 
     def update() -> float:
-        if store.last_entry:
+        if services.sharing:
+            services.sharing.update()
+        elif store.last_entry:
             with log.opened(folder, store):
                 pass
         return _SECONDS_BETWEEN_UPDATES

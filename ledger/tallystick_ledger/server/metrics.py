@@ -41,6 +41,8 @@ class Metrics(Collector):
             for value in values:
                 metric.add_metric([value], counts.get(value, 0))
             yield metric
+        is_ready = float(self._host.problem() is None)
+        yield GaugeMetricFamily("tallystick_ready", "1 while /readyz answers 200.", is_ready)
         for name, figure in self._host.gauges().items():
             yield GaugeMetricFamily(f"tallystick_{name}", name.replace("_", " ").capitalize() + ".", figure)
 

@@ -13,6 +13,7 @@ from typing import cast
 import uvicorn
 from fastapi import FastAPI
 
+from tallystick_ledger.audit.sharing import Sharing
 from tallystick_ledger.client import connection
 from tallystick_ledger.errors import LedgerError
 from tallystick_ledger.ingest.embedded.host import EmbeddedHost
@@ -21,10 +22,12 @@ from tallystick_ledger.ingest.source import EMBEDDED, feed, topics_of
 from tallystick_ledger.server import app, background
 from tallystick_ledger.server.access.policy import Policy
 from tallystick_ledger.server.access.sending import Entrance
+from tallystick_ledger.server.duties import Duties, Tasks
 from tallystick_ledger.server.metrics import Metrics
 from tallystick_ledger.server.services import Services
 from tallystick_ledger.store.database import Store
 from tallystick_ledger.store.folder import Folder
+from tallystick_ledger.store.lease import Lease
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +40,7 @@ class Settings:
     kafka: str | None
     prefix: str
     policy: Policy
-    tasks: background.Tasks
+    tasks: Tasks
 
 
 class _Server(uvicorn.Server):
@@ -58,12 +61,16 @@ def serve(settings: Settings) -> None:
         listener = stack.enter_context(_listen(settings))
         store = Store(folder.database)
         stack.callback(store.close)
-        host = _host(settings, folder, store)
+        url = _url(listener)
+        duties = Duties(settings.tasks, folder.path, url, settings.kafka, settings.prefix)
+        host, lease = _host(settings, folder, store, duties)
+        sharing = Sharing(folder.path, store, lease) if lease else None
+        if lease:
+            background.share_sign_outs(settings.policy.sign_outs, lease)
         stack.callback(host.stop)
         host.start()
-        url = _url(listener)
-        services = Services(folder, store, host, Metrics(store, host), Entrance(host, store), url)
-        stack.enter_context(background.running(services, settings.tasks, settings.kafka, settings.prefix))
+        services = Services(folder, store, host, Metrics(store, host), Entrance(host, store), url, sharing)
+        stack.enter_context(background.running(services, duties, lease))
         application = app.create(services, settings.policy)
         folder.write_server_address(url=url, token=settings.policy.private_secret)
         log.info("Serving %s at %s", folder.path, url)
@@ -71,14 +78,15 @@ def serve(settings: Settings) -> None:
         _Server(config).run([listener])
 
 
-def _host(settings: Settings, folder: Folder, store: Store) -> Host:
+def _host(settings: Settings, folder: Folder, store: Store, duties: Duties) -> tuple[Host, Lease | None]:
     if settings.kafka is None:
         feed(store, folder, EMBEDDED)
-        return EmbeddedHost(store, folder)
+        return EmbeddedHost(store, folder), None
     from tallystick_ledger.ingest.kafka.host import KafkaHost
 
     feed(store, folder, topics_of(settings.prefix))
-    return KafkaHost(store, folder.path, settings.kafka, settings.prefix)
+    host = KafkaHost(store, folder.path, settings.kafka, settings.prefix, duties.destinations)
+    return host, host.lease
 
 
 def _listen(settings: Settings) -> socket.socket:

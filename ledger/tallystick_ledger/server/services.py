@@ -5,6 +5,7 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
+from tallystick_ledger.audit.sharing import Sharing
 from tallystick_ledger.ingest.host import Host
 from tallystick_ledger.server.access.callers import NOBODY, Caller
 from tallystick_ledger.server.access.sending import Entrance
@@ -23,6 +24,8 @@ class Services:
     entrance: Entrance
     url: str
     """Where this machine reaches the server."""
+    sharing: Sharing | None = None
+    """Of the audit logs, with the other servers on Kafka."""
     caller: Caller = NOBODY
 
     def submit(self, messages: list[bytes], channel: Channel) -> Receipt:

@@ -8,6 +8,8 @@ import msgspec
 from tallystick_ledger.errors import LedgerError
 from tallystick_schemas import entries, formats, times
 
+NOT_AN_ENTRY = "a record on an output topic is not an entry; send events to the events topic"
+
 _START = b'{"format":%d,"entry":"' % formats.ENTRY.current
 _KINDS = {_START + kind.encode(): kind for kind in entries.MODELS}
 _OF_NO_RUN = _START + b'event","run":null,'
@@ -33,7 +35,7 @@ def _in_todays_format(line: bytes) -> tuple[str, bytes]:
         return document["entry"], msgspec.json.encode(document)
     stray = entries.StrayEntry(
         kind="rejected",
-        reason="a record on an output topic is not an entry; send events to the events topic",
+        reason=NOT_AN_ENTRY,
         run=None,
         body=line.decode(errors="backslashreplace"),
         received=times.spell(time.time_ns() // 1000),

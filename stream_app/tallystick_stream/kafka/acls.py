@@ -12,8 +12,8 @@ def on_topics(topics: Topics, role: Role) -> dict[str, set[str]]:
     if role == "job":
         return {topics.events: {"WRITE"}}
     if role == "server":
-        read = [topics.layout, *topics.outputs.values(), *topics.queues, topics.states["subjects"]]
-        operations = {"READ": read, "WRITE": [topics.layout, topics.events, *topics.queues]}
+        read = [topics.layout, topics.servers, *topics.outputs.values(), *topics.queues, topics.states["subjects"]]
+        operations = {"READ": read, "WRITE": [topics.layout, topics.servers, topics.events, *topics.queues]}
     else:
         operations = {
             "READ": [topics.layout, topics.events, *topics.internal],

@@ -137,8 +137,13 @@ class Admin:
     def lag(self, group: str, partitions: list[Partition]) -> int:
         asked = [TopicPartition(*partition) for partition in partitions]
         ends = self._client.list_partition_offsets(dict.fromkeys(asked, OffsetSpec.LATEST))
-        done = self._client.list_group_offsets({group: asked})[group]
-        return sum(max(ends[one].offset - max(done[one].offset if one in done else 0, 0), 0) for one in asked)
+        done = self.committed(group, partitions)
+        return sum(max(ends[TopicPartition(*one)].offset - done[one], 0) for one in partitions)
+
+    def committed(self, group: str, partitions: list[Partition]) -> dict[Partition, int]:
+        """0 where the group has no offset."""
+        found = self._client.list_group_offsets({group: [TopicPartition(*one) for one in partitions]})[group]
+        return dict.fromkeys(partitions, 0) | {Partition(*one): max(at.offset, 0) for one, at in found.items()}
 
     def delete_before(self, offsets: dict[Partition, int]) -> None:
         self._client.delete_records({TopicPartition(*partition): offset for partition, offset in offsets.items()})

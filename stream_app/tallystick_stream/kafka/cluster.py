@@ -115,8 +115,8 @@ class Cluster:
 
     async def _prepare(self, found: Described) -> Layout:
         topics = self.topics
-        await self._provide({topics.layout: 1}, found)
-        await self._await_leaders({topics.layout: 1})
+        await self._provide({topics.layout: 1, topics.servers: 1}, found)
+        await self._await_leaders({topics.layout: 1, topics.servers: 1})
         plan = await self._read_plan()
         if plan is None:
             made = [found.counts.get(t, 0) for t in topics.internal if t != topics.states["route"]]
@@ -144,7 +144,7 @@ class Cluster:
             log.warning(f"The topics were made with {plan.partitions} partitions, so --partitions has no effect")
         values = await self.ask(lambda admin: admin.configure(topics))
         tombstones_ms = min(int(values.get(t, {}).get("delete.retention.ms", 0)) for t in topics.states.values())
-        for hazard, names in (await self.ask(lambda admin: admin.hazards(topics, list(counts)))).items():
+        for hazard, names in (await self.ask(lambda admin: admin.hazards(topics, [*counts, topics.servers]))).items():
             if hazard.is_grave:
                 log.warning(f"{hazard.setting} on {', '.join(names)}. {hazard.advice}")
         await self._await_leaders(counts)

@@ -54,6 +54,9 @@ class Topics:
         self.group = f"{prefix}.workers"
         self.events = f"{prefix}.events"
         self.layout = f"{prefix}{INTERNAL}layout"
+        self.servers = f"{prefix}{INTERNAL}servers"
+        self.lease = f"{prefix}.servers"
+        """The transactional id of the server that holds the lease."""
         self.outputs = {name: f"{prefix}.{name}" for name in OUTPUTS}
         self.states = {stage: f"{prefix}{INTERNAL}{stage}-state" for stage in STAGES}
         self.inputs: dict[StageName, str] = {
@@ -63,13 +66,14 @@ class Topics:
         }
         self.queues = [self.inputs["runs"], self.inputs["subjects"]]
         self.internal = [*self.queues, *self.states.values()]
+        self.compacted = [*self.states.values(), self.servers]
 
     def settings(self) -> dict[str, dict[str, str]]:
         """A queue has no retention either: its reader deletes what it has committed, so nothing unread can expire."""
         return {
             **dict.fromkeys([self.layout, self.events, *self.outputs.values()], _FOR_EVER),
             **dict.fromkeys(self.queues, _FOR_EVER | _SMALL_SEGMENTS),
-            **{topic: _EVERY_TOPIC | _SMALL_SEGMENTS | {"cleanup.policy": "compact"} for topic in self.states.values()},
+            **dict.fromkeys(self.compacted, _EVERY_TOPIC | _SMALL_SEGMENTS | {"cleanup.policy": "compact"}),
         }
 
     def start_again(self) -> str:

@@ -128,7 +128,7 @@ def test_a_message_is_given_up_after_three_days_of_attempts_and_the_metrics_say_
     dispatcher = Dispatcher(outbox, {"picky": refuse})
     dispatcher.drain()
     registry = CollectorRegistry()
-    registry.register(OutboxMetrics(outbox, dispatcher))
+    registry.register(OutboxMetrics(dispatcher))
     figures = {
         name: [
             registry.get_sample_value(f"tallystick_test_outbox_{m}", {"destination": name})

@@ -13,7 +13,7 @@ from tallystick_ledger.server import running
 from tallystick_ledger.server.access import tokens
 from tallystick_ledger.server.access.callers import Caller, Grant
 from tallystick_ledger.server.access.policy import Policy
-from tallystick_ledger.server.background import Tasks
+from tallystick_ledger.server.duties import Tasks
 from tests.support.kafka import wait_for
 from tests.support.served import SECRETS, bearer
 from tests.support.shop import leaking

@@ -73,6 +73,10 @@ def run_event(kind, **fields):
         ({"type": "dataset", "dataset": "blue.orders", "owner": "red"}, "blue.orders"),
         ({"type": "dataset", "dataset": "red.a", "aliases": ["blue.orders"]}, "blue.orders"),
         ({"type": "dataset", "dataset": "red.a", "job": "blue.load"}, "blue.load"),
+        (run_event("checkpoint", **COUNT, deletes="blue.orders"), "blue.orders"),
+        ({"type": "acknowledge", "dataset": "blue.orders", "accept": True, "reason": "x"}, "blue.orders"),
+        ({"type": "retire", "job": "blue.load", "reason": "x"}, "blue.load"),
+        ({"type": "retire", "job": "red.load", "successor": "blue.load", "reason": "x"}, "blue.load"),
         ({"type": "retract", "dataset": "blue.orders", "version": "leaky", "reason": "x"}, "blue.orders"),
     ],
 )
@@ -159,6 +163,27 @@ def test_a_teams_admin_acknowledges_only_its_own_alerts_on_the_pages_too(company
     assert on_the_page("red.leak").status_code == 303
     states = company.sql("select job, state from alerts where job like '%.leak' order by job")
     assert states == [["blue.leak", "firing"], ["red.leak", "acknowledged"]]
+
+
+def test_a_team_changes_the_trust_of_no_other_teams_data(company, cli, monkeypatch):
+    read = {"type": "checkpoint", "name": "in", "reads": "blue.stock", "measures": {"count": 7}}
+    company.send([event | {"run": "reader", "job": "red.read"} for event in (read, {"type": "end", "emitters": {}})])
+    company.send(load("mine", job="red.mine", writes="red.mine"))
+    disputed, own = wait_for(lambda: company.alert_of("red.read"), "the dispute"), company.alert_of("red.mine")
+    monkeypatch.setenv("TALLYSTICK_TOKEN", secret("lead"))
+
+    def tries(*arguments):
+        return cli(*arguments, "--reason", "x", "--url", company.url)
+
+    for refused in (["ack", "--accept", disputed], ["retract", "--run", "leaky"], ["ack", "--job", "blue.leak"]):
+        assert "'red.*'" in tries(*refused).err
+    theirs = [name for (name,) in company.sql("select failure from alert_failures where run = 'leaky'")]
+    smuggled = {"type": "acknowledge", "alert": own, "failures": theirs, "accept": True, "reason": "x"}
+    assert theirs and post(company, smuggled, "lead").is_success
+    assert [tries(*allowed).status for allowed in (["ack", disputed], ["ack", "--accept", own])] == [0, 0]
+    trust = "select dataset, trust from datasets where dataset in ('blue.orders', 'blue.stock', 'red.mine') order by 1"
+    assert company.sql(trust) == [["blue.orders", "broken"], ["blue.stock", "broken"], ["red.mine", "accepted"]]
+    assert tries("retract", "--run", "mine").status == 0
 
 
 def test_a_teams_admin_reads_everything_and_maintains_nothing(company):

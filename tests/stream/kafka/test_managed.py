@@ -37,7 +37,7 @@ def grant(provider, prefix, role, without=()):
     needed = acls.on_topics(Topics(prefix), role)
     grants = {("TOPIC", topic, operation) for topic, operations in needed.items() for operation in operations}
     grants |= {("GROUP", f"{prefix}.", "READ")} if role != "job" else set()
-    grants |= {("TRANSACTIONAL_ID", f"{prefix}.", "WRITE")} if role == "worker" else set()
+    grants |= {("TRANSACTIONAL_ID", f"{prefix}.", "WRITE")} if role != "job" else set()
     provider.grant(user := f"{prefix}-{role}", grants - set(without))
     return user
 

@@ -73,6 +73,5 @@ def _retract_run(run: str, reason: str, by: str | None, url: str | None) -> None
             raise LedgerError(f"Run {run} has no write left to retract. Nothing was sent.")
         for write in written:
             sending.annotate(ledger.submit, by, type="retract", reason=reason, **write)
-    for write in written:
-        where = partitions.named(write["dataset"], write["partition"])
-        click.echo(printable(f"Retracted version {write['version']} of {where}."))
+            where = partitions.named(write["dataset"], write["partition"])
+            click.echo(printable(f"Retracted version {write['version']} of {where}."))

@@ -55,6 +55,13 @@ if TYPE_CHECKING:
     metavar="FILE",
     help="An overrides file. Start each job that has a `trigger` there, when its inputs are ready and balanced.",
 )
+@click.option(
+    "--heartbeat",
+    metavar="URL",
+    envvar="TALLYSTICK_HEARTBEAT",
+    show_envvar=True,
+    help="Call this every 30 s while the ledger is checking and can notify. Have it page someone when the calls stop.",
+)
 def command(
     url: str | None,
     address: str,
@@ -69,6 +76,7 @@ def command(
     notifications: Path | None,
     link: str | None,
     triggers: Path | None,
+    heartbeat: str | None,
 ) -> None:
     """Serve the ledger in the --url folder over HTTP. Other commands on that folder then ask this server."""
     target = connection.target_of(url)
@@ -79,7 +87,7 @@ def command(
         raise click.UsageError("--sso needs --link, the address to which the provider sends people back.")
 
     from tallystick_ledger.notify.destinations import checked_address
-    from tallystick_ledger.server import background, running
+    from tallystick_ledger.server import duties, running
     from tallystick_ledger.server.access import sessions, tokens
     from tallystick_ledger.server.access.policy import Policy
     from tallystick_stream import logs
@@ -95,7 +103,9 @@ def command(
     logs.configure()
     logging.getLogger("tallystick_ledger").setLevel(logging.INFO)
     connect.collect_less_often()
-    tasks = background.Tasks(webhook, notifications, link, triggers)
+    tasks = duties.Tasks(
+        webhook, notifications, link, triggers, heartbeat and checked_address("--heartbeat", heartbeat)
+    )
     running.serve(running.Settings(Path(target.address), address, port, kafka, prefix, policy, tasks))
 
 

@@ -53,7 +53,7 @@ async def _of_acls(cluster: Cluster, roles: Sequence[Role]) -> list[Finding]:
         missing = [f"{operation} on {_listed(names)}" for operation, names in lacking.items()]
         if role != "job" and not may_join:
             missing.append(f"Read on the groups that start with {topics.prefix}.")
-        if role == "worker" and not await _may_transact(cluster):
+        if role != "job" and not await _may_transact(cluster):
             missing.append(f"Write on the transactional ids that start with {topics.prefix}.")
         found += [Finding("acls", "failed", f"A {role} needs an ACL that this user lacks: {one}") for one in missing]
     return found or [Finding("acls", "ok", f"this user may do all that a {' or a '.join(roles)} does")]

@@ -97,8 +97,10 @@ class Follower:
             first, end = await reader.offset(partition, FIRST), await reader.offset(partition, END)
             if not first <= offset <= end and await self._cluster.refresh() is layout:
                 raise Refusal(
-                    f"The ledger needs {partition} from offset {offset}, and Kafka holds {first} to {end}, so entries "
-                    f"are missing. Set retention.ms=-1 on the topic. {layout.topics.start_again()}"
+                    f"History has expired: the ledger needs {partition} from offset {offset}, and Kafka holds "
+                    f"{first} to {end}. What this server shows is incomplete, so it takes no events and opens no "
+                    "gate. Start it on a newer backup, which `tallystick backup` makes from a running server's "
+                    "folder. If there is none, see docs/operating.md."
                 )
 
     async def _append(self, lines: list[bytes], positions: dict[str, int]) -> None:

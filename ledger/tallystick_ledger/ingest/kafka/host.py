@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import socket
 import threading
 import time
 from collections.abc import Awaitable, Callable
@@ -13,9 +14,11 @@ import uvloop
 from tallystick_ledger.errors import LedgerError
 from tallystick_ledger.ingest.host import Freshness, Unavailable, lag_problem
 from tallystick_ledger.ingest.kafka import event_records
+from tallystick_ledger.ingest.kafka.backlog import Backlog
 from tallystick_ledger.ingest.kafka.follower import Follower
 from tallystick_ledger.ingest.kafka.forwarder import Forwarder
 from tallystick_ledger.ingest.kafka.frontier import Frontier
+from tallystick_ledger.ingest.kafka.lease import KafkaLease
 from tallystick_ledger.ingest.kafka.sender import Sender
 from tallystick_ledger.store.database import Store
 from tallystick_schemas.submission import Channel, Receipt
@@ -29,6 +32,7 @@ _RETRY_SECONDS = 1
 _WATCH_SECONDS = 3
 _INBOX_SECONDS = 0.05
 _STOP_SECONDS = 10
+_RELEASE_SECONDS = 2
 _LONGEST_SEND_SECONDS = 300
 _WORKERS_BEHIND = "The workers have a backlog or are changing over, or a producer has left a transaction open."
 
@@ -37,7 +41,7 @@ log.addFilter(logs.Sparing())
 
 
 class KafkaHost:
-    def __init__(self, store: Store, folder: Path, bootstrap: str, prefix: str) -> None:
+    def __init__(self, store: Store, folder: Path, bootstrap: str, prefix: str, duties: dict[str, str]) -> None:
         try:
             self._cluster = Cluster(bootstrap, prefix)
         except Refusal as refusal:
@@ -45,6 +49,10 @@ class KafkaHost:
         self._folder = folder
         self._sender, self._follower = Sender(self._cluster), Follower(self._cluster, store)
         self._frontier = Frontier(self._cluster, self._follower)
+        self._backlog = Backlog(self._follower)
+        self.lease = KafkaLease(
+            self._cluster, self._follower, store, f"{socket.gethostname()}:{folder.resolve()}", duties
+        )
         self._forwarded = threading.Condition()
         self._forwarded_to = 0.0
         self._loop = uvloop.new_event_loop()
@@ -52,7 +60,7 @@ class KafkaHost:
         self._stopped = asyncio.Event()
         self._looked = threading.Event()
         self._refusal: str | None = None
-        self._trouble: dict[str, str | None] = {"sender": None, "follower": None, "inbox": None}
+        self._trouble: dict[str, str | None] = {"sender": None, "follower": None, "inbox": None, "lease": None}
         self._workers = 0
         self._kafka = threading.Thread(target=lambda: self._loop.run_until_complete(self._main()), daemon=True)
         self._inbox = threading.Thread(target=self._forward, daemon=True)
@@ -98,7 +106,7 @@ class KafkaHost:
                 "No worker is running, so events are kept but not checked. Start one: "
                 f"tallystick worker --kafka {self._cluster.address} --prefix {self._cluster.topics.prefix}"
             )
-        return lag_problem(self._frontier.lag())
+        return self._backlog.problem() or lag_problem(self._frontier.lag()) or self._vacancy()
 
     def gauges(self) -> dict[str, float]:
         return {
@@ -106,7 +114,9 @@ class KafkaHost:
             "kafka_workers": self._workers,
             "kafka_waiting_bytes": self._sender.waiting_bytes,
             "kafka_entries_lag": sum(self._follower.lags.copy().values()),
-            "fold_behind_seconds": self._frontier.lag(),
+            "fold_behind_seconds": max(self._frontier.lag(), self._backlog.seconds()),
+            "lease_held": float(self.lease.tenure is not None),
+            "lease_unserved_destinations": len(self.lease.unserved()),
         }
 
     def stop(self) -> None:
@@ -115,6 +125,11 @@ class KafkaHost:
         for thread in (self._kafka, self._inbox):
             if thread.is_alive():
                 thread.join(_STOP_SECONDS)
+
+    def _vacancy(self) -> str | None:
+        if not self.lease.is_vacant():
+            return None
+        return f"No server holds the lease, so nobody is notified. {self._trouble['lease'] or ''}".strip()
 
     def _trouble_now(self) -> list[str | None]:
         return [
@@ -134,8 +149,11 @@ class KafkaHost:
             asyncio.create_task(self._keep("follower", self._follower.run)),
             asyncio.create_task(self._keep("frontier", self._frontier.run)),
             asyncio.create_task(self._keep("watcher", self._watch)),
+            asyncio.create_task(self._keep("lease", self.lease.run)),
         ]
         await self._stopped.wait()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.lease.release(), _RELEASE_SECONDS)
         for task in tasks:
             task.cancel()
         self._sender.refuse("The server is stopping.")
@@ -168,6 +186,7 @@ class KafkaHost:
         while await self._cluster.refresh() is layout:
             with suppress(Exception):  # A cluster that has never had a group is slow to say so.
                 self._workers = await self._cluster.ask(lambda admin: admin.members(layout.topics.group))
+            self._backlog.seconds()
             await asyncio.sleep(_WATCH_SECONDS if self._workers else _RETRY_SECONDS)
 
     def _forward(self) -> None:

@@ -49,7 +49,7 @@ class Dispatcher:
     def __init__(
         self, outbox: Outbox, senders: Mapping[str, Sender], may_send: Callable[[str], bool] = lambda _: True
     ) -> None:
-        self._outbox, self._senders, self._may_send = outbox, senders, may_send
+        self.outbox, self._senders, self._may_send = outbox, senders, may_send
         self._wakers = {name: threading.Event() for name in senders}
         self._threads: list[threading.Thread] = []
         self._is_stopping = False
@@ -57,9 +57,9 @@ class Dispatcher:
         self.failed = dict.fromkeys(senders, 0)
 
     def __enter__(self) -> Self:
-        self._outbox.on_enqueue(self._wake)
-        for name in self._outbox.backlogs().keys() - self._senders.keys():
-            log.warning("%s holds messages for %s, which the settings no longer name.", self._outbox.path, name)
+        self.outbox.on_enqueue(self._wake)
+        for name in self.outbox.backlogs().keys() - self._senders.keys():
+            log.warning("%s holds messages for %s, which the settings no longer name.", self.outbox.path, name)
         self._threads = [threading.Thread(target=self._work, args=[name], daemon=True) for name in self._senders]
         for thread in self._threads:
             thread.start()
@@ -99,8 +99,8 @@ class Dispatcher:
 
     def _send_due(self, name: str) -> float | None:
         """Return the seconds until there may be more to do, or None if the destination is gone."""
-        while not self._is_stopping and (message := self._outbox.next(name)) is not None:
-            if (wait := message.due - self._outbox.clock()) > 0:
+        while not self._is_stopping and (message := self.outbox.next(name)) is not None:
+            if (wait := message.due - self.outbox.clock()) > 0:
                 return min(wait, _LONGEST_WAIT_SECONDS)
             if not self._may_send(name):
                 return _HELD_BACK_SECONDS
@@ -113,19 +113,19 @@ class Dispatcher:
                     return None
                 self._fail(message, error)
             else:
-                self._outbox.finish(message)
+                self.outbox.finish(message)
                 self.sent[name] += 1
         return _LONGEST_WAIT_SECONDS
 
     def _fail(self, message: Message, error: Exception) -> None:
         reason = str(error) if isinstance(error, Retry | Refused) else repr(error)
         # A message that only sat out a long stop of ours has not had its chances yet.
-        is_hopeless = self._outbox.clock() - message.created > GIVE_UP_SECONDS and message.attempts >= 10
+        is_hopeless = self.outbox.clock() - message.created > GIVE_UP_SECONDS and message.attempts >= 10
         if isinstance(error, Refused) or is_hopeless:
             log.error("%s: %s. The message %s is given up.", message.destination, reason, message.id)
-            self._outbox.finish(message, reason)
+            self.outbox.finish(message, reason)
             return
         asked = min(error.after, _LONGEST_ASKED_SECONDS) if isinstance(error, Retry) else 0
         seconds = max(asked, back_off(message.attempts + 1, _LONGEST_WAIT_SECONDS))
         log.warning("%s: %s. The message is kept, and is due again in %.0f s.", message.destination, reason, seconds)
-        self._outbox.postpone(message, reason, seconds, lambda n: max(asked, back_off(n, _LONGEST_PAUSE_SECONDS)))
+        self.outbox.postpone(message, reason, seconds, lambda n: max(asked, back_off(n, _LONGEST_PAUSE_SECONDS)))

@@ -6,14 +6,14 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from tallystick_ledger.notify.outbox.dispatcher import Dispatcher
-from tallystick_ledger.notify.outbox.storage import Backlog, Outbox
+from tallystick_ledger.notify.outbox.storage import Backlog
 
 
 class OutboxMetrics(Collector):
     """The names start with `tallystick_NAME_outbox_`, where NAME is that of the outbox's file."""
 
-    def __init__(self, outbox: Outbox, dispatcher: Dispatcher) -> None:
-        self._outbox, self._dispatcher = outbox, dispatcher
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        self._outbox, self._dispatcher = dispatcher.outbox, dispatcher
 
     def collect(self) -> Iterator[Metric]:
         backlogs = dict.fromkeys(self._dispatcher.sent, Backlog()) | self._outbox.backlogs()

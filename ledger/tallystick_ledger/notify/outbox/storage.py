@@ -89,6 +89,12 @@ class Batch:
         """Forget the waiting messages, which the destination has had by another way."""
         self.db.execute("delete from messages where destination = ? and state = 'waiting'", (destination,))
 
+    def forget(self, start: str, before: float) -> None:
+        """Drop the keys with this start of the messages that were made before then, and have been sent."""
+        self.db.execute(
+            "delete from messages where state = 'sent' and created < ? and key glob ?", (before, f"{start}*")
+        )
+
     def position(self, name: str) -> int | None:
         row = self.db.execute("select position from positions where name = ?", (name,)).fetchone()
         return None if row is None else int(row[0])

@@ -93,7 +93,7 @@ class _Known:
         return self.jobs.get(run)
 
     def alert(self, alert: str) -> Mapping[str, str | None] | None:
-        return next(iter(self._ledger.records("select job, dataset from alerts where alert = ?", [alert])), None)
+        return next(iter(self._ledger.records("select job, dataset, rule from alerts where alert = ?", [alert])), None)
 
     def would_merge(self, names: list[str]) -> bool:
         groups = alias_groups((name, alias) for name, alias in self._ledger.rows("select dataset, alias from aliases"))

@@ -105,6 +105,9 @@ def _of_acknowledgement(event: events.Acknowledge, known: Known) -> Iterator[Tou
         yield Touched("jobs", job, "it acknowledges an alert of the job")
     else:
         yield from _datasets("it acknowledges an alert of the dataset", [alert.get("dataset") or ""])
+    # A reader that accepted its disagreement would open the gate of the dataset that it read.
+    if event.accept and alert.get("rule") == "dataset_mismatch":
+        yield from _datasets("it ends a dispute over the dataset", [alert.get("dataset") or ""])
 
 
 def _datasets(how: str, names: Iterable[str]) -> Iterator[Touched]:

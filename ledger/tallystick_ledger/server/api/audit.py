@@ -67,7 +67,7 @@ async def post_rebuild(services: ServicesDep) -> Response:
 async def _ask(services: Services, question: Callable[[Audit], Any], limiter: CapacityLimiter) -> Any:
     def answer() -> Any:
         services.host.catch_up()
-        return question(Audit(services.folder.path, services.store))
+        return question(Audit(services.folder.path, services.store, services.sharing))
 
     with _waiting.one():
         return await to_thread.run_sync(answer, limiter=limiter)

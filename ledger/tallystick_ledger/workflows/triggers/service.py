@@ -6,17 +6,16 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import cast
 
-from prometheus_client import CollectorRegistry
-
 from tallystick_ledger.notify.outbox import Dispatcher, Outbox, Sender, http
-from tallystick_ledger.notify.outbox.metrics import OutboxMetrics
+from tallystick_ledger.notify.outbox.mirror import Mirror
 from tallystick_ledger.notify.receivers.webhook import Webhook
 from tallystick_ledger.periodic import repeating
 from tallystick_ledger.settings.values import suggest
 from tallystick_ledger.store.database import Store
+from tallystick_ledger.store.lease import Tenure
 from tallystick_ledger.workflows.overrides import Overrides
 from tallystick_ledger.workflows.schedule import engines
-from tallystick_ledger.workflows.triggers.watching import Followed, Watcher
+from tallystick_ledger.workflows.triggers.watching import TABLES, Followed, Watcher
 
 _IDLE_SECONDS = 30
 _SHORTEST_REST_SECONDS = 0.1
@@ -50,19 +49,28 @@ def _sender(overrides: Overrides, name: str) -> Sender:
 
 
 @contextmanager
-def running(store: Store, folder: Path, path: Path, registry: CollectorRegistry) -> Iterator[None]:
-    overrides = Overrides.load(path)
-    destinations = senders(overrides)
-    with closing(Outbox(folder / "triggers.sqlite")) as outbox, Dispatcher(outbox, destinations) as dispatcher:
-        registry.register(OutboxMetrics(outbox, dispatcher))
-        pacing = _Pacing(store, Watcher(cast(Followed, store), overrides, outbox))
-        with repeating(pacing.step, "No job is triggered until this is put right."):
-            yield
+def running(
+    folder: Path, overrides: Overrides, since: float, store: Store, tenure: Tenure | None
+) -> Iterator[Dispatcher]:
+    """`since` is when the server started."""
+    with closing(Outbox(folder / "triggers.sqlite")) as outbox:
+        mirror = Mirror(outbox, tenure, TABLES)
+        watcher = Watcher(cast(Followed, store), overrides, outbox)
+        if tenure:
+            watcher.take_over(since, is_inherited=mirror.is_inherited)
+        try:
+            with (
+                Dispatcher(outbox, senders(overrides), mirror.may_send) as dispatcher,
+                repeating(_Pacing(store, watcher, mirror).step, "No job is triggered until this is put right."),
+            ):
+                yield dispatcher
+        finally:
+            mirror.save()
 
 
 class _Pacing:
-    def __init__(self, store: Store, watcher: Watcher) -> None:
-        self._store, self._watcher = store, watcher
+    def __init__(self, store: Store, watcher: Watcher, mirror: Mirror) -> None:
+        self._store, self._watcher, self._mirror = store, watcher, mirror
         self._seen, self._idle_until = -1, 0.0
 
     def step(self) -> float:
@@ -71,4 +79,5 @@ class _Pacing:
             self._watcher.step()
             self._seen, self._idle_until = last, began + _IDLE_SECONDS
         rest = (time.monotonic() - began) * _REST_FOR_EACH_SECOND
+        self._mirror.save()
         return min(max(rest, _SHORTEST_REST_SECONDS), _LONGEST_REST_SECONDS)

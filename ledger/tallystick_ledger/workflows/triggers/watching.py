@@ -3,7 +3,7 @@
 import json
 import logging
 from collections.abc import Callable
-from typing import Protocol
+from typing import Any, Protocol
 
 from tallystick_ledger.notify.outbox import Batch, Outbox
 from tallystick_ledger.store.ledger import Ledger
@@ -13,6 +13,7 @@ from tallystick_ledger.workflows.schedule.model import JobGraph
 from tallystick_ledger.workflows.schedule.sources.facts import Facts
 from tallystick_ledger.workflows.schedule.sources.ledger import USES, facts_of
 from tallystick_ledger.workflows.triggers.deciding import Current, Start, Wait, decide
+from tallystick_schemas.times import SECOND
 
 log = logging.getLogger(__name__)
 
@@ -20,20 +21,28 @@ TRIGGER_FORMAT = 1
 
 _HOLD_SECONDS = 3600
 _GRAPH_KEPT_SECONDS = 600
-_POSITION = "seals"
+_POSITION, _SINCE = "seals", "since"
 # `waiting`: jobs that a seal has woken, and that are not ready yet. `started`: each job's last trigger, with the
 # entry that the ledger had reached. The outbox forgets a key after 30 days, and this does not.
-_TABLES = (
+# `heard`: the time of each job's latest seal that has been seen, which means the same on another server.
+TABLES = (
+    "create table if not exists heard (job text primary key, sealed integer not null)",
     "create table if not exists waiting (job text primary key)",
     "create table if not exists started (job text primary key, key text not null, entry integer, time real)",
 )
 _SEALS = "entry.seal where n > $1 and n <= $2 and outcome = 'succeeded' and job != run"
-_SEALED = f"select job, min(opened) from {_SEALS} group by job"
+_SEALED = f"select job, min(opened), epoch_us(max(sealed)) from {_SEALS} group by job"
 _SEALED_USES = f"""
     select distinct job, direction, dataset from (from ({USES}) where received >= $3::timestamp)
     join (select run, job from {_SEALS}) using (run)
 """
+_LAST_SEALS_BY = """
+    select job, coalesce(max(n) filter (epoch_us(sealed) <= moment), 0)
+    from (select unnest($1::varchar[]) as job, unnest($2::bigint[]) as moment) left join entry.seal using (job)
+    group by job
+"""
 _HAS_DECLARATIONS = "select 1 from entry.statement where n > $1 and type in ('job', 'dataset') limit 1"
+_HEAR = "insert into heard values (?1, ?2) on conflict do update set sealed = max(sealed, ?2)"
 _HAS_RUN_SINCE = "select 1 from entry.seal where n > $1 and job = $2 limit 1"
 
 
@@ -51,15 +60,30 @@ class Watcher:
         self._facts, self._built = Facts(), 0.0
         self._reasons: dict[str, str] = {}
         with outbox.batch() as batch:
-            for table in _TABLES:
+            for table in TABLES:
                 batch.db.execute(table)
-            if (position := batch.position(_POSITION)) is None or position > ledger.last_entry:
+            position = batch.position(_POSITION)
+            self._has_position = position is not None and position <= ledger.last_entry
+            if not self._has_position:
                 batch.set_position(_POSITION, ledger.last_entry)
+        self._is_taking_over = False
+
+    def take_over(self, since: float, *, is_inherited: bool) -> None:
+        """For a server that has come by the lease. What was sealed before the first holder's `since` wakes nothing."""
+        with self._outbox.batch() as batch:
+            if batch.position(_SINCE) is None:
+                batch.set_position(_SINCE, int(since * SECOND))
+            started = batch.db.execute("select job, time from started").fetchall() if is_inherited else []
+            jobs, moments = [job for job, _ in started], [int(at * SECOND) for _, at in started]
+            entries = self._ledger.rows(_LAST_SEALS_BY, [jobs, moments])
+            batch.db.executemany("update started set entry = ?2 where job = ?1", entries)
+        self._is_taking_over = is_inherited or not self._has_position
 
     def step(self) -> None:
         """Raises LedgerError, as for a cycle. Nothing is lost then: the next step starts from the same seals."""
         after, last = self._outbox.position(_POSITION) or 0, self._ledger.last_entry
-        sealed = {row[0]: row[1] for row in self._ledger.rows(_SEALED, [after, last])}
+        seals = self._unheard(last) if self._is_taking_over else self._ledger.rows(_SEALED, [after, last])
+        sealed = {job: opened for job, opened, _ in seals}
         if self._graph is None or self._is_out_of_date(after, last, sealed):
             self._graph = None
             self._facts, self._built = facts_of(self._ledger, self._overrides.settings.recent), self._outbox.clock()
@@ -68,10 +92,17 @@ class Watcher:
         with self._outbox.batch() as batch:
             woken = {(reader,) for job in sealed for reader in readers.get(job, ()) if graph.jobs[reader].trigger}
             batch.db.executemany("insert or ignore into waiting values (?)", woken)
+            batch.db.executemany(_HEAR, [(job, at) for job, _, at in seals])
             batch.set_position(_POSITION, last)
             waiting = {job for (job,) in batch.db.execute("select job from waiting")}
+        self._is_taking_over = False
         for name in (name for name in graph.jobs if name in waiting):
             self._consider(graph, name, last)
+
+    def _unheard(self, last: int) -> list[Any]:
+        with self._outbox.batch() as batch:
+            heard, since = dict(batch.db.execute("select job, sealed from heard")), batch.position(_SINCE) or 0
+        return [row for row in self._ledger.rows(_SEALED, [0, last]) if row[2] > heard.get(row[0], since)]
 
     def _is_out_of_date(self, after: int, last: int, sealed: dict[str, str]) -> bool:
         """Reading all lineage again is slow on a large ledger, and most runs bring no edge that is new."""
