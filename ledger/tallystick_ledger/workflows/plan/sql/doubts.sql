@@ -142,10 +142,13 @@
     from slices group by dataset
 )
 , doubted as materialized (
-    select attempt, job, unit, started, reads.* exclude (attempt)
-    from reads join latest using (attempt) left join slices using (dataset, partition) left join wholes using (dataset)
-    where (touched > started and not is_seen_once) or label != hash(version) or result = 'mismatched'
-       or if(partition = '' or (touched is null and contains(partition, '=')), any_touched, whole_touched) > started
+    select attempt, job, unit, started, reads.* exclude (attempt, only_unit)
+    from reads_for reads join latest using (attempt)
+    left join slices using (dataset, partition) left join wholes using (dataset)
+    where unit = coalesce(only_unit, unit) and (
+        (touched > started and not is_seen_once) or label != hash(version) or result = 'mismatched'
+        or if(partition = '' or (touched is null and contains(partition, '=')), any_touched, whole_touched) > started
+    )
 )
 , watched as materialized (
     select dataset, slices.partition from slices

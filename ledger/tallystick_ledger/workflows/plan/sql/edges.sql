@@ -4,9 +4,10 @@ select job, direction, dataset, list(unit)::json, list(nullif(partition, unit)):
 from (
     select job, unit, direction, dataset, partition
     from (
-        select attempt, 'inputs' as direction, dataset, partition from reads
+        select attempt, 'inputs' as direction, dataset, partition, only_unit from reads_for
         union all
-        select attempt, 'outputs', dataset, partition from writes
+        select attempt, 'outputs', dataset, writes.partition, if(attempts.partition is null, nullif(writes.partition, ''), null)
+        from writes join attempts using (attempt)
     )
     -- An attempt that failed may not have got as far as its reads and writes.
     join (
@@ -15,6 +16,7 @@ from (
         select arg_max(attempt, started), job, unit from placed
         semi join (from latest where trouble is not null) using (job, unit) where trouble is null group by job, unit
     ) using (attempt)
+    where unit = coalesce(only_unit, unit)
 )
 group by all
 union all

@@ -131,6 +131,25 @@ with names as (select unnest($2::varchar[]) as dataset, unnest($3::varchar[]) as
         where attempt in (select attempt from attempts where partition is null) group by attempt
     ) using (attempt)
 )
+-- Where a backfill has `partition_by` at every step, a partition that it read went only into the one of the same name.
+, in_step as materialized (
+    select attempt, dataset, partition from measured_reads
+    semi join (
+        select attempt, unnest(list(coalesce(name, dataset)) filter (role = 'reads' and is_sliced)) as dataset
+        from (
+            select hash(run) as key, role, dataset, json_exists(body, 'partition_by') as is_sliced,
+                   body ->> 'expect' as expect
+            from entry.event
+            where type = 'checkpoint' and run in (select run from entry.check where "group" is not null)
+        )
+        join (select key, attempt from parts where partition is null) using (key) left join names using (dataset)
+        group by attempt having bool_and(role is not distinct from 'reads' or (is_sliced and expect is distinct from 'any'))
+    ) using (attempt, dataset)
+    semi join (select attempt, unit as partition from placed) using (attempt, partition)
+)
+, reads_for as not materialized (
+    select reads.*, in_step.partition as only_unit from reads left join in_step using (attempt, dataset, partition)
+)
 -- One that wrote nothing says nothing of its partition, so any later attempt at a partition replaces it.
 , latest as materialized (
     select * exclude (is_open, is_idle) from placed
