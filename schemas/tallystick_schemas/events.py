@@ -184,8 +184,7 @@ class Checkpoint(RunEvent):
             raise ValueError("groups: give them together with by or partition_by; no rows are an empty list")
         if not set(self.partition_by or ()) <= set(by):
             raise ValueError("partition_by: beside by, it may name only columns of by")
-        if self.partition and not set(partitions.keys(self.partition)).isdisjoint(self.partition_by or ()):
-            raise ValueError("partition: it has a key that is in partition_by too; give that key in only one of them")
+        partitions.refuse_shared_keys(self.partition, self.partition_by)
         rows = ((tuple(group.key), Figures(group.measures, group.rounding)) for group in self.groups)
         try:
             return replace(totals, groups=groups.gathered(by, rows, totals))

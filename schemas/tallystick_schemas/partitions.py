@@ -42,6 +42,11 @@ def joined(one: str | None, other: str | None) -> str:
     return "/".join(sorted(pairs(one) | pairs(other), key=_key)) if one and other else one or other or WHOLE
 
 
+def refuse_shared_keys(partition: str | None, partition_by: list[str] | None) -> None:
+    if partition and partition_by and (shared := [key for key in keys(partition) if key in partition_by]):
+        raise ValueError(f"partition: {shared[0]} is in partition_by too; give that key in only one of them")
+
+
 def keys_in_order(partition: str) -> list[str]:
     return [_key(pair) for pair in _BETWEEN_PAIRS.split(partition)]
 

@@ -91,6 +91,26 @@ def test_a_loop_with_optional_filters_is_unbalanced_only_where_rows_were_lost(se
     test_all_three_agree(steps, lost)
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_capture_judges_groups_as_the_ledger_does(seed):
+    rng = random.Random(seed)
+    steps = [{}, {}, SUBSET, {"tolerance": "1"}, {"plus": ["0"], "after": ["1"]}, {"deletes": "d"}]
+    with capture() as captured, tallystick.run("j", id="r") as run:
+        for number in range(6):
+            groups = {
+                key: {"count": rng.randint(2, 3)} for key in rng.sample(["a", None, 1.5, True], rng.randint(2, 4))
+            }
+            total = {"count": sum(group["count"] for group in groups.values())}
+            step = {rng.choice(["by", "partition_by"]): rng.choice("kkkj")} | (rng.choice(steps) if number > 1 else {})
+            run.checkpoint(str(number), measures=total, groups=groups, **step)
+    ours, theirs = (
+        sorted((c.checkpoint, c.group or "", c.expected, c.actual, c.ok) for c in checks)
+        for checks in (captured.checks, ledger_of(captured).all("check", scope="run"))
+    )
+    assert ours == theirs
+    assert len(ours) >= 5
+
+
 @pytest.mark.parametrize(("last", "is_balanced"), [(10, True), (7, False)])
 def test_what_only_the_ledger_can_place_is_judged(last, is_balanced):
     with capture() as captured, tallystick.run("j", id="r") as run:

@@ -8,7 +8,7 @@ from tallystick.measuring.catalog import FUNCTIONS
 from tallystick.measuring.groups import By, columns_in, key_of
 from tallystick.measuring.names import parse
 from tallystick.wire import Amount, Event, Label, Partition
-from tallystick_schemas import spans
+from tallystick_schemas import partitions, spans
 from tallystick_schemas.figures.balance import Expect, Rule
 from tallystick_schemas.figures.measures import Figures, Groups
 from tallystick_schemas.run_checks import records
@@ -65,14 +65,17 @@ def fields_of(step: Step) -> Event:
     if options.get("expect", "same") not in get_args(Expect):
         raise ValueError(f"expect must be 'same', 'subset' or 'any', not {options['expect']!r}")
     keeps, tolerance = options.get("keeps"), options.get("tolerance")
+    labels = {field: wire.label(field, options[field]) for field in ("partition", "version") if field in options}
+    partition_by = list(columns_in(options.get("partition_by"))) or None
+    partitions.refuse_shared_keys(labels.get("partition"), partition_by)
     return (
         fields
-        | {field: wire.label(field, options[field]) for field in ("partition", "version") if field in options}
+        | labels
         | _shard(options.get("shard"), options.get("shards"))
         | wire.given(
             span=_span(options) if "span" in options else None,
             expect=options.get("expect"),
-            partition_by=list(columns_in(options.get("partition_by"))) or None,
+            partition_by=partition_by,
             keeps=None if keeps is None else [wire.name("keeps", name) for name in listed(keeps)],
             tolerance=None if tolerance is None else _tolerance(tolerance),
             info=wire.as_json(dict(options["info"])) if options.get("info") else None,
