@@ -55,7 +55,8 @@ def test_rows_lost_on_the_way_to_an_append_wait_for_acknowledge(fold):
     assert (fold.states(), fold.alerts()[0].needs_acknowledge) == ([("mismatch", "firing")], True)
     (alert,) = fold.send(ack(fold)).alerts()
     assert (alert.state, alert.acknowledged_by, alert.acknowledged_reason) == ("acknowledged", "ops", "known")
-    assert fold.send(*load("c", 2, 5, 4, appends="d")).states() == [("mismatch", "firing")]
+    assert fold.send(*load("c", 2, 5, 4, appends="d")).states() == [("mismatch", "acknowledged")]
+    assert fold.send(*load("d", 3, 5, 3, appends="d")).states() == [("mismatch", "firing")]
 
 
 def test_rows_lost_in_a_read_that_feeds_an_append_wait_too(fold):
@@ -75,10 +76,11 @@ def test_acknowledging_an_unknown_alert_is_a_stray(fold):
     assert fold.send({"type": "acknowledge", "alert": "nope", "reason": "x"}).strays() == ["rejected"]
 
 
-def test_a_failed_job_is_one_alert_until_a_later_run_succeeds(fold):
+def test_a_failed_job_is_one_alert_until_a_later_run_of_each_partition_succeeds(fold):
     fold.send(*load("a", 0, 5, 5, outcome="failed"), *load("b", 1, 5, 5, "day=2", outcome="aborted"))
     assert fold.states() == [("run_failed", "firing")]
-    assert fold.send(*load("c", 2, 5, 5)).states() == [("run_failed", "resolved")]
+    assert fold.send(*load("c", 2, 5, 5)).states() == [("run_failed", "firing")]
+    assert fold.send(*load("d", 3, 5, 5, "day=2")).states() == [("run_failed", "resolved")]
 
 
 @pytest.mark.parametrize(("fields", "kept"), [({}, 2), ({"id": "x"}, 1), ({"time": at(0)}, 1)])

@@ -10,7 +10,7 @@ from tallystick_stream.fold.findings import alert_id
 from tallystick_stream.fold.messages import Accepted, Closed, Finding, Hold, Read, Record, shard_of
 from tallystick_stream.fold.state import Group, State
 from tallystick_stream.fold.subjects.alert import Alert
-from tallystick_stream.fold.subjects.failures import OF_READS, OF_RUNS, Failure
+from tallystick_stream.fold.subjects.failures import OF_READS, OF_RUNS, PART, Failure
 from tallystick_stream.fold.subjects.post import Post
 from tallystick_stream.fold.subjects.timeline import FOR_EVER
 
@@ -20,8 +20,6 @@ _NEVER = -FOR_EVER
 """Not 0, as a clock that was never set gives times from before 1970."""
 _RETIRED = "z"
 """Before a job's name, for the time at which it was retired."""
-_PART = "part of "
-"""Before the name of a measure that was compared in a read of a subset."""
 
 
 class RightReads(Record, tag="right"):
@@ -51,7 +49,7 @@ class Acknowledgement(NamedTuple):
 
 def read_in(read: Read, compared: list[str]) -> list[str]:
     """What a later read must get right to end the failure of this one. A full read will do for a subset too."""
-    return compared if read.rule.expect == "same" else [_PART + name for name in compared]
+    return compared if read.rule.expect == "same" else [PART + name for name in compared]
 
 
 class Alerts:
@@ -93,7 +91,7 @@ class Alerts:
     def read_rightly(self, read: Read, compared: list[str]) -> None:
         group, key = self._reads_of(read.dataset, read.partition, read.job)
         right: RightReads = group.get(key) or RightReads()
-        for name in {"", *read_in(read, compared), *(_PART + name for name in compared)}:
+        for name in {"", *read_in(read, compared), *(PART + name for name in compared)}:
             right.times[name] = max(read.at, right.times.get(name, _NEVER))
         where = (read.dataset, read.partition or None, read.frame, read.checkpoint)
 

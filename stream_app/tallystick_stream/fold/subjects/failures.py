@@ -8,6 +8,8 @@ from tallystick_stream.fold.messages import Finding, Hold, Record
 
 OF_READS: tuple[AlertRule, ...] = ("dataset_mismatch", "stale_read")
 OF_RUNS: tuple[AlertRule, ...] = ("run_failed", "run_lost", "run_incomplete")
+PART = "part of "
+"""Before the name of a measure that was compared in a read of a subset."""
 
 _PLACES_KEPT = 8
 
@@ -48,12 +50,20 @@ class Failure(Record, tag="failure"):
             return "acknowledged" if self.is_acknowledged else "open"
         return "accepted" if self.accepted is not None or self.is_waived else "ended"
 
+    @property
+    def _disputed(self) -> str | None:
+        """The dataset, if it is of a full read. Accepting what the reader built says nothing of that."""
+        finding = self.finding
+        if finding is None or finding.rule != "dataset_mismatch":
+            return None
+        return None if any(name.startswith(PART) for name in finding.measures) else finding.dataset
+
     def hold(self, hold: Hold) -> None:
         self.damaged += hold.damaged
         self.appends += hold.damaged * hold.is_append
         self.tainted += hold.tainted
         self.is_on_a_path = self.is_on_a_path or hold.is_own
-        self.is_waived = self.is_waived or hold.is_accepted
+        self.is_waived = self.is_waived or (hold.is_accepted and self._disputed in (None, hold.dataset))
         place = (hold.dataset, hold.partition)
         if hold.damaged > 0 and place not in self.places and len(self.places) < _PLACES_KEPT:
             self.places.append(place)

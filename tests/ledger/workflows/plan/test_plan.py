@@ -137,7 +137,9 @@ def test_an_unbalanced_run_is_planned_until_someone_accepts_it(story):
     story.run("j", events=[{"type": "checkpoint", "name": f"at {n}", "measures": rows(n)} for n in (2, 1)])
     assert story.plan() == [("j", "failed")]
     ((alert,),) = story.ledger.query("select alert from alerts").rows
-    assert story.send({"type": "acknowledge", "alert": alert, "reason": "known"}).plan() == []
+    ack = {"type": "acknowledge", "alert": alert, "reason": "known"}
+    assert story.send(ack).plan() == [("j", "failed")]
+    assert story.send(ack | {"accept": True}).plan() == []
 
 
 def test_a_run_with_no_partition_counts_for_those_that_it_wrote(story):
