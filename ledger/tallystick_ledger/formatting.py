@@ -107,9 +107,9 @@ def shortened(value: Any, most: int) -> str:
 
 _TONES = {
     "bad": "firing failing unbalanced failed lost overdue mismatched stale suspect incomplete "
-    "rejected conflict failed_checks",
-    "warn": "acknowledged aborted late raised_an_alert",
-    "good": "balanced resolved matched",
+    "rejected conflict failed_checks broken tainted",
+    "warn": "acknowledged aborted late raised_an_alert accepted",
+    "good": "balanced resolved matched sound",
     "busy": "running ended pending checking_reads",
 }
 _TONE_OF = {word: tone for tone, words in _TONES.items() for word in words.split()}

@@ -24,11 +24,14 @@ def test_the_demo_prints_what_the_readme_shows_and_can_be_run_again(cli):
         output = output_of(TALLYSTICK, "demo", "--url", cli.folder)
     for line in re.search(r"```text\n(.*?)```", README, re.DOTALL)[1].splitlines():
         assert any(transcripts.is_as_promised(printed, line) for printed in output.splitlines()), line
-    assert cli.rows("select job, rule from alerts order by job") == [
+    assert cli.rows("select job, rule from alerts where state = 'firing' order by job") == [
         ("export_orders", "run_lost"),
         ("load_payments", "mismatch"),
         ("revenue_report", "dataset_mismatch"),
     ]
+    shut, _, reopened = output.partition("Its filter is mended")
+    assert re.search(r"Stop: reports.stock\n  reports.stock is tainted: .*stock.counted.*load_stock.*\(-12\)", shut)
+    assert "Pass: reports.stock\n\n" in reopened
     for suggestion in re.findall(r"^  tallystick (?!serve)(.*?) +#", output, re.MULTILINE):
         assert cli(*suggestion.split()).status == 0
 

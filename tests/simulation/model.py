@@ -58,33 +58,39 @@ def _root(leaves):
 
 
 def _findings(run):
-    """Each alert that the run bears on, whether it passed, and whether a later pass leaves a failure standing."""
-    yield ("run_lost", run.job, None, None), run.outcome != "lost", False
-    if run.outcome != "lost":
-        yield ("run_failed", run.job, None, None), run.outcome == "succeeded", False
-        yield ("run_incomplete", run.job, None, None), not run.has_gap, False
+    """Each alert that the run bears on, and whether it passed."""
+    troubles = {
+        "run_lost": run.outcome == "lost",
+        "run_failed": run.outcome in ("failed", "aborted"),
+        "run_incomplete": run.has_gap and run.outcome != "lost",
+    }
+    for rule, is_troubled in troubles.items():
+        if is_troubled or not any(troubles.values()):
+            yield (rule, run.job, None, None), not is_troubled
     for point in run.points:
         if point.ok is not None:
-            yield ("mismatch", run.job, point.where, point.name), point.ok, point.is_kept
+            yield ("mismatch", run.job, point.where, point.name), point.ok
         for rule, result in (("dataset_mismatch", "mismatched"), ("stale_read", "stale")):
             if point.read in ("matched", result):
-                yield (rule, *point.reads, point.name), point.read == "matched", point.is_kept
+                yield (rule, *point.reads, point.name), point.read == "matched"
 
 
 def _of_alerts(world, weather, entries):
+    """When damaged content counts as repaired is for tests/world to judge. Here it only must not end untouched."""
     passed, failures = defaultdict(float), []
     for run in world.runs:
-        for key, ok, is_kept in _findings(run):
+        for key, ok in _findings(run):
             passed[key] = max(passed[key], run.started if ok else 0)
-            failures += [] if ok else [(key, run, is_kept)]
-    standing = {key for key, run, is_kept in failures if is_kept or run.started >= passed[key]}
-    uncertain = {key for key, run, _ in failures if run.has_gap and not key[0].startswith("run_")}
+            failures += [] if ok else [(key, run)]
+    standing = {key for key, run in failures if _must_stand(world, key, run, passed[key])}
+    may_stand = standing | {key for key, run in failures if run.wrote}
+    uncertain = {key for key, run in failures if run.has_gap and not key[0].startswith("run_")}
     states = {_key(entry): entry["state"] for entry in entries}
     firing = {key for key, state in states.items() if state == "firing"}
-    yield from (f"a false alarm stands: {key}" for key in firing - standing)
+    yield from (f"a false alarm stands: {key}" for key in firing - may_stand)
     yield from (f"no alert stands for {key}" for key in standing - firing - uncertain)
     yield from (f"no alert was ever recorded for {key}" for key in {f[0] for f in failures} - states.keys() - uncertain)
-    true = {(key, run.id) for key, run, _ in failures}
+    true = {(key, run.id) for key, run in failures}
     true |= {(("run_overdue", run.job, None, None), run.id) for run in world.runs if run.outcome == "lost"}
     # A reader whose writer is still holding its events back looks wrong until they come.
     may_overtake = not weather.is_prompt or (weather.stops_intake and weather.outage[1] > weather.outage[0])
@@ -92,6 +98,14 @@ def _of_alerts(world, weather, entries):
         is_excused = may_overtake and entry["rule"] in ("dataset_mismatch", "stale_read")
         if entry["state"] == "firing" and (_key(entry), entry["run"]) not in true and not is_excused:
             yield f"a false alarm fired: {entry['rule']} {entry['run']} {entry['message']}"
+
+
+def _must_stand(world, key, run, last_pass):
+    if run.wrote and run.outcome == "succeeded" and not run.has_gap:
+        is_retracted = any(event["dataset"] == run.wrote[0] for _, event in world.retractions)
+        if world.last_writers[run.wrote] is run and not is_retracted:
+            return True
+    return run.started >= last_pass and not (run.wrote and key[0] == "mismatch")
 
 
 def _key(alert):

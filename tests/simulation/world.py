@@ -29,7 +29,6 @@ class Point:
     reads: tuple | None = None
     read: str | None = None
     where: str | None = None
-    is_kept: bool = False
 
 
 @dataclass
@@ -40,6 +39,7 @@ class Run:
     outcome: str = "succeeded"
     has_gap: bool = False
     counts_events: bool = True
+    wrote: tuple | None = None
     events: list = field(default_factory=list)
     """Each with the second at which it happened."""
     points: list = field(default_factory=list)
@@ -67,7 +67,8 @@ class World:
     def __init__(self, seed, *, runs=24, losses=0.06, failures=0.15, is_prompt=True, jumps_at=0):
         self.rng, self.seed, self.now = random.Random(seed), seed, 0.0
         self.losses, self.failures, self.is_prompt, self.jumps_at = losses, failures, is_prompt, jumps_at
-        self.runs, self.retractions = [], []
+        self.runs, self.retractions, self.last_writers = [], [], {}
+        self.last_writers = {}
         self.stores = {name: {part: Slice() for part in parts} for name, parts in PARTITIONS.items()}
         self._play([(0, self._open(name, part)) for name, parts in PARTITIONS.items() for part in parts])
         times = [OPENING_SECONDS + self.rng.uniform(0, 25 * runs) for _ in range(runs)]
@@ -200,11 +201,8 @@ class World:
         if is_early and not self.now < self.jumps_at <= self.now + 3:
             piece.batches = batches
             yield 3
-        point = self._point(run, "written", rows, [last], ok=ok, **role)
-        way = [point] * appends
-        while way:
-            way[-1].is_kept = True
-            way += way.pop().after
+        self._point(run, "written", rows, [last], ok=ok, **role)
+        run.wrote, self.last_writers[dataset, part] = (dataset, part), run
         yield self.rng.choice([0, 5, 80])
         piece.batches = batches
         yield self.rng.choice([1, 20])

@@ -38,7 +38,9 @@ class Sharded:
     def __init__(self, seed):
         self._rng, self._states = random.Random(seed), defaultdict(Memory)
         self._stages = {("runs", n): RunStage(self._states["runs", n], n, self.COUNT) for n in range(self.COUNT)}
-        self._stages |= {("subjects", n): SubjectStage(self._states["subjects", n], n, self.COUNT) for n in range(self.COUNT)}
+        self._stages |= {
+            ("subjects", n): SubjectStage(self._states["subjects", n], n, self.COUNT) for n in range(self.COUNT)
+        }
         self._queues = defaultdict(deque)
 
     def fold(self, messages):

@@ -46,6 +46,7 @@ def _facts(subject: Subject, runs: Runs, entries: list[Entry]) -> dict[str, Any]
     records = _records(runs, kinds, checks, versions)
     return {
         "records": records,
+        "contents": _contents(subject, kinds["trust"], versions),
         "attempts": [records[run] for run in runs.attempts if run in records],
         "upstream": sorted((records[run] for run in runs.upstream if run in records), key=lambda r: r["started"]),
         "versions": [version for version in versions if version["dataset"] == subject.dataset],
@@ -65,6 +66,16 @@ def _facts(subject: Subject, runs: Runs, entries: list[Entry]) -> dict[str, Any]
         "retractions": _statements(kinds["retract"]),
         "strays": kinds["stray"],
     }
+
+
+def _contents(subject: Subject, trusts: list[Entry], versions: list[Entry]) -> list[Entry]:
+    """The trust of each partition, as it stood when the pack was made. Format 1 recorded none."""
+    standing = [v for v in versions if v["dataset"] == subject.dataset and v["state"] not in ("void", "retracted")]
+    found = {v.get("partition"): {"trust": "unchecked", "reason": "no trust is recorded for it"} for v in standing}
+    for told in _latest((entry for entry in trusts if "dataset" in entry), "partition"):
+        if told.get("partition") in found or told["trust"] in ("broken", "tainted"):
+            found[told.get("partition")] = told
+    return [found[name] | {"partition": name} for name in sorted(found, key=lambda name: name or "")]
 
 
 def _records(runs: Runs, kinds: dict[str, list[Entry]], checks: list[Entry], versions: list[Entry]) -> dict[str, Entry]:

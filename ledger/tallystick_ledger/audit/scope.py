@@ -132,11 +132,14 @@ def journal_conditions(subject: Subject, chosen: Chosen, runs: list[str]) -> dic
     names_it = """contains(body, to_json($4::varchar)::varchar)
         and ($5::varchar[] is null or not contains(body, '"partition":"')
              or list_bool_or(list_transform($5::varchar[], lambda name: contains(body, name))))"""
+    latest_trust = "(select max(n) from entry.trust where dataset = $4 group by partition)"
     conditions = {
         "version": about,
         "read": about,
         "check": f"scope != 'run' and (run in {ours} or (run, id) in (select run, id from entry.read where {about}))",
         "alert": f"(alert, raised) in {alerts}",
+        "failure": f"run in {ours} or alert in (select alert from {alerts}) and raised {within}",
+        "trust": f"run in {ours} or {here} and (received {within} or n in {latest_trust})",
         "stray": f"run in {ours} or run is null and received {within} and {names_it}",
         "statement": f"""
             {here} or type = 'job' and job in {jobs}

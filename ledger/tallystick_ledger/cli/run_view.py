@@ -66,17 +66,19 @@ def alert_lines(alert: Row, history: list[Row]) -> Iterator[str]:
     yield from _facts({"failures": alert["failures"] if alert["failures"] > 1 else None}, "failures")
     yield from (f"  {label:<10} {cell(text)}" for label, text in _consequences(alert["briefing"]) if text)
     if alert["acknowledged_reason"]:
-        yield f"  accepted   {cell(alert['acknowledged_reason'])} ({cell(alert['acknowledged_by'] or 'unsigned')})"
+        yield f"  seen       {cell(alert['acknowledged_reason'])} ({cell(alert['acknowledged_by'] or 'unsigned')})"
     if len(history) > 1:
         yield from ("", click.style("History", bold=True))
         yield from ("  " + line for line in table(list(history[0]), [list(row.values()) for row in history]))
     if alert["needs_acknowledge"]:
-        yield from ("", "These rows were lost on the way to an append, so no later run resolves this alert.")
+        yield from ("", "These rows were lost on the way to an append, so no later append resolves this alert.")
     yield from ("", click.style("Next", bold=True))
     if alert["run"]:
         yield f"  tallystick show {cell(shlex.quote(alert['run']))}"
     if alert["state"] == "firing":
         yield f"  tallystick ack {alert['alert']} --reason '…'"
+    if alert["state"] != "resolved":
+        yield "  tallystick plan"
 
 
 def _consequences(briefing: Row) -> Iterator[tuple[str, str | None]]:

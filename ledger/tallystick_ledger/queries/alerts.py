@@ -40,6 +40,12 @@ _FAILED_CHECKS = f"""
     from checks where ok = false and run in {_ASKED} and received between $2::timestamp and $3::timestamp
     order by received desc, "group" nulls first, measure
 """
+_UNTRUSTED = f"""
+    select alert, count(*) as untrusted_count,
+           min_by(dataset || coalesce(' (' || partition || ')', '') || ' is ' || trust, (trust, dataset, partition), 10)
+               as untrusted
+    from (select *, unnest(alerts) as alert from derived.damage) where alert in {_ASKED} group by alert
+"""
 _GOOD_RUNS = f"""
     with failed as (select run, judgement from entry.check where ok = false), bad as (
         select run from failed where judgement is null
@@ -87,6 +93,11 @@ class AlertDetails(BaseModel):
     resolved: str | None
     failures: int
     needs_acknowledge: bool
+    open_failures: int | None = None
+    resolved_by: str | None = None
+    untrusted: list[str] = []
+    """At most 10 of the `untrusted_count` partitions that its failures leave broken or tainted."""
+    untrusted_count: int = 0
     against: str | None = None
     """What `checkpoint` was compared with: another checkpoint, a dataset's version or a bound."""
     figures: list[Figure] = []
@@ -116,7 +127,10 @@ class AlertDetails(BaseModel):
             yield figure.measure, f"expected {figure.expected}, actual {figure.actual}{difference}"
         yield "Error", self.error
         yield "Raised", _moment(self.raised) + (f", {self.failures:,} failures since" if self.failures > 1 else "")
-        yield "Resolved", self.resolved and _moment(self.resolved)
+        by_run = f", by run {self.resolved_by}" if self.resolved_by else ""
+        yield "Resolved", self.resolved and _moment(self.resolved) + by_run
+        more = self.untrusted_count - len(self.untrusted)
+        yield "Not to be used", ", ".join(self.untrusted) + (f" and {more:,} more" if more else "")
         good = self.last_good_run
         yield "Last good run", f"{good.run}, started {_moment(good.started)}" if good else "none on record"
         more = self.downstream_count - _JOBS_SHOWN
@@ -125,7 +139,8 @@ class AlertDetails(BaseModel):
         yield "Dataset owner", self.dataset_owner if self.dataset_owner != self.owner else None
         yield from (("Runbook", self.runbook), ("Link", self.link), ("Next", self.command))
         if self.needs_acknowledge and self.state == "firing":
-            yield "To close", f"no later run restores these rows: tallystick ack {self.alert} --reason WHY"
+            accept = f"tallystick ack --accept {self.alert} --reason WHY"
+            yield "To close", f"no later append restores these rows. Rebuild the data, or: {accept}"
 
 
 def brief(source: Ledger, alert: Row, base_url: str | None = None) -> AlertDetails:
@@ -144,6 +159,7 @@ def brief_all(source: Ledger, alerts: Sequence[Row], base_url: str | None = None
     good = {row["job"]: GoodRun(**row) for row in _about(source, _GOOD_RUNS, (alert["job"] for alert in alerts))}
     graph = lineage.load(source)
     affected = {names: _downstream(graph, *names) for names in {(alert["job"], alert["dataset"]) for alert in alerts}}
+    damage = {row.pop("alert"): row for row in _about(source, _UNTRUSTED, (alert["alert"] for alert in alerts))}
     briefings = []
     for alert, people in zip(alerts, owners(source, alerts), strict=True):
         figures, jobs = _figures(alert, checks[alert["run"]]), affected[alert["job"], alert["dataset"]]
@@ -156,7 +172,7 @@ def brief_all(source: Ledger, alerts: Sequence[Row], base_url: str | None = None
             "downstream_jobs": jobs[:_JOBS_KEPT],
             "downstream_count": len(jobs),
         }
-        briefings.append(bare(alert | people | found, base_url))
+        briefings.append(bare(alert | people | found | damage.get(alert["alert"], {}), base_url))
     return briefings
 
 

@@ -20,7 +20,7 @@ def fold(stage, stores, messages):
     onward = []
     for number in range(PARTITIONS):
         mine = [m for m in messages if isinstance(m, Tick | ServerAlive) or m.shard % PARTITIONS == number]
-        effects = stage(stores[number]).fold(mine)
+        effects = stage(stores[number], number, PARTITIONS).fold(mine)
         stores[number].apply(effects.changes)
         onward += effects.messages
     return onward
@@ -32,7 +32,9 @@ def test_every_key_that_a_partition_writes_is_placed_in_it(seed):
     stores = {"runs": defaultdict(Memory), "subjects": defaultdict(Memory)}
     for _ in range(10):
         router.route([hostile.message() for _ in range(40)], now := now + 3 * SECOND)
-        fold(SubjectStage, stores["subjects"], fold(RunStage, stores["runs"], [*router.take()[0], Tick(now)]))
+        onward = fold(RunStage, stores["runs"], [*router.take()[0], Tick(now)])
+        while onward:
+            onward = fold(SubjectStage, stores["subjects"], onward)
         for stage, number, key in [(s, n, key) for s in stores for n in stores[s] for key in stores[s][n]]:
             placed, shard = place_of(key)
             assert (placed, number if shard is None else shard % PARTITIONS) == (stage, number), key

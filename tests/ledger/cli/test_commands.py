@@ -109,8 +109,9 @@ def test_a_balanced_run_that_misread_its_input_does_not_look_green(cli):
 def test_ack_and_retract_are_recorded(cli):
     alert = cli.emit(*LEAKY).json("alerts")[0]["alert"]
     assert cli("ack", alert, "--reason", "known", "--by", "ops").status == 0
-    assert cli("retract", "--dataset", "orders", "--version", "v1", "--reason", "bad load").status == 0
     assert cli.rows("select state, acknowledged_by from alerts") == [("acknowledged", "ops")]
+    assert cli("retract", "--dataset", "orders", "--version", "v1", "--reason", "bad load").status == 0
+    assert cli.rows("select state from alerts") == [("resolved",)]
     assert cli.rows("select state, (select count(*) from datasets) from versions") == [("retracted", 0)]
 
 

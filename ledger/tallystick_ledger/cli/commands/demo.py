@@ -14,6 +14,7 @@ from pathlib import Path
 import click
 
 from tallystick_ledger.cli import output, run_view
+from tallystick_ledger.cli.commands import gate
 from tallystick_ledger.cli.connect import opened
 from tallystick_ledger.client import connection
 from tallystick_ledger.errors import LedgerError
@@ -26,6 +27,7 @@ _STORIES = {
     "revenue_report": "A reader that disagrees with its writer: a join drops one country.",
     "export_orders": "A job that is killed, and never sends an end.",
 }
+_STOCK = ("load_stock", "shelve_stock", "stock_report")
 _MONTH = ("receive_stores", "receive_sales", "build_stores", "build_sales", "build_report")
 _QUERY = "select job, checkpoint, measure, expected, actual, difference from checks where not ok order by all"
 _WAIT_SECONDS = 120
@@ -58,17 +60,31 @@ def tell(folder: Path) -> None:
                     raise LedgerError(f"The example {job} left no run in {folder}. Is the disk full?")
                 lines = list(run_view.run_lines(runs.run_report(ledger, run), everything=False))
             click.echo("\n".join(lines))
-        heading(f"{len(_STORIES) + 1}. Late rows, a duplicate, an identical file and new code: what must run again?")
+        heading(f"{len(_STORIES) + 1}. A loss taints a report two jobs downstream, until it is repaired.")
+        _tell_of_taint(data, folder)
+        heading(f"{len(_STORIES) + 2}. Late rows, a duplicate, an identical file and new code: what must run again?")
         run_example("month.story", data, folder)
     with _caught_up(folder) as ledger:
         items = planner.plan(ledger, planner.Question(targets=["build_report"]))
     click.echo("$ tallystick plan --job build_report")
     output.print_rows(planner.COLUMNS[:3], [row[:3] for row in planner.rows(items)], "table")
-    heading(f"{len(_STORIES) + 2}. All of it is SQL.")
+    heading(f"{len(_STORIES) + 3}. All of it is SQL.")
     with opened(str(folder)) as ledger:
         result = ledger.query(_QUERY)
     click.echo(f'$ tallystick sql "{_QUERY}"')
     output.print_rows(result.columns, result.rows, "table")
+
+
+def _tell_of_taint(data: str, folder: Path) -> None:
+    asked = ["--dataset", "reports.stock"]
+    for story, arguments in (
+        ("The first of three jobs drops the items that have no aisle. The other two balance.", []),
+        ("\nIts filter is mended, and all three run again.", ["mended"]),
+    ):
+        click.echo(story)
+        run_example("stock", data, folder, *arguments)
+        click.echo(f"$ tallystick gate {' '.join(asked)}")
+        gate.command.main([*asked, "--wait", str(_WAIT_SECONDS), "--url", str(folder)], standalone_mode=False)
 
 
 @contextmanager
@@ -79,9 +95,9 @@ def _caught_up(folder: Path) -> Iterator[connection.Connection]:
         yield ledger
 
 
-def run_example(name: str, data: str, folder: Path) -> None:
+def run_example(name: str, data: str, folder: Path, *arguments: str) -> None:
     environment = {key: value for key, value in os.environ.items() if not key.startswith("TALLYSTICK_")}
-    command = [sys.executable, "-m", f"tallystick_examples.{name}", data]
+    command = [sys.executable, "-m", f"tallystick_examples.{name}", data, *arguments]
     status = subprocess.run(command, env=environment | {"TALLYSTICK_URL": str(folder)}, check=False).returncode
     if status not in (0, -signal.SIGKILL):
         raise LedgerError(f"The example {name} failed with status {status}; its error is above.")
@@ -95,7 +111,7 @@ def _empty_folder(url: str | None) -> Path:
     folder = Path(target.address)
     if (folder / _MARK).exists():
         with opened(str(folder)) as ledger:
-            strangers = ledger.query("select job from jobs where job not in ?", [[*_STORIES, *_MONTH]]).rows
+            strangers = ledger.query("select job from jobs where job not in ?", [[*_STORIES, *_STOCK, *_MONTH]]).rows
         if not strangers and not (folder / "server.json").exists():
             shutil.rmtree(folder)
     if not folder.exists():

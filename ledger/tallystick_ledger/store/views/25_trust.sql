@@ -7,7 +7,7 @@ from entry.trust where dataset is not null qualify n = max(n) over (partition by
 -- The same for the little that is broken or tainted, found without a look at all the rest.
 create or replace view derived.damage as
 from (
-    select dataset, partition, trust, reason, culprits from entry.trust told
+    select dataset, partition, trust, reason, alerts, culprits from entry.trust told
     semi join (from entry.trust where trust in ('broken', 'tainted')) bad
         on bad.dataset = told.dataset and bad.partition is not distinct from told.partition
     qualify n = max(n) over (partition by dataset, partition)

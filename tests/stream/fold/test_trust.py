@@ -1,0 +1,174 @@
+"""The rule of trust, clause by clause. tests/world holds it against real rows."""
+
+import pytest
+
+from tests.support.fold import point
+from tests.support.loads import LOSS, copy, load, run
+
+
+def told(fold):
+    return {"/".join(filter(None, (e.dataset, e.partition))): e for e in fold.all("trust") if e.dataset}
+
+
+def trust(fold):
+    return {name: entry.trust for name, entry in told(fold).items()}
+
+
+def accept(fold, **fields):
+    subject = fields or {"alert": fold.alerts()[0].alert}
+    return fold.send({"type": "acknowledge", "accept": True, "reason": "known", "by": "ops"} | subject)
+
+
+def retract(fold, dataset, version):
+    return fold.send({"type": "retract", "dataset": dataset, "version": version, "reason": "wrong"})
+
+
+NAMES = {"type": "lineage", "inputs": ["a"], "outputs": ["b"]}
+FAILED_TEST = {"type": "report", "assertions": [{"name": "unique", "dataset": "a", "ok": False}]}
+STORIES = {
+    "a write that balances": (load("j/1", 0, 5, 5), {"a": "sound"}),
+    "an open run": (load("j/1", 0, 5, 5, outcome=None), {"a": "pending"}),
+    "a loss in an open run": (load("j/1", 0, 5, 4, outcome=None), {"a": "broken"}),
+    "a write alone": (run("j/1", 0, point("out", 5, writes="a")), {"a": "unchecked"}),
+    "two hops": (
+        LOSS + copy("m/1", 10, 9, "a", "b") + copy("n/1", 20, 9, "b", "c"),
+        {"a": "broken", "b": "tainted", "c": "tainted"},
+    ),
+    "the input alone is repaired": (
+        LOSS + copy("m/1", 10, 9, "a", "b") + load("load/2", 20, 10, 10),
+        {"a": "sound", "b": "tainted"},
+    ),
+    "and it is built again": (
+        LOSS + copy("m/1", 10, 9, "a", "b") + load("load/2", 20, 10, 10) + copy("m/2", 30, 10, "a", "b"),
+        {"a": "sound", "b": "sound"},
+    ),
+    "a good append after a loss": (LOSS + load("load/2", 10, 3, 3, "appends"), {"a": "broken"}),
+    "compaction": (LOSS + copy("compact/1", 10, 9, "a", "a"), {"a": "tainted"}),
+    "a job with no figures": (LOSS + run("m/1", 10, NAMES), {"a": "broken", "b": "tainted"}),
+    "the same over sound rows": (load("j/1", 0, 5, 5) + run("m/1", 10, NAMES), {"a": "sound", "b": "unchecked"}),
+    "a joined dimension": (
+        LOSS + run("m/1", 10, point("rates", 9, reads="a", frame="rates"), point("in", 4), point("out", 4, writes="b")),
+        {"a": "broken", "b": "tainted"},
+    ),
+    "one that is read only afterwards": (
+        LOSS + run("m/1", 10, point("in", 4), point("out", 4, writes="b"), point("rates", 9, reads="a", frame="rates")),
+        {"a": "broken", "b": "sound"},
+    ),
+    "a backfill with one bad day": (
+        run(
+            "j/1",
+            0,
+            *(
+                p
+                for day, n in (("1", 5), ("2", 4))
+                for p in (point("in", 5), point("out", n, writes="a", partition=day))
+            ),
+        ),
+        {"a/1": "sound", "a/2": "broken"},
+    ),
+    "a failed run": (load("j/1", 0, 5, 5, outcome="failed"), {"a": "broken"}),
+    "its overwrite, confirmed by a read": (
+        load("j/0", 0, 3, 3) + load("j/1", 10, 5, 5, outcome="failed") + copy("m/1", 30, 5, "a", "b"),
+        {"a": "sound", "b": "sound"},
+    ),
+    "its append, even so": (
+        load("j/0", 0, 3, 3) + load("j/1", 10, 5, 5, "appends", outcome="failed") + copy("m/1", 30, 8, "a", "b"),
+        {"a": "broken", "b": "tainted"},
+    ),
+    "a dispute": (load("j/1", 0, 5, 5) + copy("m/1", 10, 4, "a", "b"), {"a": "broken", "b": "broken"}),
+    "which a later read ends": (
+        load("j/1", 0, 5, 5) + copy("m/1", 10, 4, "a", "b") + copy("n/1", 20, 5, "a", "c"),
+        {"a": "sound", "b": "broken", "c": "sound"},
+    ),
+    "another run's assertion": (load("j/1", 0, 5, 5) + run("test/1", 10, FAILED_TEST), {"a": "broken"}),
+    "a source": (copy("m/1", 0, 5, "a", "b"), {"a": "unchecked", "b": "sound"}),
+    "a read of pending content": (
+        load("j/1", 0, 5, 5, outcome=None) + copy("m/1", 10, 5, "a", "b"),
+        {"a": "pending", "b": "pending"},
+    ),
+}
+
+
+@pytest.mark.parametrize(("events", "expected"), STORIES.values(), ids=STORIES)
+def test_trust(fold, events, expected):
+    assert trust(fold.send(*events)) == expected
+
+
+def test_the_reason_names_the_root_however_far_it_is(fold):
+    hops = [e for n in range(20) for e in copy(f"hop{n}/1", 10 + n, 9, f"d{n}" if n else "a", f"d{n + 1}")]
+    root = "in run load/1 of load, count is 9 at out, against 10 at in (-1)"
+    assert told(fold.send(*LOSS, *hops))["d20"].reason == f"it is built from a, which is broken: {root}"
+
+
+def test_a_loss_that_is_heard_last_still_taints(fold):
+    assert trust(fold.send(*copy("m/1", 10, 9, "a", "b")).send(*LOSS)) == {"a": "broken", "b": "tainted"}
+
+
+def test_an_alert_outlasts_compaction_and_ends_with_a_fresh_overwrite(fold):
+    assert fold.send(*LOSS, *copy("compact/1", 10, 9, "a", "a")).states() == [("mismatch", "firing")]
+    (alert,) = fold.send(*load("load/2", 20, 10, 10)).alerts()
+    assert (alert.state, alert.open_failures, alert.resolved_by) == ("resolved", 0, "load/2")
+
+
+def test_an_alert_that_resolves_over_tainted_data_says_so(fold):
+    (alert,) = fold.send(*LOSS, *copy("m/1", 10, 9, "a", "b"), *load("load/2", 20, 10, 10)).alerts()
+    assert (alert.state, "still tainted; `tallystick plan`" in alert.message) == ("resolved", True)
+
+
+def test_retracting_the_repair_brings_the_failure_back_and_taints_its_readers(fold):
+    fold.send(*LOSS, *load("load/2", 10, 3, 3, version="dev"), *copy("m/1", 20, 3, "a", "b"))
+    assert trust(retract(fold, "a", "dev")) == {"a": "broken", "b": "tainted"}
+    assert fold.states() == [("mismatch", "firing")]
+
+
+def test_accepting_reaches_downstream_and_never_covers_a_repeat(fold):
+    fold.send(*LOSS, *copy("m/1", 10, 9, "a", "b"))
+    assert (trust(accept(fold)), fold.states()) == ({"a": "accepted", "b": "accepted"}, [("mismatch", "resolved")])
+    assert told(fold)["b"].reason.startswith("accepted by ops: known")
+    assert trust(fold.send(*load("load/2", 20, 10, 9)))["a"] == "broken"
+    assert fold.states() == [("mismatch", "firing")]
+
+
+def test_accepting_a_dataset_leaves_its_input_as_it_is(fold):
+    fold.send(*LOSS, *copy("m/1", 10, 9, "a", "b"))
+    assert (trust(accept(fold, dataset="b")), fold.states()) == (
+        {"a": "broken", "b": "accepted"},
+        [("mismatch", "firing")],
+    )
+
+
+def test_accepting_what_a_reader_built_leaves_its_dispute_and_the_alert(fold):
+    fold.send(*load("j/1", 0, 5, 5), *copy("m/1", 10, 4, "a", "b"))
+    assert trust(accept(fold, dataset="b")) == {"a": "broken", "b": "accepted"}
+    assert fold.states() == [("dataset_mismatch", "firing")]
+
+
+@pytest.mark.parametrize("names_failures", [True, False])
+def test_a_replayed_acknowledgement_covers_no_later_loss(fold, names_failures):
+    fold.send(*LOSS)
+    ack = {"type": "acknowledge", "alert": fold.alerts()[0].alert, "reason": "known"}
+    ack |= {"failures": [fold.all("failure")[0].failure]} if names_failures else {}
+    assert (fold.send(ack).states(), trust(fold)) == ([("mismatch", "acknowledged")], {"a": "broken"})
+    assert fold.send(*load("load/2", 10, 10, 2)).send(ack).states() == [("mismatch", "firing")]
+
+
+def test_a_read_of_a_level_is_held_against_its_sum(fold):
+    for minute, region in enumerate(("eu", "us")):
+        fold.send(*load(f"j/{region}", minute, 5, 5, partition=f"day=1/region={region}"))
+    fold.send(*run("right/1", 10, point("in", 10, reads="a", partition="day=1")))
+    fold.send(*run("wrong/1", 20, point("in", 9, reads="a", partition="day=1")))
+    assert (fold.read("right/1"), fold.read("wrong/1")) == ("matched", "mismatched")
+    assert trust(fold) == {"a/day=1/region=eu": "sound", "a/day=1/region=us": "sound", "a/day=1": "broken"}
+
+
+def test_a_read_of_a_partition_that_nobody_wrote_names_the_nearest(fold):
+    fold.send(*load("j/1", 0, 5, 5, partition="day=2026-01-05"))
+    fold.send(*run("m/1", 10, point("in", 5, reads="a", partition="dt=2026-01-05"), point("out", 5, writes="b")))
+    assert told(fold)["b"].trust == "unchecked"
+    assert "the nearest one written is day=2026-01-05" in told(fold)["b"].reason
+
+
+@pytest.mark.parametrize(("count", "result"), [(4, "mismatched"), (5, "matched"), (6, "opening")])
+def test_a_first_read_is_held_against_the_appends(fold, count, result):
+    fold.send(*load("j/1", 0, 5, 5, "appends"), *run("m/1", 10, point("in", count, reads="a")))
+    assert fold.read("m/1") == result
