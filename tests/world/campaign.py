@@ -19,15 +19,18 @@ class Campaign:
         self.trials, self._gated = [Trial(seed) for seed in seeds], gated
         self.disagreements = {}
 
-    def run(self):
+    def run(self, *, until_caught=False):
         with tempfile.TemporaryDirectory() as folder, closing(Ledger(Path(folder))) as ledger:
             self._each(lambda trial: trial.play(trial.world.first_shift()))
             for _ in range(_LATER_SHIFTS):
+                if until_caught and self.disagreements:
+                    return self
                 self._look(ledger)
                 self._each(lambda trial: trial.step_in(ledger))
                 self._each(lambda trial: trial.play(trial.world.later_shift()))
-            self._repair(ledger)
-            self._each(Trial.judge_the_repair)
+            if not (until_caught and self.disagreements):
+                self._repair(ledger)
+                self._each(Trial.judge_the_repair)
         return self
 
     def _each(self, action):

@@ -37,8 +37,9 @@ class Sharded:
 
     def __init__(self, seed):
         self._rng, self._states = random.Random(seed), defaultdict(Memory)
-        self._stages = {("runs", n): RunStage(self._states["runs", n], n, self.COUNT) for n in range(self.COUNT)}
-        self._stages |= {
+        kinds = {"runs": RunStage, "subjects": SubjectStage}
+        shards = [(stage, n) for stage in kinds for n in range(self.COUNT)]
+        self._stages = {(stage, n): kinds[stage](self._states[stage, n], n, self.COUNT) for stage, n in shards}
             ("subjects", n): SubjectStage(self._states["subjects", n], n, self.COUNT) for n in range(self.COUNT)
         }
         self._queues = defaultdict(deque)

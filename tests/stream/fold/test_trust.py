@@ -64,7 +64,7 @@ STORIES = {
                 for p in (point("in", 5), point("out", n, writes="a", partition=day))
             ),
         ),
-        {"a/1": "sound", "a/2": "broken"},
+        {"a/5": "sound", "a/4": "broken"},
     ),
     "a failed run": (load("j/1", 0, 5, 5, outcome="failed"), {"a": "broken"}),
     "its overwrite, confirmed by a read": (
