@@ -40,8 +40,6 @@ class Sharded:
         kinds = {"runs": RunStage, "subjects": SubjectStage}
         shards = [(stage, n) for stage in kinds for n in range(self.COUNT)]
         self._stages = {(stage, n): kinds[stage](self._states[stage, n], n, self.COUNT) for stage, n in shards}
-            ("subjects", n): SubjectStage(self._states["subjects", n], n, self.COUNT) for n in range(self.COUNT)
-        }
         self._queues = defaultdict(deque)
 
     def fold(self, messages):

@@ -86,15 +86,20 @@ def taken(lines: Lines, read: Read, judged: Judged | None) -> Taker:
     if parts is None and (line.head.versions or lines.has_one_level(read.partition)):
         return takers.of_partition(line, read, judgement)
     changes = (parts or lines.rollup).changes
-    later = [lines(change.partition).version(change.serial) for change in changes if change.at >= read.started]
+    near = (change for change in changes if change.at >= read.started - SLACK)
+    later = [lines(change.partition).version(change.serial) for change in near]
     whole = list(islice(lines(WHOLE).back_from(read.at), 1))
     since, until = takers.window(
         read, [v for v in later + whole if partitions.overlap(read.partition, v.use.partition)]
     )
-    spans = [(since, until)]
+    spans, lacked = [(since, until)], list(judgement.absent)
     if parts is not None and judgement.result in ("mismatched", "stale"):
         spans = [(until, until)]
     elif parts is not None and later and not judgement.absent:
         spans = rollup.spans(parts, _sum(lines, parts, read), read, lines, since, until) or spans
-    absent = [(version.use.partition, version.serial) for version in judgement.absent]
+        if (earlier := spans[0][1]) < since:
+            # It lacks some writes from just before its run, but may hold those that changed no figure.
+            lacked = [v for v in later if earlier < v.use.at <= until and v.before.total != v.content.total]
+            spans = [(since, until)]
+    absent = [(version.use.partition, version.serial) for version in lacked]
     return Taker(read.run, read.name, read.partition, read.at, spans, absent)

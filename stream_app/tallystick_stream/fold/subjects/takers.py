@@ -58,8 +58,9 @@ def of_partition(line: Timeline, read: Read, judgement: Judgement) -> Taker:
     spans = [] if judgement.flipped else _spans(line, read, since, until)
     if not spans and judgement.index is not None and judgement.index >= 0:
         spans = [(line.head.times[judgement.index],) * 2]
-    absent = [(read.partition, serial) for serial in _absent(line, read, judgement)]
-    return Taker(read.run, read.name, read.partition, read.at, spans or [(until, until)], absent)
+    spans = spans or [(until, until)]
+    absent = [(read.partition, serial) for serial in _absent(line, read, judgement, min(read.started, spans[-1][0]))]
+    return Taker(read.run, read.name, read.partition, read.at, spans, absent)
 
 
 def _spans(line: Timeline, read: Read, since: int, until: int) -> list[Span]:
@@ -81,11 +82,11 @@ def _is_retracted(line: Timeline, index: int) -> bool:
     return index >= 0 and line.at(index).fate == "retracted"
 
 
-def _absent(line: Timeline, read: Read, judgement: Judgement) -> list[int]:
+def _absent(line: Timeline, read: Read, judgement: Judgement, since: int) -> list[int]:
     if judgement.result != "matched":
         return []
     absent = [serial for serial in judgement.flipped if serial > 0 and line.version(serial).counts]
-    if line.head.last_retraction > read.started:
+    if line.head.last_retraction > since:
         absent += [
             version.serial
             for version in line.back_from(read.at)

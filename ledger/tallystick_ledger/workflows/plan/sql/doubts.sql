@@ -36,7 +36,7 @@
 )
 -- Running again mends no append that it would not replace, and nothing that is built from itself.
 , made as materialized (
-    select attempt, job, unit, run, dataset, partition, trouble, is_latest, is_only,
+    select attempt, job, unit, run, dataset, partition, trouble, is_latest, is_only, bool_and(role != 'writes') as only_adds,
            bool_or(role in ('appends', 'deletes') and not (is_latest and (
                trouble in ('failed', 'aborted', 'lost') or not regexp_full_match(version, '[0-9a-f]{16}')
            ) is true)) or exists (
@@ -54,7 +54,8 @@
 )
 , roots as (from made semi join unended using (attempt, unit) semi join damage using (dataset, partition))
 , to_mend as (
-    select job, unit, run, dataset, partition, is_lasting, trust from made join damage using (attempt, dataset, partition)
+    select job, unit, run, dataset, partition, is_lasting or (only_adds and trust = 'disputed') as is_lasting, trust
+    from made join damage using (attempt, dataset, partition)
     where not is_lasting or (dataset, partition) not in (select (dataset, partition) from roots)
     union
     select job, unit, run, dataset, partition, true, 'broken' from roots where is_lasting
