@@ -14,6 +14,8 @@ from tallystick_schemas.figures.balance import Comparison
 REPORTED = "\x1f"
 """In the `id` of a read or version that came of a report, it parts the report's id from a number."""
 
+REDACTED = "[redacted]"
+
 Instant = Annotated[str, Meta(extra_json_schema={"format": "date-time"})]
 JsonText = Annotated[str, Meta(extra_json_schema={"contentMediaType": "application/json"})]
 
@@ -412,7 +414,7 @@ class SpanEntry(BaseEntry, frozen=True, kw_only=True):
 
 
 class AttachmentEntry(BaseEntry, frozen=True, kw_only=True):
-    """A part of any number of messages, or one piece of a long part. It is put out once."""
+    """A part of any number of messages, or one piece of a long part. A later copy replaces it."""
 
     TOPIC = "datasets"
     KEY = "digest"
@@ -439,6 +441,33 @@ class StrayEntry(BaseEntry, frozen=True, kw_only=True):
     sender: str | None = None
 
 
+class HorizonEntry(BaseEntry, frozen=True, kw_only=True):
+    """Each ledger drops the runs from before `horizon` that nothing rests on, and no such run is taken again."""
+
+    TOPIC = "datasets"
+    KEY = "entry"
+
+    entry: Literal["horizon"] = "horizon"
+    horizon: Instant
+    received: Instant
+    asked_by: str | None
+    sender: str | None
+
+
+class RedactionEntry(BaseEntry, frozen=True, kw_only=True):
+    """Each ledger erases the run's free text, and so should whoever keeps a copy of its entries."""
+
+    TOPIC = "datasets"
+    KEY = "run"
+
+    entry: Literal["redaction"] = "redaction"
+    run: str
+    reason: str
+    received: Instant
+    asked_by: str | None
+    sender: str | None
+
+
 Entry = (
     EventEntry
     | CheckEntry
@@ -455,11 +484,13 @@ Entry = (
     | SpanEntry
     | StrayEntry
     | AttachmentEntry
+    | HorizonEntry
+    | RedactionEntry
 )
 
 MODELS: dict[str, type[Entry]] = {msgspec.structs.fields(model)[1].default: model for model in get_args(Entry)}
 
-encode: Callable[[Entry], bytes] = msgspec.json.Encoder().encode
+encode: Callable[[BaseEntry], bytes] = msgspec.json.Encoder().encode
 """One line of JSON."""
 
 _Model = TypeVar("_Model", bound=BaseEntry)

@@ -64,7 +64,8 @@ LEDGER = Format("ledger", [Upgrade("trust, and the failures of alerts")])
 A value that the audit log has hashed must never change, and a new column of an old row must stay null.
 """
 
-LOG = Format("log", [])
+_GAPS = "create table gaps (log text, start integer, stop integer, hash blob, primary key (log, start)) without rowid"
+LOG = Format("log", [Upgrade("the roots of pruned leaves", [_GAPS])])
 OUTBOX = Format("outbox", [])
 SPOOL = Format("spool", [])
 LAYOUT = Format("layout", [])

@@ -1,6 +1,7 @@
 """Committed state on local disk, for both hosts. SQLite, because the fold reads single keys and DuckDB scans."""
 
 import sqlite3
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -25,9 +26,9 @@ class Disk:
         row = self._db.execute("select value from state where key = ?", (key,)).fetchone()
         return None if row is None else bytes(row[0])
 
-    def scan(self, start: bytes, stop: bytes) -> list[tuple[bytes, bytes]]:
-        query = "select key, value from state where key >= ? and key < ? order by key"
-        return self._db.execute(query, (start, stop)).fetchall()
+    def scan(self, start: bytes, stop: bytes, most: int = sys.maxsize) -> list[tuple[bytes, bytes]]:
+        query = "select key, value from state where key >= ? and key < ? order by key limit ?"
+        return self._db.execute(query, (start, stop, most)).fetchall()
 
     def items(self) -> Iterator[tuple[bytes, bytes]]:
         """All of them, without holding them in memory."""

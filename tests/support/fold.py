@@ -11,8 +11,8 @@ NOW = datetime(2026, 6, 1, tzinfo=UTC)
 
 
 class Memory(dict):
-    def scan(self, start, stop):
-        return sorted(item for item in self.items() if start <= item[0] < stop)
+    def scan(self, start, stop, most=None):
+        return sorted(item for item in self.items() if start <= item[0] < stop)[:most]
 
     def apply(self, changes):
         for key, value in changes.items():

@@ -1,6 +1,7 @@
 """The two append-only logs of a ledger, in a file beside it: one leaf for each seal, and one for each other entry."""
 
 import sqlite3
+import sys
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple, get_args
 
 from tallystick_ledger.audit import proofs
-from tallystick_ledger.errors import LedgerError
+from tallystick_ledger.errors import LedgerError, QueryError
 from tallystick_ledger.store import entry_lines
 from tallystick_ledger.store.database import Store
 from tallystick_schemas import formats, merkle
@@ -31,6 +32,7 @@ _CREATE = [
     "create table tiles (log text, start integer, hash blob, primary key (log, start)) without rowid",
     "create table heads (log text, size integer, note text, primary key (log, size))",
     "create table keys (key text unique)",
+    *formats.LOG.statements(1),
     "insert into ledger values ('tallystick/' || lower(hex(randomblob(8))), 0)",
 ]
 
@@ -42,6 +44,8 @@ class Leaf(NamedTuple):
     hash: bytes
     marks: bytes
     """The start of each digest in a seal's leaf. They prove nothing, and serve to name the entry that has changed."""
+    place: int = -1
+    """Its index, once it is in a log."""
 
 
 def marks_of(leaf: bytes) -> bytes:
@@ -74,7 +78,13 @@ class Log:
         return self.db.execute("select 1 from keys").fetchone() is not None
 
     def size(self, name: Name) -> int:
-        return int(self.db.execute(f"select coalesce(max(place) + 1, 0) from {name}").fetchone()[0])
+        ends = f"select max(place) + 1 as stop from {name} union all select max(stop) from gaps where log = ?"
+        return int(self.db.execute(f"select coalesce(max(stop), 0) from ({ends})", [name]).fetchone()[0])
+
+    def gaps(self, name: Name) -> dict[tuple[int, int], bytes]:
+        """The root of each subtree whose entries were pruned."""
+        rows = self.db.execute("select start, stop, hash from gaps where log = ?", [name])
+        return {(start, stop): hashed for start, stop, hashed in rows}
 
     def extend(self, store: Store) -> None:
         """Take in the entries that were stored since the last time. A leaf, once written, is never made again."""
@@ -95,26 +105,32 @@ class Log:
                 self.db.execute("update ledger set through = ?", [end])
 
     def leaves(self, name: Name, after: int, through: int) -> list[Leaf]:
-        sql = f"select n, label, hash, marks from {name} where place >= ? and place < ? order by place"
+        sql = f"select n, label, hash, marks, place from {name} where place >= ? and place < ? order by place"
         return [
             Leaf(*row) for row in self.db.execute(sql, [self.place(name, after + 1), self.place(name, through + 1)])
         ]
 
     def place(self, name: Name, n: int) -> int:
-        """The index of the first leaf from entry `n` on."""
-        sql = f"select n from {name} where place >= ? order by place limit 1"
-        return bisect_left(range(self.size(name)), n, key=lambda place: self.db.execute(sql, [place]).fetchone()[0])
+        """The index of the first leaf from entry `n` on that was not pruned."""
+        size = self.size(name)
+
+        def first_from(place: int) -> tuple[int, int]:
+            sql = f"select n, place from {name} where place >= ? order by place limit 1"
+            return self.db.execute(sql, [place]).fetchone() or (sys.maxsize, size)
+
+        return first_from(bisect_left(range(size), n, key=lambda place: first_from(place)[0]))[1]
 
     def subtrees(self, name: Name) -> proofs.Subtree:
         """The roots of full tiles of leaves are stored, so that a head costs little more as the log grows."""
         tiles = self.db.execute("select start, hash from tiles where log = ?", [name])
-        known = {(start, start + _TILE): hashed for start, hashed in tiles}
+        known = {(start, start + _TILE): hashed for start, hashed in tiles} | self.gaps(name)
 
         def subtree(start: int, stop: int) -> bytes:
             if (found := known.get((start, stop))) is None:
-                if stop - start <= _TILE:
-                    found = self._root(name, start, stop)
-                else:
+                found = self._root(name, start, stop) if stop - start <= _TILE else None
+                if found is None:
+                    if stop - start == 1:
+                        raise QueryError(f"Leaf {start:,} of the {name} log was pruned, and no head ends there.")
                     middle = proofs.split(start, stop)
                     found = merkle.node_hash(subtree(start, middle), subtree(middle, stop))
                 known[start, stop] = found
@@ -123,18 +139,22 @@ class Log:
         return subtree
 
     def store_tiles(self, name: Name) -> None:
-        (done,) = self.db.execute("select count(*) from tiles where log = ?", [name]).fetchone()
-        for start in range(done * _TILE, self.size(name) - _TILE + 1, _TILE):
-            self.db.execute(
-                "replace into tiles values (?, ?, ?)", [name, start, self._root(name, start, start + _TILE)]
-            )
+        (start,) = self.db.execute(
+            "select coalesce(max(start) + ?, 0) from tiles where log = ?", [_TILE, name]
+        ).fetchone()
+        start = max([start, *(stop - stop % _TILE for _, stop in self.gaps(name))])
+        subtree = self.subtrees(name)
+        for tile in range(start, self.size(name) - _TILE + 1, _TILE):
+            self.db.execute("replace into tiles values (?, ?, ?)", [name, tile, subtree(tile, tile + _TILE)])
 
-    def _root(self, name: Name, start: int, stop: int) -> bytes:
+    def _root(self, name: Name, start: int, stop: int) -> bytes | None:
+        """None if some of the leaves were pruned."""
         sql = f"select hash from {name} where place >= ? and place < ? order by place"
-        return merkle.root_of_hashes([hashed for (hashed,) in self.db.execute(sql, [start, stop])])
+        hashes = [hashed for (hashed,) in self.db.execute(sql, [start, stop])]
+        return merkle.root_of_hashes(hashes) if len(hashes) == stop - start else None
 
     def _append(self, name: Name, leaves: list[Leaf]) -> None:
-        rows = [(place, *leaf) for place, leaf in enumerate(leaves, self.size(name))]
+        rows = [(place, *leaf[:-1]) for place, leaf in enumerate(leaves, self.size(name))]
         self.db.executemany(f"insert into {name} values (?, ?, ?, ?, ?)", rows)
 
 

@@ -19,9 +19,10 @@ class Frontier:
         self.size = 0
         self._peaks: list[bytes] = []
 
-    def add(self, hashed: bytes) -> None:
-        self.size += 1
-        for _ in range((self.size & -self.size).bit_length() - 1):
+    def add(self, hashed: bytes, leaves: int = 1) -> None:
+        """A leaf, or the root of a full subtree that starts at a multiple of its size."""
+        self.size += leaves
+        for _ in range((self.size & -self.size).bit_length() - leaves.bit_length()):
             hashed = node_hash(self._peaks.pop(), hashed)
         self._peaks.append(hashed)
 

@@ -33,7 +33,7 @@ class Audit:
         """It signs nothing, so it needs no private key."""
         if self._sharing:
             self._sharing.await_others()
-        with log.opened(self._folder, self._store) as own:
+        with self._store.auditing, log.opened(self._folder, self._store) as own:
             signed = signing.last_heads(own)
             found = verify_ledger.verify(self._store, own, signed)
             if shared_log.exists(self._folder):
@@ -53,7 +53,7 @@ class Audit:
             return [signed_notes.spell(hashed) for hashed in proofs.consistency_proof(logs.subtrees(name), old, size)]
 
     def evidence(self, subject: Subject) -> bytes:
-        with self._signing() as logs:
+        with self._store.auditing, self._signing() as logs:
             return pack.make(self._store, logs, subject)
 
     def rebuild(self) -> int:

@@ -7,7 +7,7 @@ from hashlib import sha256
 
 from msgspec import Struct, field
 
-from tallystick_ledger.audit import proofs, signing
+from tallystick_ledger.audit import gaps, proofs, removals, signing
 from tallystick_ledger.audit.log import MARK_BYTES, NAMES, Leaf, Log, Name, marks_of
 from tallystick_ledger.audit.signed_notes import BadNote, Head
 from tallystick_ledger.store import entry_lines
@@ -30,6 +30,8 @@ class Verification(Struct):
     others: int = 0
     problems: list[str] = field(default_factory=list)
     unlisted: int = 0
+    removals: list[str] = field(default_factory=list)
+    """What was pruned or redacted, as the journal tells it."""
 
     def add(self, problems: Iterable[str]) -> None:
         for problem in problems:
@@ -56,7 +58,10 @@ def root_of(hashes: Iterable[str | None]) -> str | None:
 def verify(store: Store, log: Log, signed: signing.SignedHeads) -> Verification:
     """Entries may be stored meanwhile: only those up to `signed.through` are looked at."""
     source, found = EntryLines(store), Verification()
-    trees = {name: _Tree(name, signed.heads.get(name)) for name in NAMES}
+    found.add(gaps.problems(source, log))
+    found.add(removals.problems(source))
+    found.removals = removals.told(source)
+    trees = {name: _Tree(name, signed.heads.get(name), log.gaps(name)) for name in NAMES}
     for table in source.line:
         if count := source.rows(_UNNUMBERED.format(table=table))[0][0]:
             found.add([f"{count:,} of the {table} entries were added by other means: the ledger never numbered them"])
@@ -74,19 +79,29 @@ def verify(store: Store, log: Log, signed: signing.SignedHeads) -> Verification:
 
 
 class _Tree:
-    """A log made again from the entries, as far as its last signed head. Nothing that the log's file holds goes in."""
+    """A log made again from the entries, as far as its last signed head. Of the log's file, only the gaps go in."""
 
-    def __init__(self, name: Name, note: str | None) -> None:
+    def __init__(self, name: Name, note: str | None, pruned: dict[tuple[int, int], bytes]) -> None:
+        self._gaps = {start: (hashed, stop - start) for (start, stop), hashed in pruned.items()}
         self._name, self._note, self._frontier = name, note, proofs.Frontier()
         try:
             self._head = None if note is None else Head.parse(note)
         except BadNote:
             self._head = None
+        self._pass_gaps()
 
     def add(self, hashes: Iterable[bytes]) -> None:
         for hashed in hashes:
-            if self._head is not None and self._frontier.size < self._head.size:
+            if self._is_short():
                 self._frontier.add(hashed)
+                self._pass_gaps()
+
+    def _is_short(self) -> bool:
+        return self._head is not None and self._frontier.size < self._head.size
+
+    def _pass_gaps(self) -> None:
+        while (gap := self._gaps.pop(self._frontier.size, None)) and self._is_short():
+            self._frontier.add(*gap)
 
     def problems(self) -> Iterator[str]:
         made = self._frontier.size, self._frontier.root()
@@ -96,10 +111,13 @@ class _Tree:
 
 def _events(source: EntryLines, start: int, end: int, found: Verification) -> Iterator[str]:
     for table in ("event", "statement"):
-        sql = f"select run, type, id, hash, body from entry.{table} where n > $1 and n <= $2 order by n"
-        for run, kind, name, stored, body in source.between(sql, start, end):
+        sql = f"""
+            select run, type, id, hash, body, run in (select run from entry.redaction) from entry.{table}
+            where n > $1 and n <= $2 order by n
+        """
+        for run, kind, name, stored, body, is_redacted in source.between(sql, start, end):
             found.events += 1
-            if stored is None or hash_of(body) != stored:
+            if stored is None or (not is_redacted and hash_of(body) != stored):
                 yield f"{f'run {run}: ' if run else ''}{kind} event {name} was edited: its body does not give its hash"
 
 

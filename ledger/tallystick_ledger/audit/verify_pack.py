@@ -9,11 +9,12 @@ from typing import IO, Any, NamedTuple
 
 import msgspec
 
-from tallystick_ledger.audit import proofs, signed_notes, verify_heads
+from tallystick_ledger.audit import proofs, removals, signed_notes, verify_heads
 from tallystick_ledger.audit.pack import JOURNAL, KEYS, MANIFEST, MOST_BYTES, PROOFS, Manifest, Proofs
 from tallystick_ledger.audit.signed_notes import BadNote, Head, Key
 from tallystick_ledger.audit.verify_ledger import Verification, hash_of, root_of
 from tallystick_ledger.errors import LedgerError
+from tallystick_ledger.store.entry_lines import ERASABLE
 from tallystick_schemas import formats, merkle
 from tallystick_schemas.limits import MIB
 
@@ -27,6 +28,17 @@ class Unpacked(NamedTuple):
     manifest: Manifest | None = None
     signers: Sequence[Key] = ()
     unsealed: int = 0
+
+
+class _Erased(NamedTuple):
+    originals: dict[str, str]
+    runs: set[str]
+
+    def digest(self, line: bytes) -> bytes:
+        """The one that the logs know the line by."""
+        digest = merkle.leaf_hash(line)
+        original = self.originals.get(digest.hex())
+        return bytes.fromhex(original) if original and json.loads(line)["entry"] in ERASABLE else digest
 
 
 class _Stamp(msgspec.Struct):
@@ -47,19 +59,21 @@ def verify(file: IO[bytes], trusted: Sequence[Key], earlier: Sequence[str]) -> U
         found.add([f"{MANIFEST} or {KEYS} {error if isinstance(error, BadNote) else 'is malformed'}"])
         return Unpacked(found)
     found.add(_files(manifest, contents))
+    erased = _Erased({}, set())
     try:
+        erased = _erased(contents[JOURNAL], found)
         given = msgspec.json.decode(contents[PROOFS], type=Proofs)
         found.add(
             verify_heads.problems(
                 manifest.origin, manifest.heads, keys, earlier, lambda name, old, _: given.growth[name].get(old)
             )
         )
-        found.add(_journal(contents[JOURNAL], given, Head.parse(manifest.heads["journal"]), found))
+        found.add(_journal(contents[JOURNAL], given, Head.parse(manifest.heads["journal"]), erased, found))
     except _MALFORMED:
         found.add([f"{JOURNAL} or {PROOFS} is malformed"])
     for name in sorted(name for name in contents if name.endswith(".jsonl") and name != JOURNAL):
         try:
-            found.add(_run(name, contents, manifest, found))
+            found.add(_run(name, contents, manifest, erased, found))
         except _MALFORMED:
             found.add([f"{name} or its proof is malformed"])
     unsealed = sum(name.startswith("open/") for name in contents)
@@ -109,28 +123,40 @@ def _lines(data: bytes) -> list[bytes]:
     return data.removesuffix(b"\n").split(b"\n") if data else []
 
 
-def _journal(data: bytes, given: Proofs, head: Head, found: Verification) -> Iterator[str]:
+def _erased(journal: bytes, found: Verification) -> _Erased:
+    """These lines are proved with the rest of the journal, and no erasure can stand in for one of them."""
+    entries = list(map(json.loads, _lines(journal)))
+    redactions = [entry for entry in entries if entry["entry"] == "redaction"]
+    found.removals = list(map(removals.of_redaction, redactions))
+    runs = {entry["run"] for entry in redactions}
+    erasures = [entry for entry in entries if entry["entry"] == "erasure" and entry["run"] in runs]
+    return _Erased({entry["digest"]: entry["original"] for entry in erasures}, runs)
+
+
+def _journal(data: bytes, given: Proofs, head: Head, erased: _Erased, found: Verification) -> Iterator[str]:
     for number, (line, (index, proof)) in enumerate(zip(_lines(data), given.journal, strict=True), start=1):
         found.others += 1
-        if not proofs.is_included(merkle.leaf_hash(line), index, head.size, verify_heads.hashes_of(proof), head.root):
+        if not proofs.is_included(erased.digest(line), index, head.size, verify_heads.hashes_of(proof), head.root):
             yield f"the {json.loads(line)['entry']} entry on line {number} of {JOURNAL} is not in the signed log"
 
 
-def _run(name: str, contents: dict[str, bytes], manifest: Manifest, found: Verification) -> Iterator[str]:
+def _run(
+    name: str, contents: dict[str, bytes], manifest: Manifest, erased: _Erased, found: Verification
+) -> Iterator[str]:
     lines = _lines(contents[name])
     entries: list[dict[str, Any]] = [json.loads(line) for line in lines]
     events = [entry for entry in entries if entry["entry"] == "event"]
     found.events += len(events)
     for event in events:
-        if hash_of(event["body"]) != event["hash"]:
+        if event["run"] not in erased.runs and hash_of(event["body"]) != event["hash"]:
             yield f"run {event['run']}: {event['type']} event {event['id']} was edited: its body does not give its hash"
     if name.startswith("open/"):
         return
     found.seals += 1
     seal, head = entries[0], Head.parse(manifest.heads["seals"])
-    if root_of(hash_of(event["body"]) for event in events) != seal["root"]:
+    if root_of(event["hash"] for event in events) != seal["root"]:
         yield f"run {seal['run']}: its events do not give the root in its seal"
     index, proof, note = signed_notes.read_proof_file(contents[name.removesuffix(".jsonl") + ".tlog-proof"].decode())
-    hashed = merkle.leaf_hash(b"".join(map(merkle.leaf_hash, lines)))
+    hashed = merkle.leaf_hash(b"".join(map(erased.digest, lines)))
     if note != manifest.heads["seals"] or not proofs.is_included(hashed, index, head.size, proof, head.root):
         yield f"run {seal['run']}: its record in {name} is not the one in the signed log"

@@ -1,5 +1,6 @@
 """Options that mean the same in every command."""
 
+import time
 from pathlib import Path
 
 import click
@@ -65,3 +66,19 @@ notifications = click.option(
     show_envvar=True,
     help="A YAML or TOML file of receivers and routes.",
 )
+archive = click.option(
+    "--archive",
+    type=click.Path(file_okay=False, resolve_path=True, path_type=Path),
+    metavar="DIR",
+    help="First write the runs that are dropped here, as Parquet.",
+)
+
+
+def microseconds(option: str, text: str) -> int:
+    """A bare number is refused: taken for seconds where days were meant, it would drop nearly everything."""
+    try:
+        seconds = times.seconds_in(text if text[-1:].isalpha() else "")
+    except ValueError:
+        advice = f"{text!r} is not a length of time with its unit, such as 365d."
+        raise click.BadParameter(advice, param_hint=option) from None
+    return int(min(seconds, time.time()) * 1_000_000)

@@ -43,12 +43,12 @@ def sender(url: str | None, progress: TerminalProgress | None = None) -> Iterato
 def annotate(submit: Submit, by: str | None, **fields: Any) -> None:
     """Send an acknowledgement or a retraction. Its id makes a retry count once."""
     given = {name: value for name, value in fields.items() if value is not None}
-    receipt = submit([canonical.dumps(given | {"id": uuid.uuid4().hex, "by": by or _user()})])
+    receipt = submit([canonical.dumps(given | {"id": uuid.uuid4().hex, "by": by or user()})])
     if receipt.rejected:
         raise LedgerError(receipt.rejected[0][1])
 
 
-def _user() -> str | None:
+def user() -> str | None:
     try:
         return getpass.getuser()
     except (KeyError, OSError):

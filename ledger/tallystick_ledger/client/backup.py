@@ -1,6 +1,5 @@
 """Making a backup: it is copied under another name, opened to prove it whole, and only then given its own."""
 
-import os
 import shutil
 import tempfile
 from collections.abc import Callable
@@ -12,7 +11,7 @@ from tallystick_ledger.errors import LedgerError
 from tallystick_ledger.ingest.embedded.commit import Committer
 from tallystick_ledger.store import snapshot
 from tallystick_ledger.store.database import Store
-from tallystick_ledger.store.folder import Folder
+from tallystick_ledger.store.folder import Folder, sync
 from tallystick_schemas import canonical
 from tallystick_stream.sqlite_state import Disk
 
@@ -31,9 +30,9 @@ def make(folder: Folder, target: Path, say: Callable[[str], None]) -> int:
         _fill(folder, draft, say)
         entries = _prove(Folder(draft))
         for path in [*draft.rglob("*"), draft]:
-            _sync(path)
+            sync(path)
         draft.rename(target)
-        _sync(target.parent)
+        sync(target.parent)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
     return entries
@@ -67,11 +66,3 @@ def _prove(backup: Folder) -> int:
             with closing(Disk(backup.state, durable=True)) as state:
                 Committer(state, store)
         return store.last_entry
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

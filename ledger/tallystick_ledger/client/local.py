@@ -13,6 +13,7 @@ from tallystick_ledger.store.database import Store
 from tallystick_ledger.store.folder import Folder
 from tallystick_ledger.store.ledger import Ledger, Limits, Result
 from tallystick_schemas.submission import Receipt
+from tallystick_stream.fold.messages import Order
 
 
 class Local(Ledger):
@@ -51,6 +52,9 @@ class Local(Ledger):
             self.catch_up()
         self._has_submitted, self._is_current, self._is_new = True, False, False
         return self._fold.submit([(messages, "direct", None)])[0]
+
+    def order(self, orders: Sequence[Order]) -> None:
+        self._fold.order(orders)
 
     def await_fold(self, seconds: float) -> str | None:
         """This process does the folding, and finishes it however long that takes."""

@@ -1,9 +1,11 @@
 """What the server needs of whatever runs the fold behind it: the embedded host, or Kafka and its workers."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 from tallystick_ledger.errors import LedgerError
 from tallystick_schemas.submission import Channel, Receipt
+from tallystick_stream.fold.messages import Order
 
 _MOST_BEHIND_SECONDS = 60
 
@@ -38,6 +40,9 @@ class Host(Protocol):
 
     def reject(self, refused: list[tuple[bytes, str]], sender: str | None) -> None:
         """Keep messages as strays, each with its reason."""
+
+    def order(self, orders: Sequence[Order]) -> None:
+        """Hand the fold the steps of a prune or a redaction. Return once they are durable, or raise LedgerError."""
 
     def catch_up(self) -> None:
         """Bring the views up to date with the folder's inbox, where that is cheap, before a query."""

@@ -29,6 +29,9 @@ class Tasks:
     link: str | None = None
     triggers: Path | None = None
     heartbeat: str | None = None
+    keep: int | None = None
+    """In microseconds."""
+    archive: Path | None = None
 
 
 class Duties:

@@ -1,6 +1,5 @@
 """The DuckDB file. One process has it open; in that process one thread writes at a time, and any may query."""
 
-import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -10,8 +9,8 @@ from typing import Any
 import duckdb
 
 from tallystick_ledger.errors import LedgerError
-from tallystick_ledger.store import by_table, derived, guarded_query, schema, wide_rows
-from tallystick_ledger.store.damage import is_damage
+from tallystick_ledger.store import by_table, derived, duckdb_file, guarded_query, schema, wide_rows
+from tallystick_ledger.store.amendment import Amendment
 from tallystick_ledger.store.ledger import Ledger, Limits, Result
 from tallystick_ledger.store.tables import tables
 
@@ -24,9 +23,14 @@ class Store(Ledger):
         self._writing = threading.RLock()
         self._listeners: list[Callable[[], None]] = []
         self._is_broken = False
+        self._queries, self._quiet = 0, threading.Condition()
+        self.auditing = threading.RLock()
+        """Held by whoever erases or drops entries, and by whoever must not see that half done."""
+        self.draft = duckdb_file.draft_of(path)
+        """The one other file that DuckDB may write."""
         with self._explaining("opened"):
             if not path.exists():
-                _create(path)
+                duckdb_file.create(path)
             self._db, self._positions = self._open()
 
     def append(self, lines: list[bytes], positions: dict[str, int]) -> None:
@@ -69,7 +73,7 @@ class Store(Ledger):
 
     def query(self, sql: str, params: Sequence[Any] = (), limits: Limits | None = None) -> Result:
         self._reopen_if_broken()
-        with self._explaining("read"), self._db.cursor() as cursor:
+        with self._querying(), self._explaining("read"), self._db.cursor() as cursor:
             return guarded_query.query(cursor, sql, params, limits or Limits(), self._memory)
 
     def fact(self, name: str) -> str | None:
@@ -97,6 +101,30 @@ class Store(Ledger):
                 raise
 
     @contextmanager
+    def amending(self) -> Iterator[Amendment]:
+        with self._writing:
+            self._reopen_if_broken()
+            with self._transaction() as db:
+                yield (amendment := Amendment(db, self.last_entry))
+                positions = self._store_positions(db, amendment.positions | {_LAST_ENTRY: amendment.last_entry})
+            self._positions = positions
+
+    def rewrite(self) -> None:
+        """Copy all that is stored to a new file, since the free blocks of the old one hold what was deleted."""
+        with self._writing, self._explaining("rewritten"):
+            duckdb_file.remove(self.draft)
+            try:
+                duckdb_file.copy(self._db, self.draft)
+                with self._quiet:
+                    self._quiet.wait_for(lambda: not self._queries)
+                    self._is_broken = True
+                    self._db.close()
+                    duckdb_file.put_in_place(self.draft, self._path)
+                    self._reopen_if_broken()
+            finally:
+                duckdb_file.remove(self.draft)
+
+    @contextmanager
     def paused(self) -> Iterator[None]:
         """Nothing is written until the block ends, so the file and its log can be copied. Queries go on."""
         with self._writing:
@@ -109,14 +137,14 @@ class Store(Ledger):
             self._db.close()
 
     def _open(self) -> tuple[duckdb.DuckDBPyConnection, dict[str, int]]:
-        db = _connect(self._path)
+        db = duckdb_file.connect(self._path)
         try:
             schema.prepare(db, self._path)
             ((self._memory,),) = db.execute("select parse_formatted_bytes(current_setting('memory_limit'))").fetchall()
             positions = dict(db.execute("from kept.positions").fetchall())
             if not wide_rows.is_bulky(positions):
                 db.execute("reset max_vacuum_tasks")
-            # From here on no query can lift the limits that `_connect` set.
+            # From here on no query can lift the limits that `duckdb_file.connect` set.
             db.execute("set allowed_configs = ['max_vacuum_tasks']; set lock_configuration = true")
         except BaseException:
             db.close()
@@ -135,6 +163,17 @@ class Store(Ledger):
                         self._db.close()
                     self._db, self._positions = self._open()
                     self._is_broken = False
+
+    @contextmanager
+    def _querying(self) -> Iterator[None]:
+        with self._quiet:
+            self._queries += 1
+        try:
+            yield
+        finally:
+            with self._quiet:
+                self._queries -= 1
+                self._quiet.notify_all()
 
     def _roll_back(self) -> None:
         with suppress(duckdb.Error):  # A commit that fails has rolled back already.
@@ -163,7 +202,7 @@ class Store(Ledger):
             yield
         except duckdb.Error as error:
             self._is_broken |= isinstance(error, duckdb.FatalException)
-            if is_damage(error):
+            if duckdb_file.is_damage(error):
                 raise LedgerError(
                     f"{self._path} is damaged: {error} Restore the folder from a backup. "
                     "A server on Kafka can also be given an empty folder, which it fills from the topics."
@@ -172,34 +211,3 @@ class Store(Ledger):
                 f"{self._path} could not be {verb}: {error} Nothing that was accepted is lost. "
                 "Check the disk's free space and the folder's permissions, and try again."
             ) from error
-
-
-def _connect(path: Path) -> duckdb.DuckDBPyConnection:
-    db = duckdb.connect(
-        path,
-        config={
-            # Nothing is fetched or loaded at run time, and a query cannot see Python's variables.
-            "autoinstall_known_extensions": False,
-            "autoload_known_extensions": False,
-            "python_enable_replacements": False,
-            "memory_limit": os.environ.get("TALLYSTICK_MEMORY", "256MB"),
-            "allocator_bulk_deallocation_flush_threshold": "128MB",
-            "max_temp_directory_size": "4GB",
-            "max_vacuum_tasks": 0,  # Until the ledger is known not to be bulky.
-            "storage_compatibility_version": "v2.0.0",
-        },
-    )
-    # Read-only is not enough: without this, a query could read and write any file.
-    db.execute("set global timezone = 'UTC'; set enable_external_access = false")
-    return db
-
-
-def _create(path: Path) -> None:
-    """A full disk half way through would leave a file that never opens, so it gets its name only when whole."""
-    draft = path.with_name(path.name + ".new")
-    for leftover in (draft, draft.with_name(draft.name + ".wal")):
-        leftover.unlink(missing_ok=True)
-    with _connect(draft) as db:
-        schema.prepare(db, path)
-        db.execute("checkpoint")
-    draft.rename(path)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from tallystick_ledger.errors import LedgerError, QueryError
-from tallystick_ledger.store.database import Store
+from tallystick_ledger.store.ledger import Ledger
 
 PAGE = 50_000
 """How many entries are read at once."""
@@ -17,9 +17,12 @@ PAGE = 50_000
 OF_A_RUN = {"event": "true", "check": "scope = 'run'"}
 """The entries that a seal's leaf holds besides the seal, in this order."""
 
+ERASABLE = ("attachment", "event", "seal", "progress", "records", "alert", "failure", "trust", "stray")
+"""The tables whose entries a redaction may change."""
+
 _COLUMNS = """
     select table_name, column_name, data_type from duckdb_columns()
-    where schema_name = 'entry' and column_name != 'n' order by all
+    where database_name = current_database() and schema_name = 'entry' and column_name != 'n' order by all
 """
 # Progress is replaced as a run goes on, so it is in neither log.
 _NOT_IN_THE_JOURNAL = ("seal", "event", "progress")
@@ -36,7 +39,7 @@ class Sealed(NamedTuple):
 
 
 class EntryLines:
-    def __init__(self, source: Store) -> None:
+    def __init__(self, source: Ledger) -> None:
         self.rows = source.rows
         fields = defaultdict(list)
         for table, name, kind in self.rows(_COLUMNS):
@@ -74,7 +77,7 @@ class EntryLines:
 
     def journal_digests(self, after: int, through: int) -> Iterator[tuple[int, str, bytes]]:
         sql = " union all ".join(
-            f"""select n, '{table}', {self._digest(table)} from entry."{table}" where n > $1 and n <= $2 and {where}"""
+            f"select n, '{table}', _digest from {self._logged(table, f'n > $1 and n <= $2 and {where}')}"
             for table, where in self.journal.items()
         )
         for n, table, digest in self.between(f"{sql} order by 1, 3", after, through):
@@ -96,21 +99,42 @@ class EntryLines:
         """Within one page."""
         theirs = "n between $3 and $4 and run in (select run from entry.seal where n > $1 and n <= $2)"
         sql = f"""
-            select n, run, concat({self._digest("seal")}, _events, _checks), root, coalesce(_hashes, '')
-            from entry.seal
+            select n, run, concat(_digest, _events, _checks), root, coalesce(_hashes, '')
+            from {self._logged("seal", "n > $1 and n <= $2")}
             left join (
-                select run, string_agg({self._digest("event")}, '' order by n, id) as _events,
+                select run, string_agg(_digest, '' order by n, id) as _events,
                     string_agg(hash, ' ') as _hashes
-                from entry.event where {theirs} group by run
+                from {self._logged("event", theirs)} group by run
             ) using (run)
             left join (
                 select run, string_agg({self._digest("check")}, '' order by n, id) as _checks
                 from entry.check where {theirs} and {OF_A_RUN["check"]} group by run
             ) using (run)
-            where n > $1 and n <= $2 order by n
+            order by n
         """
         for n, run, leaf, root, hashes in self.between(sql, after, through, *reach.get(after // PAGE, (0, 0))):
             yield Sealed(n, run, bytes.fromhex(leaf), root, hashes)
+
+    def logged(self, after: int, through: int) -> list[int]:
+        """The numbers of the entries that have a leaf of their own."""
+        sql = " union all ".join(
+            f'select n from entry."{table}" where n > $1 and n <= $2 and {where}'
+            for table, where in {"seal": "true", **self.journal}.items()
+        )
+        return [n for (n,) in self.rows(f"{sql} order by n", [after, through])]
+
+    def digests(self, table: str, numbers: list[int]) -> dict[int, str]:
+        """Of the lines as they now stand."""
+        sql = f'select n, {self._digest(table)} from entry."{table}" where n in (select unnest($1::json::bigint[]))'
+        return dict(self.rows(sql, [str(numbers)]))
+
+    def _logged(self, table: str, where: str) -> str:
+        """The rows, with the `_digest` that the logs know each by: for an erased one, that of its original."""
+        rows = f'select *, {self._digest(table)} as _now from entry."{table}" where {where}'
+        if table not in ERASABLE:
+            return f"(select *, _now as _digest from ({rows}))"
+        erased = "select target as n, digest as _now, original as _was from entry.erasure"
+        return f"(select *, coalesce(_was, _now) as _digest from ({rows}) left join ({erased}) using (n, _now))"
 
     def _digest(self, table: str) -> str:
         return f"sha256(chr(0) || {self.line[table]})"

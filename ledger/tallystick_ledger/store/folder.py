@@ -10,6 +10,15 @@ from tallystick_ledger.errors import LedgerError
 from tallystick_ledger.store.files import write_atomically
 
 
+def sync(path: Path) -> None:
+    """Wait until a file, or the names in a folder, are on disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
 class Folder:
     def __init__(self, path: Path) -> None:
         self.path = path

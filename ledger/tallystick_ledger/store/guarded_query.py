@@ -12,7 +12,7 @@ from typing import Any
 import duckdb
 
 from tallystick_ledger.errors import QueryError
-from tallystick_ledger.store.damage import is_damage
+from tallystick_ledger.store.duckdb_file import is_damage
 from tallystick_ledger.store.ledger import Limits, Result
 from tallystick_ledger.store.watchdog import Watchdog
 

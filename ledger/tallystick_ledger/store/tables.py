@@ -1,4 +1,4 @@
-"""One table for each kind of entry, with the columns of its model. Rows are only ever added, in the order of `n`."""
+"""One table for each kind of entry, with the columns of its model. Rows are added in the order of `n`."""
 
 import json
 from functools import cache
@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from msgspec import inspect, structs
 
+from tallystick_ledger.store import receipts
 from tallystick_schemas import entries
 
 _LONG_TEXT = {"body", "message", "info", "params"}
@@ -43,12 +44,12 @@ class Table(NamedTuple):
 
 @cache
 def tables() -> dict[str, Table]:
-    found = {kind: Table(kind, _columns(model)) for kind, model in entries.MODELS.items()}
+    found = {kind: Table(kind, _columns(model)) for kind, model in (entries.MODELS | receipts.MODELS).items()}
     # The events of no run are few and are read often, so they are kept apart from the many.
     return found | {"statement": Table("statement", found["event"].columns)}
 
 
-def _columns(model: type[entries.Entry]) -> dict[str, str]:
+def _columns(model: type[entries.BaseEntry]) -> dict[str, str]:
     fields = [field for field in structs.fields(model) if field.name not in ("entry", "format")]
     return {field.name: _type(inspect.type_info(field.type)) for field in fields}
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from hashlib import sha256
 
-from tallystick_schemas.entries import AlertRule, Outcome
+from tallystick_schemas.entries import REDACTED, AlertRule, Outcome
 from tallystick_schemas.figures import groups
 from tallystick_schemas.figures.balance import Comparison
 from tallystick_schemas.figures.measures import kind_of
@@ -45,8 +45,18 @@ def failure_id(alert: str, witness: str) -> str:
 def fault(finding: Finding, of_group: str | None = None) -> Fault:
     """`of_group` is the message for the one group that some content has to do with."""
     alert, message = alert_of(finding), of_group or finding.message
-    reason = message if f"run {finding.run} " in message else f"in run {finding.run} of {finding.job}, {message}"
+    reason = message if f"run {finding.run} " in message else f"{origin(finding.run)}{finding.job}, {message}"
     return Fault(alert, failure_id(alert, finding.witness), _cut(reason, _REASON_CHARACTERS))
+
+
+def origin(run: str | None) -> str:
+    """How a reason starts to quote a run's message. Other reasons may lead up to it."""
+    return f"in run {run} of "
+
+
+def redacted(reason: str, run: str) -> str:
+    before, found, after = reason.partition(origin(run))
+    return f"{before}{found}{after.partition(', ')[0]}, {REDACTED}" if found else reason
 
 
 def of_outcome(run: str, job: str, outcome: Outcome) -> Fault:

@@ -23,7 +23,7 @@ def place_of(key: bytes) -> tuple[Literal["runs", "subjects"], int | None] | Non
 def _of_run_stage(group: str, within: str) -> int | None:
     if group == "\0attached" and within:
         return int(within[:6], 16)
-    return None if group in ("\0clock", "\0attached") else shard_of(group)
+    return None if group.startswith("\0") else shard_of(group)
 
 
 def _of_subject_stage(group: str) -> int | None:

@@ -4,7 +4,8 @@ A stage reads and writes decoded values here. Its host takes the encoded changes
 with the batch's output. If that commit fails, the host throws this object away and makes a new one.
 """
 
-from collections.abc import Callable, Iterable
+import sys
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Protocol
 
 import msgspec
@@ -18,6 +19,7 @@ SPACES = (b"r", b"s")
 """What starts the keys of the run stage, and of the subject stage."""
 
 _CACHED_VALUES = 50_000
+_VALUES_AT_ONCE = 2_000
 _INLINE_BYTES = 128 * 1024  # Sketches make a group large while its values are still few.
 _SPILLED = b"\xc0"  # MessagePack's nil, in place of the group's values.
 _WITHIN = b"\xff"  # No UTF-8 text holds this byte, so no name can reach into another group.
@@ -29,8 +31,8 @@ class Backing(Protocol):
 
     def get(self, key: bytes) -> bytes | None: ...
 
-    def scan(self, start: bytes, stop: bytes) -> Iterable[tuple[bytes, bytes]]:
-        """The items with `start <= key < stop`, in order."""
+    def scan(self, start: bytes, stop: bytes, most: int = sys.maxsize) -> Iterable[tuple[bytes, bytes]]:
+        """The first items with `start <= key < stop`, in order."""
 
 
 class Group:
@@ -200,6 +202,19 @@ class State:
         keys = (key for key, _ in self.backing.scan(start, start + _WITHIN))
         return [key[len(self._prefix) :].decode() for key in keys if _WITHIN not in key]
 
+    def values_holding(self, needle: bytes) -> Iterator[tuple[Group, str]]:
+        """Every committed value that may hold these bytes, by its name in its group. It reads the whole state."""
+        start = self._prefix
+        while page := list(self.backing.scan(start, self._prefix + _WITHIN, _VALUES_AT_ONCE)):
+            for key, stored in page:
+                if needle in stored and stored != _SPILLED:
+                    name, is_spilled, within = key.removeprefix(self._prefix).partition(_WITHIN)
+                    group = self.group(name.decode())
+                    yield from (
+                        (group, one) for one in ([within.decode()] if is_spilled else self.decode_group(stored))
+                    )
+            start = page[-1][0] + b"\0"
+
     def take_changes(self) -> Changes:
         """The host must apply these to the backing store before the stage handles anything more."""
         changes, self.deleted = self.deleted, {}
@@ -229,7 +244,7 @@ class Uncommitted:
     def get(self, key: bytes) -> bytes | None:
         return self.changes[key] if key in self.changes else self._committed.get(key)
 
-    def scan(self, start: bytes, stop: bytes) -> list[tuple[bytes, bytes]]:
+    def scan(self, start: bytes, stop: bytes, most: int = sys.maxsize) -> list[tuple[bytes, bytes]]:
         changed = {key: value for key, value in self.changes.items() if start <= key < stop}
-        merged = dict(self._committed.scan(start, stop)) | changed
-        return sorted((key, value) for key, value in merged.items() if value is not None)
+        merged = dict(self._committed.scan(start, stop, min(most + len(changed), sys.maxsize))) | changed
+        return sorted((key, value) for key, value in merged.items() if value is not None)[:most]

@@ -1,5 +1,6 @@
 """State values too large for one Kafka record. Compaction keeps one record a key, so each piece has its own."""
 
+import sys
 from collections.abc import Iterable
 
 from tallystick_schemas import kafka_pieces
@@ -28,8 +29,8 @@ class WholeValues:
         value = self._copy.get(key)
         return value and self._joined(key, value)
 
-    def scan(self, start: bytes, stop: bytes) -> Iterable[tuple[bytes, bytes]]:
-        return [(key, self._joined(key, value)) for key, value in self._copy.scan(start, stop)]
+    def scan(self, start: bytes, stop: bytes, most: int = sys.maxsize) -> Iterable[tuple[bytes, bytes]]:
+        return [(key, self._joined(key, value)) for key, value in self._copy.scan(start, stop, most)]
 
     def to_store(self, changes: Changes) -> Changes:
         """The same changes as the topic and the copy take them, with the deletion of the pieces that they replace."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tallystick_schemas import entries, formats, kafka_pieces
 from tallystick_stream.fold import messages
-from tallystick_stream.fold.messages import ServerAlive, Tick, ToRuns, ToSubjects, shard_of
+from tallystick_stream.fold.messages import ToEveryShard, ToRuns, ToSubjects, shard_of
 from tallystick_stream.kafka.topics import Partition, Topics
 
 Headers = Sequence[tuple[str, bytes | None]]
@@ -99,7 +99,7 @@ class Output:
     def _by_partition(self, onward: Iterable[ToRuns | ToSubjects]) -> list[list[ToRuns | ToSubjects]]:
         batches: list[list[ToRuns | ToSubjects]] = [[] for _ in range(self._partitions)]
         for message in onward:
-            if isinstance(message, Tick | ServerAlive):
+            if isinstance(message, ToEveryShard):
                 for batch in batches:
                     batch.append(message)
             else:

@@ -146,7 +146,7 @@ def test_mistakes_are_errors_and_never_a_pass(ledger, heads, tmp_path):
 
 def test_a_newer_log_is_refused(ledger):
     with closing(sqlite3.connect(ledger.folder / "audit.sqlite")) as db:
-        db.execute("pragma user_version = 2")
+        db.execute("pragma user_version = 99")
     assert "Upgrade Tallystick" in ledger("verify").err
 
 

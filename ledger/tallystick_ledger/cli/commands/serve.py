@@ -62,6 +62,8 @@ if TYPE_CHECKING:
     show_envvar=True,
     help="Call this every 30 s while the ledger is checking and can notify. Have it page someone when the calls stop.",
 )
+@click.option("--keep", metavar="AGE", help="Prune the runs older than this, such as 365d, every day.")
+@options.archive
 def command(
     url: str | None,
     address: str,
@@ -77,6 +79,8 @@ def command(
     link: str | None,
     triggers: Path | None,
     heartbeat: str | None,
+    keep: str | None,
+    archive: Path | None,
 ) -> None:
     """Serve the ledger in the --url folder over HTTP. Other commands on that folder then ask this server."""
     target = connection.target_of(url)
@@ -104,7 +108,13 @@ def command(
     logging.getLogger("tallystick_ledger").setLevel(logging.INFO)
     connect.collect_less_often()
     tasks = duties.Tasks(
-        webhook, notifications, link, triggers, heartbeat and checked_address("--heartbeat", heartbeat)
+        webhook,
+        notifications,
+        link,
+        triggers,
+        heartbeat and checked_address("--heartbeat", heartbeat),
+        keep=None if keep is None else options.microseconds("--keep", keep),
+        archive=archive,
     )
     running.serve(running.Settings(Path(target.address), address, port, kafka, prefix, policy, tasks))
 

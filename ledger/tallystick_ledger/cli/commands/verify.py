@@ -40,7 +40,9 @@ def command(pack: Path | None, url: str | None, since: Path | None, keys: tuple[
     others = f"{found.others:,} journal {'entry' if found.others == 1 else 'entries'}"
     click.echo(f"Verified {counted(found.seals, 'seal')}, {counted(found.events, 'event')} and {others}.")
     growth = f"The logs only grew from each of the {len(earlier):,} earlier heads." if earlier else _NO_HEAD
-    click.echo("\n".join([*map(printable, remarks), growth, "This does not show that a job measured truly."]))
+    click.echo(
+        "\n".join([*map(printable, found.removals + remarks), growth, "This does not show that a job measured truly."])
+    )
     return 0
 
 

@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from tallystick.delivery import spool
@@ -15,7 +15,7 @@ from tallystick_schemas.limits import MIB
 from tallystick_schemas.submission import Channel, Receipt
 from tallystick_stream import sqlite_file
 from tallystick_stream.fold.clock import SET_BACK
-from tallystick_stream.fold.messages import Died, ServerAlive, Tick, ToRuns
+from tallystick_stream.fold.messages import Died, Order, ServerAlive, Tick, ToRuns
 from tallystick_stream.sqlite_state import Disk
 
 # A commit is held in memory, and its entries can be twenty times the size of its events.
@@ -51,6 +51,10 @@ class Embedded:
             for message, reason in refused:
                 committer.router.reject(message, reason, self._now(), sender=sender)
             committer.commit()
+
+    def order(self, orders: Sequence[Order]) -> None:
+        with self._committing() as committer:
+            committer.commit(orders)
 
     def read_inbox(self, progress: Callable[[int], None] | None = None) -> int:
         """Fold all that jobs have written, and return how many lines that was."""

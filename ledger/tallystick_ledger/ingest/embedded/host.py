@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -15,6 +15,7 @@ from tallystick_ledger.store.folder import Folder
 from tallystick_schemas.limits import REQUEST_BYTES
 from tallystick_schemas.submission import Channel, Receipt
 from tallystick_schemas.times import SECOND
+from tallystick_stream.fold.messages import Order
 
 log = logging.getLogger(__name__)
 
@@ -68,6 +69,10 @@ class EmbeddedHost:
     def reject(self, refused: list[tuple[bytes, str]], sender: str | None) -> None:
         with self._alone():
             self._ledger.reject(refused, sender)
+
+    def order(self, orders: Sequence[Order]) -> None:
+        with self._alone():
+            self._ledger.order(orders)
 
     def catch_up(self) -> None:
         with self._alone():

@@ -19,7 +19,7 @@ from tallystick_ledger.store.folder import Folder
 from tallystick_schemas import entries, times
 from tallystick_schemas.entries import AlertEntry
 from tallystick_stream import sqlite_file
-from tallystick_stream.fold.messages import Beat, Died, RunEvent, Tick, ToRuns
+from tallystick_stream.fold.messages import Beat, Died, Prune, Reported, RunEvent, Step, Tick, ToRuns
 from tallystick_stream.fold.pipeline import Pipeline
 from tallystick_stream.fold.quarantine import GuardedRouter, GuardedStage
 from tallystick_stream.fold.state import Uncommitted
@@ -40,6 +40,12 @@ _HISTORY = """
 _PAGE_ENDS = f"""
     select epoch_us(received) from (select received, row_number() over (order by received) as place from entry.event)
     where place % {PAGE} = 0 order by place
+"""
+# A prune has dropped what they took, so they would be held against an older version.
+_READS_OF_PRUNED = f"""
+    select run, split_part(id, chr({ord(entries.REPORTED)}), 1) from reads
+    where result != 'opening' and version is not null and exists (from entry.horizon)
+    and (dataset, version) not in (select (dataset, version) from entry.version)
 """
 _END_OF_TIME = 2**57
 _OPEN_RUNS = "select run, job from runs where status != 'sealed'"
@@ -66,12 +72,15 @@ def restore(folder: Folder, store: Store) -> None:
 
 def _batches(store: Store, now: int) -> Iterator[list[ToRuns]]:
     source, batch = EntryLines(store), list[ToRuns]()
+    unfounded = set(map(tuple, store.rows(_READS_OF_PRUNED)))
     for start, end in pairwise([0, *(end for (end,) in store.rows(_PAGE_ENDS)), _END_OF_TIME]):
         for row in source.between(_HISTORY, start, end):
-            batch += _messages(*row)
+            found = _messages(*row)
+            batch += map(_without_reads, found) if (row[2], row[3]) in unfounded else found
             if len(batch) >= _MESSAGES_AT_ONCE:
                 yield batch
                 batch = []
+    batch += [Prune(before, now, None, None) for (before,) in store.rows("select epoch_us(horizon) from entry.horizon")]
     # Nobody could be heard while the state was lost, so each open run's patience starts again.
     yield [*batch, *(Beat(run, job, now, "direct") for run, job in store.rows(_OPEN_RUNS)), Tick(now)]
 
@@ -90,6 +99,15 @@ def _messages(at: int, kind: str, run: Any, name: Any, digest: str | None, body:
         else message
         for message in router.messages
     ]
+
+
+def _without_reads(message: ToRuns) -> ToRuns:
+    match message:
+        case RunEvent(detail=Step() as step):
+            return structs.replace(message, detail=structs.replace(step, role=None, dataset=None))
+        case RunEvent(detail=Reported() as report):
+            return structs.replace(message, detail=structs.replace(report, inputs=[]))
+    return message
 
 
 def _corrections(store: Store, alerts: dict[str, AlertEntry], now: int) -> Iterator[AlertEntry]:

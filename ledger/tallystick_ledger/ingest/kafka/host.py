@@ -5,7 +5,7 @@ import logging
 import socket
 import threading
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -23,6 +23,7 @@ from tallystick_ledger.ingest.kafka.sender import Sender
 from tallystick_ledger.store.database import Store
 from tallystick_schemas.submission import Channel, Receipt
 from tallystick_stream import logs
+from tallystick_stream.fold.messages import Order
 from tallystick_stream.kafka.cluster import Cluster
 from tallystick_stream.kafka.layout import Layout
 from tallystick_stream.kafka.topics import Refusal
@@ -84,6 +85,9 @@ class KafkaHost:
     def reject(self, refused: list[tuple[bytes, str]], sender: str | None) -> None:
         self._send([event_records.stray(message, reason, sender) for message, reason in refused])
 
+    def order(self, orders: Sequence[Order]) -> None:
+        self._send([], orders)
+
     def catch_up(self) -> None:
         """Events reach the views by way of the workers, which a query does not wait for."""
 
@@ -138,10 +142,10 @@ class KafkaHost:
             self._trouble["inbox"],
         ]
 
-    def _send(self, wrapped: list[event_records.EventRecord]) -> None:
+    def _send(self, wrapped: list[event_records.EventRecord], orders: Sequence[Order] = ()) -> None:
         if self._refusal or self._stopping.is_set():
             raise Unavailable(self._refusal or "The server is stopping. Send the events again.")
-        asyncio.run_coroutine_threadsafe(self._sender.send(wrapped), self._loop).result(_LONGEST_SEND_SECONDS)
+        asyncio.run_coroutine_threadsafe(self._sender.send(wrapped, orders), self._loop).result(_LONGEST_SEND_SECONDS)
 
     async def _main(self) -> None:
         tasks = [

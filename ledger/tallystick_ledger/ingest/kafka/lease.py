@@ -8,6 +8,7 @@ Clocks therefore decide only when to take over, never whether it is safe.
 import asyncio
 import logging
 import secrets
+import sys
 import time
 from collections import deque
 from collections.abc import Iterable, Mapping
@@ -245,8 +246,8 @@ class KafkaLease:
 
 
 class _Records(dict[bytes, bytes]):
-    def scan(self, start: bytes, stop: bytes) -> Iterable[tuple[bytes, bytes]]:
-        return [(key, value) for key, value in self.copy().items() if start <= key < stop]
+    def scan(self, start: bytes, stop: bytes, most: int = sys.maxsize) -> Iterable[tuple[bytes, bytes]]:
+        return [(key, value) for key, value in self.copy().items() if start <= key < stop][:most]
 
 
 class _Tenure:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import msgspec
 
+from tallystick_ledger.store import receipts
 from tallystick_ledger.store.database import Store
 from tallystick_ledger.store.entry_lines import EntryLines, pages
 from tallystick_schemas import entries, formats
@@ -22,7 +23,7 @@ _BYTES_AT_ONCE = 8 * MIB
 def history(store: Store, layout: Layout) -> Iterator[Sends]:
     """Every entry. Seals come last, since one commit may have numbered a seal before its run's last events."""
     source, output, size = EntryLines(store), Output(layout.topics, layout.partitions, None), 0
-    for table in sorted(source.line, key=lambda table: table == "seal"):
+    for table in sorted(source.line.keys() - receipts.MODELS.keys(), key=lambda table: (table == "seal", table)):
         model = entries.MODELS["event" if table == "statement" else table]
         wanted = "run not in (select run from entry.seal)" if table == "progress" else "true"
         for start, end in pages(0, store.last_entry):

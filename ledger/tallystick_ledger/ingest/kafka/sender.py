@@ -3,16 +3,16 @@
 import asyncio
 import time
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 
 from tallystick_ledger.ingest.host import Unavailable
 from tallystick_ledger.ingest.kafka.event_records import EventRecord
 from tallystick_schemas.limits import MIB
-from tallystick_stream.fold import messages
-from tallystick_stream.fold.messages import ServerAlive, shard_of
+from tallystick_stream.fold.messages import Order, ServerAlive, ToRuns, shard_of
 from tallystick_stream.kafka.cluster import Cluster
 from tallystick_stream.kafka.layout import Layout
-from tallystick_stream.kafka.records import QUEUE_KEY, RECEIVED, Sends
+from tallystick_stream.kafka.records import RECEIVED, Output, Sends
 from tallystick_stream.kafka.topics import Partition
 from tallystick_stream.kafka.writer import Writer, open_writer
 
@@ -27,14 +27,14 @@ _SAFE = "Sending the same events again is safe."
 class Sender:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._waiting: list[tuple[list[EventRecord], asyncio.Future[None]]] = []
+        self._waiting: list[tuple[list[EventRecord], Sequence[Order], asyncio.Future[None]]] = []
         self._wake = asyncio.Event()
         self._received = 0
         self.waiting_bytes = 0
         self.connected = False
         self._refusing: str | None = None
 
-    async def send(self, events: list[EventRecord]) -> None:
+    async def send(self, events: list[EventRecord], orders: Sequence[Order] = ()) -> None:
         """Return once every replica that is in step has them."""
         if self._refusing:
             raise Unavailable(f"{self._refusing} {_SAFE}")
@@ -42,7 +42,7 @@ class Sender:
         if self.waiting_bytes and self.waiting_bytes + size > _WAITING_BYTES:
             raise Unavailable("More events are waiting for Kafka than the server will hold. Send these again shortly.")
         sent = asyncio.get_running_loop().create_future()
-        self._waiting.append((events, sent))
+        self._waiting.append((events, orders, sent))
         self._wake.set()
         self.waiting_bytes += size
         try:
@@ -56,7 +56,7 @@ class Sender:
         """Until `run` has reached the broker again."""
         self._refusing = reason
         waiting, self._waiting = self._waiting, []
-        for _, sent in waiting:
+        for *_, sent in waiting:
             if not sent.done():
                 sent.set_exception(Unavailable(f"{reason} {_SAFE}"))
 
@@ -66,26 +66,27 @@ class Sender:
         try:
             async with open_writer(self._cluster.options, self._cluster.clock, topics.inputs.values()) as writer:
                 # The answer sets our clock by the broker's, before anything is stamped with it.
-                await self._write(writer, self._to_every_run_shard(layout, []))
+                await self._write(writer, self._to_the_run_stage(layout, [ServerAlive(0)]))
                 while self._cluster.layout is layout:
-                    sends: Sends = {}
+                    pulses = []
                     if time.monotonic() >= pulse_due:
                         pulse_due = time.monotonic() + _PULSE_SECONDS
-                        sends = self._to_every_run_shard(layout, [ServerAlive(self._cluster.clock.now())])
-                    await self._send_waiting(writer, layout, sends)
+                        pulses = [ServerAlive(self._cluster.clock.now())]
+                    await self._send_waiting(writer, layout, pulses)
                     self.connected, self._refusing = True, None
                     with suppress(TimeoutError):
                         await asyncio.wait_for(self._wake.wait(), pulse_due - time.monotonic())
         finally:
             self.connected = False
 
-    async def _send_waiting(self, writer: Writer, layout: Layout, sends: Sends) -> None:
+    async def _send_waiting(self, writer: Writer, layout: Layout, pulses: list[ServerAlive]) -> None:
         self._wake.clear()
         taken = self._waiting.copy()
-        events = [event for batch, sent in taken if not sent.done() for event in batch]
-        await self._write(writer, sends | self._address(events, layout))
+        events = [event for batch, _, sent in taken if not sent.done() for event in batch]
+        orders = [order for _, batch, sent in taken if not sent.done() for order in batch]
+        await self._write(writer, self._to_the_run_stage(layout, [*pulses, *orders]) | self._address(events, layout))
         del self._waiting[: len(taken)]
-        for _, sent in taken:
+        for *_, sent in taken:
             if not sent.done():
                 sent.set_result(None)
 
@@ -108,6 +109,9 @@ class Sender:
         return sends
 
     @staticmethod
-    def _to_every_run_shard(layout: Layout, pulses: list[ServerAlive]) -> Sends:
-        record = QUEUE_KEY, messages.encode(pulses), ()
-        return {Partition(layout.topics.inputs["runs"], number): [record] for number in range(layout.partitions)}
+    def _to_the_run_stage(layout: Layout, messages: list[ToRuns]) -> Sends:
+        return (
+            Output(layout.topics, layout.partitions, layout.topics.inputs["runs"]).encode((), messages)
+            if messages
+            else {}
+        )

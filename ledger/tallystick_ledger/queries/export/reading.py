@@ -34,6 +34,7 @@ _CHANGED_FROM = """
         {received}
         union all select min(opened) from entry.progress where n > $1
         union all select min(opened) from entry.seal where n > $1
+        union all select '0001-01-01' from entry.erasure where n > $1
         union all select min(received) from (
             select received, unnest(regexp_extract_all(message, 'attachment":"([0-9a-f]+)', 1)) as digest
             from entry.event where exists (from entry.attachment where n > $1)

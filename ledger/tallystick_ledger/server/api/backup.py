@@ -19,11 +19,15 @@ class Order(BaseModel):
     into: Path
 
 
+def is_from_the_folder(request: Request) -> bool:
+    secret = f"Bearer {request.app.state.policy.private_secret}"
+    return hmac.compare_digest(request.headers.get("authorization", "").encode(), secret.encode())
+
+
 @router.post(backup.ROUTE)
 def post_backup(order: Order, request: Request, services: ServicesDep) -> dict[str, str]:
     """It writes files, so it takes only the secret that lies in the folder: whoever has that can read them anyway."""
-    secret = f"Bearer {request.app.state.policy.private_secret}"
-    if not hmac.compare_digest(request.headers.get("authorization", "").encode(), secret.encode()):
+    if not is_from_the_folder(request):
         raise HTTPException(
             403, "A backup is made on the server's machine: run `tallystick backup --url FOLDER` there."
         )

@@ -6,8 +6,12 @@ if(json_type(value) = 'OBJECT', array_to_string(list_transform(
     list_sort(map_entries(value::map(varchar, varchar))), lambda pair: pair.key || '=' || pair.value
 ), '/'), nullif(value ->> '$', ''));
 
+-- After a prune or a redaction the fold puts a piece out again, in case the ledger has let go of it.
+create or replace view derived.pieces as
+from entry.attachment semi join (select max(n) as n from entry.attachment group by digest, piece) using (n);
+
 create or replace view attachments as
-select digest, string_agg(body, '' order by piece) as body from entry.attachment group by digest;
+select digest, string_agg(body, '' order by piece) as body from derived.pieces group by digest;
 
 -- Each message with its attachments put back. DuckDB skips this work for a query that does not ask for a message.
 -- An aggregate cannot spill to disk, so it joins the pieces themselves, and holds only those of the rows asked for.
@@ -25,7 +29,7 @@ from (
             where message is not null
         )
     )
-    left join (select digest, piece, body from entry.attachment) on digest = next_text[:32]
+    left join (select digest, piece, body from derived.pieces) on digest = next_text[:32]
 )
 group by n;
 

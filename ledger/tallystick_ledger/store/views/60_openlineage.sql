@@ -31,7 +31,7 @@ with seen as (
 ),
 -- Not the view `attachments`, which would also hold every run's plan in memory.
 bodies as (
-    select digest, string_agg(body, '' order by piece) as body from entry.attachment semi join seen using (digest)
+    select digest, string_agg(body, '' order by piece) as body from derived.pieces semi join seen using (digest)
     group by digest
 )
 select kind, name, facet, coalesce(body::json, value) as value, first_seen, last_seen, last_run,

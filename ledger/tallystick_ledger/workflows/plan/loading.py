@@ -140,6 +140,10 @@ class Loader:
             found[self.name_of(dataset)].update(filter(None, msgspec.json.decode(names)))
         return found
 
+    def runs_in_use(self) -> set[str]:
+        """Those without which a plan could be another."""
+        return {run for (run,) in self._after_uses("in_use", None)}
+
     def latest_attempt(self, unit: Unit, jobs: Collection[str]) -> list[Part]:
         return [Part(*row) for row in self._after_uses("attempt", jobs, *unit)]
 

@@ -17,7 +17,12 @@ from tallystick_stream.fold.messages import (
     Died,
     Edges,
     Ended,
+    Forget,
+    ForgetFailures,
+    ForgetUses,
     Noted,
+    Prune,
+    Redact,
     Reported,
     RunEvent,
     ServerAlive,
@@ -31,7 +36,18 @@ from tallystick_stream.fold.messages import (
     ToSubjects,
     Write,
 )
-from tallystick_stream.fold.runs import identity, judging, life, naming, order, reporting, slices, summary, tracing
+from tallystick_stream.fold.runs import (
+    forgetting,
+    identity,
+    judging,
+    life,
+    naming,
+    order,
+    reporting,
+    slices,
+    summary,
+    tracing,
+)
 from tallystick_stream.fold.runs.state import Ending, Run, RunMemory, RunState, Stored, Tombstone
 from tallystick_stream.fold.stage import Effects
 from tallystick_stream.fold.state import Backing, Group, State
@@ -57,6 +73,8 @@ class RunStage:
         self._messages: list[ToSubjects] = []
         self._open: dict[str, Run] = {}
         self._changed: dict[str, None] = {}
+        self._pruned = forgetting.Pruned(self._state)
+        self._refused: dict[str, int] = {}
 
     def fold(self, messages: Iterable[ToRuns]) -> Effects[ToSubjects]:
         for message in messages:
@@ -79,8 +97,16 @@ class RunStage:
                     self._messages.append(message)
                 case Attachment():
                     self._attach(message)
+                case Forget():
+                    self._forget(message)
+                case ForgetUses() | ForgetFailures():
+                    self._messages.append(message)
+                case Prune() | Redact():
+                    self._obey(message)
         self._arm()
         self._entries.extend(summary.progress(self._open[name]) for name in self._changed if name in self._open)
+        self._entries.extend(forgetting.stray(*refused) for refused in self._refused.items())
+        self._refused = {}
         effects = Effects(self._entries, self._messages, self._state.take_changes())
         self._entries, self._messages, self._open, self._changed = [], [], {}, {}
         return effects
@@ -100,12 +126,31 @@ class RunStage:
             stored.put(name, 1)
             self._entries.append(AttachmentEntry(digest=part.digest, piece=part.piece, body=part.text))
 
+    def _obey(self, command: Prune | Redact) -> None:
+        self._state.group(_ATTACHED, inline=0).clear()  # The ledger may let go of any of them.
+        if isinstance(command, Prune):
+            self._pruned.move_horizon(command.before)
+        if self._source == 0:
+            self._entries.append(forgetting.entry(command))
+            if isinstance(command, Redact):
+                self._messages.append(command)
+
+    def _forget(self, command: Forget) -> None:
+        self._messages.append(command)
+        if isinstance(RunMemory(group := self._group(command.run)).stored_head(), Tombstone):
+            group.clear()
+            if not command.is_timed:
+                self._pruned.mark(command.run)
+
     def _arrive(self, event: RunEvent) -> None:
         run = self._open.get(event.run) or self._find(event.run)
         if run is None:
             group = self._group(event.run)
             if isinstance(tombstone := (memory := RunMemory(group)).stored_head(), Tombstone):
                 self._after_the_seal(memory, tombstone, event)
+                return
+            if self._pruned.covers(event):
+                self._refused[event.run] = event.received
                 return
             head = RunState(event.run, event.at, event.received, event.received, event.received, event.door, event.job)
             head.is_traced = True

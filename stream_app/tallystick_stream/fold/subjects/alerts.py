@@ -145,6 +145,18 @@ class Alerts:
             self._update(name, alert, covered, ack.received, is_news=True)
         return True
 
+    def forget(self, name: str, failures: list[str]) -> None:
+        """Of pruned runs. One that some content still holds stays."""
+        group, alert = self._group(name), self._alert(name)
+        loaded = ((key, self._failure(name, key)) for key in failures)
+        gone = {key for key, failure in loaded if not (failure.is_open or failure.damaged or failure.tainted)}
+        for key in gone:
+            group.put("x" + key, None)
+        if alert is not None:
+            alert.awaiting = {key: since for key, since in alert.awaiting.items() if key not in gone}
+            alert.ended = [key for key in alert.ended if key not in gone]
+            group.put(name, alert)
+
     def _cover(self, alert: Alert, key: str, failure: Failure, finding: Finding, ack: Acknowledgement) -> None:
         if not ack.accepts:
             failure.is_acknowledged = True

@@ -7,9 +7,9 @@ from tallystick_schemas.entries import VersionState
 from tallystick_schemas.partitions import WHOLE
 from tallystick_stream.fold import findings
 from tallystick_stream.fold.clock import Clock
-from tallystick_stream.fold.messages import Fed, Named, Read, ReadChecked, Settled, Spared, Waived, Write
+from tallystick_stream.fold.messages import Fed, ForgetUses, Named, Read, ReadChecked, Settled, Spared, Waived, Write
 from tallystick_stream.fold.state import State
-from tallystick_stream.fold.subjects import contents, entries, levels, settling, takers
+from tallystick_stream.fold.subjects import contents, entries, forgetting, levels, settling, takers
 from tallystick_stream.fold.subjects.alerts import Alerts
 from tallystick_stream.fold.subjects.lines import Lines
 from tallystick_stream.fold.subjects.post import Post
@@ -145,6 +145,9 @@ class Dataset:
                 line.retract(version, at)
                 news.since, news.retracted = min(news.since, at), min(news.retracted, version.use.at)
                 news.rewritten = True
+
+    def forget(self, pruned: ForgetUses) -> None:
+        forgetting.forget(self._lines, pruned)
 
     def refresh(self) -> None:
         """Partitions come before the levels that are their sums. Judging a level can settle partitions again."""

@@ -1,6 +1,7 @@
 """The partitions of one dataset: their timelines, their names, and the levels at which they are summed."""
 
 from bisect import bisect_left
+from collections.abc import Iterator
 from difflib import SequenceMatcher
 
 from msgspec import field
@@ -157,6 +158,15 @@ class Lines:
     def taker(self, number: int) -> Taker:
         taker: Taker = self._group.get(f"k{number}")
         return taker
+
+    def takers(self, numbers: range) -> Iterator[tuple[int, Taker]]:
+        """Those of pruned runs are gone."""
+        return ((number, taker) for number in numbers if (taker := self._group.get(f"k{number}")) is not None)
+
+    def drop_takers(self, runs: set[str]) -> None:
+        for key, taker in self._group.items("k"):
+            if taker.run in runs:
+                self._group.put(key, None)
 
     def save_taker(self, number: int, taker: Taker) -> None:
         self._group.put(f"k{number}", taker)

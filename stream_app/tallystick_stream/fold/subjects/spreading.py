@@ -52,8 +52,7 @@ class Spread:
 
     def since(self, time: int) -> list[tuple[int, Taker]]:
         found = []
-        for number in range(self._lines.head.takers, 0, -1):
-            taker = self._lines.taker(number)
+        for number, taker in self._lines.takers(range(self._lines.head.takers, 0, -1)):
             if taker.latest < time:
                 break
             found.append((number, taker))
@@ -82,10 +81,11 @@ class Spread:
             if line is not None and reading is not None:
                 reading.taker = number
                 line.save_reading(reading)
-        taker.latest = max(taker.until, lines.taker(number - 1).latest) if number > 1 else taker.until
+        _, before = next(lines.takers(range(number - 1, 0, -1)), (0, None))
+        taker.latest = max(taker.until, before.latest) if before else taker.until
         lines.save_taker(number, taker)
-        for later in range(number + 1, lines.head.takers + 1):
-            if (other := lines.taker(later)).latest >= taker.latest:
+        for later, other in lines.takers(range(number + 1, lines.head.takers + 1)):
+            if other.latest >= taker.latest:
                 break
             other.latest = taker.latest
             lines.save_taker(later, other)

@@ -20,11 +20,15 @@ from tallystick_stream.fold.messages import (
     Closed,
     Fed,
     Finding,
+    Forget,
+    ForgetFailures,
+    ForgetUses,
     Hold,
     Named,
     Paths,
     Read,
     ReadChecked,
+    Redact,
     ServerAlive,
     Settled,
     Spanned,
@@ -32,6 +36,7 @@ from tallystick_stream.fold.messages import (
     StandaloneEvent,
     Tested,
     Tick,
+    ToBothStages,
     Took,
     ToSubjects,
     Waived,
@@ -40,7 +45,7 @@ from tallystick_stream.fold.messages import (
 )
 from tallystick_stream.fold.stage import Effects
 from tallystick_stream.fold.state import Backing, State
-from tallystick_stream.fold.subjects import builds, expectations, timetable
+from tallystick_stream.fold.subjects import builds, expectations, redacting, timetable
 from tallystick_stream.fold.subjects.alert import Alert
 from tallystick_stream.fold.subjects.alerts import Acknowledgement, Alerts, RightReads
 from tallystick_stream.fold.subjects.dataset import Dataset
@@ -119,8 +124,23 @@ class SubjectStage:
                 self._record(message)
             case Tick():
                 self._tick(message)
+            case Forget() | ForgetUses() | ForgetFailures() | Redact():
+                self._obey(message)
             case _:
                 self._deliver(message)
+
+    def _obey(self, order: ToBothStages) -> None:
+        self._catch_up()  # No work that is planned may need what goes.
+        match order:
+            case Forget():
+                self._builds.pop(order.run, None)
+                self._state.group("b" + order.run).clear()
+            case ForgetUses():
+                self._dataset(order.dataset).forget(order)
+            case ForgetFailures():
+                self._alerts.forget(order.alert, order.failures)
+            case Redact():
+                redacting.redact(self._state, order.run)
 
     def _deliver(self, message: BetweenSubjects) -> None:
         match message:

@@ -191,6 +191,8 @@ class PartitionState(Record, tag="partition"):
     """When a full read last agreed, by measure."""
     told: tuple[Trust, list[str]] | None = None
     is_listed: bool = False
+    pruned: list[int] = field(default_factory=list)
+    """The versions of pruned runs that could not go yet."""
 
 
 class Timeline:
@@ -256,6 +258,18 @@ class Timeline:
     def version(self, serial: int) -> Version:
         version: Version = self.group.get(f"v{serial}")
         return version
+
+    def find(self, serial: int) -> Version | None:
+        version: Version | None = self.group.get(f"v{serial}")
+        return version
+
+    def delete(self, version: Version) -> None:
+        """One that has left the window."""
+        self._label(version, add=False)
+        self.group.put(f"v{version.serial}", None)
+        self.group.put(f"u{version.use.run}\0{version.use.id}", None)
+        self.head.troubled -= version.is_troubled
+        self._history = None
 
     def at(self, index: int) -> Version:
         return self.version(self.head.versions[index])

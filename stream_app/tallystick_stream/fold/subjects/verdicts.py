@@ -76,8 +76,7 @@ class Verdicts:
         for dispute in line.head.disputes:
             if dispute.fault.failure == accepted.failure:
                 dispute.accepted = accepted.note
-        if place.serial:
-            version = line.version(place.serial)
+        if version := line.find(place.serial):
             version.tests = [(f, accepted.note if f.failure == accepted.failure else n) for f, n in version.tests]
             self.note(line, version)
 

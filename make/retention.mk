@@ -1,0 +1,4 @@
+.PHONY: bench-retention
+
+bench-retention: setup
+	$(BIN)/python -m benchmarks.retention
