@@ -1,0 +1,4 @@
+.PHONY: bench-reconcile
+
+bench-reconcile: setup
+	$(BIN)/python -m benchmarks.reconcile
