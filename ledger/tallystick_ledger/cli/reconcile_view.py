@@ -94,7 +94,11 @@ def _result(found: Reconciliation, terms: Terms) -> str:
         return f"DIFFERENT: {changes or 'the figures differ.' + ' To name the records, pass --key.' * (not terms.key)}"
     is_whole = any(check.measure.startswith("fingerprint(") and check.ok for check in found.checks)
     same = f"equal in {counted(len(found.compared), 'column')}" if is_whole else "equal in the measures taken"
-    return same if found.verdict == "equal" else f"UNCHECKED: {changes or 'not all could be compared'}, and else {same}"
+    return (
+        same
+        if found.verdict == "equal"
+        else f"UNCHECKED: {changes or 'not all could be compared'}, and otherwise {same}"
+    )
 
 
 def _some(names: Iterable[str]) -> str:

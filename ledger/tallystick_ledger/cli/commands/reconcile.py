@@ -29,7 +29,12 @@ _RECORDS_IN_A_TABLE = 100
 @click.option("--target-where", metavar="SQL", help="Another condition for the target.")
 @click.option("--by", multiple=True, metavar="COLUMN", help="Judge each group of rows too.")
 @click.option("--round", multiple=True, metavar="COLUMN=PLACES", help="Compare it to this many decimal places.")
-@click.option("--time-precision", type=click.Choice(["s", "ms", "us"]), default="us", show_default=True)
+@click.option(
+    "--time-precision",
+    type=click.Choice(["s", "ms", "us"]),
+    default="us",
+    help="Compare times to this unit.  [default: us]",
+)
 @click.option("--trim", is_flag=True, help="Leave out blanks at the ends of text.")
 @click.option("--empty-as-null", is_flag=True, help="Take empty text for null.")
 @click.option(
@@ -39,7 +44,7 @@ _RECORDS_IN_A_TABLE = 100
 @click.option("--values", is_flag=True, help="Show the values that differ. They are never stored.")
 @click.option("--limit", type=click.IntRange(0), help="List at most this many.  [default: 100 in a table, else all]")
 @click.option("--job", help="The name of the run's job.  [default: SOURCE -> TARGET]")
-@click.option("--partition")
+@click.option("--partition", help="Of the run and its datasets.  [default: the condition, if there is one]")
 @click.option("--reads", metavar="DATASET", help="The source is a read of this dataset.")
 @click.option("--writes", metavar="DATASET", help="The target is a version of this dataset.")
 @click.option(
@@ -50,6 +55,7 @@ _RECORDS_IN_A_TABLE = 100
 @click.option("--capacity", type=int, default=300, show_default=True, help="How many rows the ledger can name.")
 @stream_options
 @file_options
+@click.option("--target-decimal", type=click.Choice([".", ","]), help="Another decimal mark for the target.")
 @options.output_format
 @options.url
 def command(locations: Sequence[str], output_format: str, limit: int | None, **given: Any) -> int:
@@ -57,6 +63,8 @@ def command(locations: Sequence[str], output_format: str, limit: int | None, **g
 
     Each is a file, a folder, a Delta or Iceberg table, or a URL such as postgresql://host/db#schema.table.
     A topic is kafka://host:9092#payments, and with --group its consumer is audited.
+    With no -m, it takes the count and a fingerprint of every column.
+
     Exit 0 if they are equal, 1 if not, and 3 if something could not be checked.
     """
     from tallystick.reconciling.run import Filing, reconciled
@@ -71,7 +79,11 @@ def command(locations: Sequence[str], output_format: str, limit: int | None, **g
         raise click.UsageError("Give two locations, the source and the target. Put a glob or a URL in quotes.")
     terms = _terms(given, [*given["measures"], *trailing])
     filing = Filing(given["url"], given["job"], given["partition"], given["reads"], given["writes"])
-    sides = [table.Table(location_of(text), options=reading_options(given)) for text in locations[:2]]
+    marks = given["decimal"], given["target_decimal"] or given["decimal"]
+    sides = [
+        table.Table(location_of(text), options=reading_options(given)._replace(decimal=mark))
+        for text, mark in zip(locations, marks, strict=False)
+    ]
     limit = _RECORDS_IN_A_TABLE if limit is None and output_format == "table" else limit
     before = signal.signal(
         signal.SIGTERM, lambda number, frame: sys.exit(128 + number)

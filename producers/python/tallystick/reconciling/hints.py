@@ -17,6 +17,11 @@ _OF_TEXT = (
     ("blanks at the ends", "--trim", Leeway(trim=True)),
     ("empty text against null", "--empty-as-null", Leeway(empty_as_null=True)),
 )
+_QUARTER_HOUR = 900 * MICROSECONDS["s"]
+_SPELLINGS = dict.fromkeys(NUMBERS, "a number. If that is how they are spelled, see --decimal, --null and --type.") | {
+    "date": "a date such as 2026-03-31. If they mean null, see --null.",
+    "timestamp": "a time such as 2026-03-31 12:00:00. If they mean null, see --null.",
+}
 
 Candidate = tuple[str, str, list[Way]]
 
@@ -31,11 +36,15 @@ def hints(found: Comparison, whole: Sequence[str], names: Sequence[str], changes
             hint := _explained(found, whole, n, names[n], changes[n])
         ):
             yield hint
+        elif hint := _of_the_spelling(found, found.ways[n], changes[n]) or _of_the_zone(
+            found, found.ways[n], changes[n]
+        ):
+            yield f"In {names[n]}, {hint}"
 
 
 def _explained(found: Comparison, tables: Sequence[str], n: int, name: str, changes: int) -> str | None:
     for cause, option, ways in _candidates(found, tables, found.ways[n], name):
-        count = changes - min(_still_differing(found, way) for way in ways)
+        count = changes - min(_count(found, way, _differs(way)) for way in ways)
         if count >= _ENOUGH * changes:
             which = "every difference comes" if count == changes else f"{count:,} of the {changes:,} differences come"
             return f"In {name}, {which} from {cause}. If that is by design, pass {option}"
@@ -66,9 +75,38 @@ def _candidates(found: Comparison, tables: Sequence[str], way: Way, name: str) -
                 yield f"times that are kept only in {words}", f"--time-precision {unit}", ways
 
 
-def _still_differing(found: Comparison, way: Way) -> int:
-    test = "{} IS DISTINCT FROM {}".format(*comparands(way))
+def _differs(way: Way) -> str:
+    return "{} IS DISTINCT FROM {}".format(*comparands(way))
+
+
+def _count(found: Comparison, way: Way, test: str) -> int:
+    """Among the changed records."""
     return int(found.workspace.fetch(f"SELECT count(*) FROM {rows_of(found.pairs, way)} WHERE {test}")[0][0])
+
+
+def _of_the_spelling(found: Comparison, way: Way, changes: int) -> str | None:
+    for side, operand in zip(("source", "target"), way, strict=True):
+        if operand.is_read and operand.kind in _SPELLINGS:
+            unread = f"{operand.value} IS NOT NULL AND {operand.typed(operand.value)} IS NULL"
+            count = _count(found, way, f"{unread} AND {_differs(way)}")
+            if count >= _ENOUGH * changes:
+                return f"{count:,} value(s) of the {side} cannot be read as {_SPELLINGS[operand.kind]}"
+    return None
+
+
+def _of_the_zone(found: Comparison, way: Way, changes: int) -> str | None:
+    """Summer time makes two shifts of one."""
+    if changes < 2 or any(operand.kind != "timestamp" for operand in way):
+        return None
+    shift = "try(epoch_us({}) - epoch_us({}))".format(*(operand.typed(operand.value) for operand in way))
+    is_zone = f"{shift} % {_QUARTER_HOUR} = 0 AND abs({shift}) BETWEEN 1 AND {14 * 4 * _QUARTER_HOUR}"
+    ((count, shifts, hours),) = found.workspace.fetch(
+        f"SELECT count(*), count(DISTINCT {shift}), max(abs({shift})) / {4 * _QUARTER_HOUR} "
+        f"FROM {rows_of(found.pairs, way)} WHERE {is_zone}"
+    )
+    if count < _ENOUGH * changes or shifts > 2:
+        return None
+    return f"{count:,} times are {hours:g} h apart, as if in another zone. A time with no zone is read as UTC."
 
 
 def _of_the_key(found: Comparison) -> Iterator[str]:

@@ -58,10 +58,16 @@ def _guessed(sides: Sequence[Pulled]) -> list[Way]:
     """Where neither side has a type, the values tell it."""
     ways: list[Way] = list(zip(sides[0].operands, sides[1].operands, strict=True))
     places = [n for n, (first, second) in enumerate(ways) if first.kind == second.kind == "untyped"]
-    guesses = (operands.guesses(s.workspace.duck.table(s.table), [s.operands[n] for n in places]) for s in sides)
-    for n, ours, theirs in zip(places, *guesses, strict=True):
-        kind = aligning.kind_for(ours, theirs)
-        ways[n] = ways[n][0].read_as(kind), ways[n][1].read_as(kind)
+    tables = [(side.workspace.duck.table(side.table), side.operands) for side in sides]
+    guesses = (operands.guesses(table, [columns[n] for n in places]) for table, columns in tables)
+    kinds = {n: aligning.kind_for(ours, theirs) for n, ours, theirs in zip(places, *guesses, strict=True)}
+    floats = [n for n in places if kinds[n] == "float"]
+    exact = {n for table, columns in tables for n in operands.beyond_floats(table, {n: columns[n] for n in floats})}
+    for n, kind in kinds.items():
+        first, second = (
+            o.read_as("decimal")._replace(mark="decimal({})") if n in exact else o.read_as(kind) for o in ways[n]
+        )
+        ways[n] = first, second
     return ways
 
 

@@ -42,7 +42,7 @@ class Source(ABC):
         """What a column that was loaded as text stands for, if not for text."""
         return None
 
-    def plain_number(self, text: str) -> str:
+    def plain_number(self, text: str, column: str) -> str:
         """The SQL of a number in its plain spelling."""
         return text
 
@@ -66,7 +66,7 @@ class Source(ABC):
     def operands(self, table: str, columns: Sequence[str]) -> list[Operand]:
         loaded = self.workspace.duck.table(table)
         stored = zip(columns, loaded.columns, loaded.types, strict=False)
-        return [Operand.of(sql, str(type), self.held(name), self.plain_number(sql)) for name, sql, type in stored]
+        return [Operand.of(sql, str(type), self.held(name), self.plain_number(sql, name)) for name, sql, type in stored]
 
     @contextmanager
     def guarded(self) -> Iterator[None]:
@@ -110,7 +110,7 @@ class RelationSource(Source):
 
     def _for_condition(self, rows: DuckDBPyRelation, place: int, name: str) -> str:
         sql = rows.columns[place]
-        operand = Operand.of(sql, str(rows.types[place]), self.held(name), self.plain_number(sql))
+        operand = Operand.of(sql, str(rows.types[place]), self.held(name), self.plain_number(sql, name))
         if operand.kind == "untyped":
             operand = operand.read_as(*operands.guesses(rows, [operand]))
         return operand.for_condition()

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
@@ -11,6 +11,7 @@ from tallystick.measuring import row_sql
 from tallystick.measuring.scan import Column
 from tallystick.sources.files import untyped
 from tallystick.sources.files.scan import FileScan
+from tallystick_schemas.figures.row_hashes import FLOAT_DIGITS
 
 Held: TypeAlias = untyped.Type | Literal["integer", "uuid", "json", "nested", "untyped"]
 """What values are. `untyped` is text from a source that has no types, and `nested` is a list, a struct or a map."""
@@ -155,21 +156,31 @@ def with_fields(table: str, operands: Sequence[Operand]) -> str:
 
 def guesses(rows: DuckDBPyRelation, operands: Sequence[Operand]) -> list[Held]:
     """What untyped columns hold, as `tallystick measure` finds it. One word among the first rows settles a column."""
-    shapes = _shapes(rows.limit(_FIRST_ROWS), dict(enumerate(operands)))
-    shapes |= _shapes(rows, {n: operand for n, operand in enumerate(operands) if "word" not in shapes[n]})
+    shape = untyped.shape("x", "y")
+    shapes = _of_each_cell(rows.limit(_FIRST_ROWS), dict(enumerate(operands)), shape)
+    shapes |= _of_each_cell(rows, {n: operand for n, operand in enumerate(operands) if "word" not in shapes[n]}, shape)
     found = (shapes[n] - {"null", "empty"} for n in range(len(operands)))
     return ["integer" if one and one <= untyped.WHOLE_NUMBERS else untyped.type_of(one) for one in found]
 
 
-def _shapes(rows: DuckDBPyRelation, operands: Mapping[int, Operand]) -> dict[int, set[str]]:
-    shapes: dict[int, set[str]] = {n: set() for n in operands}
+def beyond_floats(rows: DuckDBPyRelation, operands: Mapping[int, Operand]) -> set[int]:
+    """The columns with a number that no float prints as. To read those as floats would lose a digit."""
+    printed = "printf('%.' || strlen(split_part(y, '.', 2)) || 'f', y::DOUBLE)"
+    is_long = f"strlen(y) > {FLOAT_DIGITS} AND regexp_full_match(y, '-?[0-9]+(\\.[0-9]+)?')"
+    found = _of_each_cell(rows, operands, f"CASE WHEN {is_long} THEN {printed} <> y END")
+    return {n for n, answers in found.items() if True in answers}
+
+
+def _of_each_cell(rows: DuckDBPyRelation, operands: Mapping[int, Operand], question: str) -> dict[int, set[Any]]:
+    """The answers in each column. In the question, `x` is the text, and `y` the same with a plain number."""
+    answers: dict[int, set[Any]] = {n: set() for n in operands}
     if operands:
         texts = ", ".join(operand.sql for operand in operands.values())
         numbers = ", ".join(operand.number or operand.sql for operand in operands.values())
         cells = rows.project(f"unnest({list(operands)}) AS n, unnest([{texts}]) AS x, unnest([{numbers}]) AS y")
-        for n, shape in cells.project(f"n, {untyped.shape('x', 'y')}").distinct().fetchall():
-            shapes[n].add(shape)
-    return shapes
+        for n, answer in cells.project(f"n, {question}").distinct().fetchall():
+            answers[n].add(answer)
+    return answers
 
 
 class OperandScan(FileScan):

@@ -60,7 +60,14 @@ class IcebergSource(StreamSource):
     @cached_property
     def _table(self) -> Any:
         tables = require("pyiceberg.table", extra="databases", purpose="An Iceberg table")
-        return tables.StaticTable.from_metadata(str(self._metadata().absolute()))
+        table = tables.StaticTable.from_metadata(str(self._metadata().absolute()))
+        path, home = self._lake.path, table.location()
+        if path.is_dir() and Path(re.sub("^file:(//)?", "", home)).resolve() != path.resolve():
+            raise SourceError(
+                f"The metadata in {path} names the files in {home}, so these files would not be read. "
+                "Rewrite its paths, or name its .metadata.json file to read those."
+            )
+        return table
 
     def _metadata(self) -> Path:
         path = self._lake.path

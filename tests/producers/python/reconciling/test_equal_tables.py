@@ -118,6 +118,24 @@ def test_detail_that_a_copy_loses_is_named_with_its_option(cli, put):
     assert "2 changed (name in 1, amount in 1)" in cli(*command, *options).out
 
 
+def test_another_spelling_or_zone_is_named(cli, tmp_path):
+    (source := tmp_path / "a.csv").write_text(
+        "id;amount;n;at\n1;1.000,25;007;2026-01-01 10:00\n2;NULL;08;2026-01-01 12:00\n"
+    )
+    (target := tmp_path / "b.csv").write_text("id,amount,n,at\n1,1000.25,7,2026-01-01 09:00\n2,,8,2026-01-01 11:00\n")
+    outcome = cli("reconcile", source, target, "--key", "id")
+    assert "In amount, 2 value(s) of the source cannot be read as a number" in outcome.out
+    assert "In at, 2 times are 1 h apart" in outcome.out
+    options = ["--decimal", ",", "--target-decimal", ".", "--null", "NULL", "--type", "n=decimal", "--ignore", "at"]
+    assert cli("reconcile", source, target, "--key", "id", *options).status == 0
+
+
+def test_a_lake_has_the_columns_of_its_folders(put, tmp_path):
+    rows = pa.table({"id": [1, 2, 3], "day": [NOON.date(), NOON.date(), None], "city": ["a/b", "é c", "a/b"]})
+    pa.parquet.write_to_dataset(rows, tmp_path / "lake", ["day", "city"])
+    assert differences(put("duckdb", rows), tmp_path / "lake") == []
+
+
 @pytest.mark.parametrize("kind", kinds(*SERVERS))
 def test_lost_detail_is_taken_off_inside_the_database(put, kind):
     source = {"id": [1, 2], "name": ["ann  ", ""], "amount": [Decimal("1.2345"), Decimal("-2.0050")], "x": [0.126, 2.5]}

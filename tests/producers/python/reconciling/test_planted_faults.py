@@ -130,6 +130,24 @@ def test_any_number_of_differences_is_named(cli, put):
     ]
 
 
+def test_a_digit_past_a_floats_precision_is_a_difference(tmp_path):
+    """The last column is one float, as two programs print it."""
+    (source := tmp_path / "a.csv").write_text("id,a,b,x\n1,123456789012345.01,9007199254740993,0.1\n2,1,1e3,1\n")
+    (target := tmp_path / "b.csv").write_text(
+        "id,a,b,x\n1,123456789012345.02,9007199254740992,0.10000000000000001\n2,1.0,1000,1\n"
+    )
+    assert [record[:3] for record in tallystick.reconcile(source, target, "id").records] == [
+        ("1", "changed", ["a", "b"])
+    ]
+
+
+def test_documents_are_compared_by_their_keys_and_values(put, tmp_path):
+    documents = ['{"b": [1.50, null], "a": "x"}', '{"b": [1.5, null], "z": "x"}', '{"b": ["1.5", null], "a": "x"}']
+    (source := tmp_path / "a.jsonl").write_text("".join(f'{{"id": {n}, "d": {d}}}\n' for n, d in enumerate(documents)))
+    target = put("parquet", {"id": [0, 1, 2], "d": [{"a": "x", "b": [1.5, None]}] * 3})
+    assert [record.key for record in tallystick.reconcile(source, target, "id").records] == ["1", "2"]
+
+
 def test_values_that_change_places_under_a_repeated_key_are_found():
     source = pa.table({"id": [1, 1], "a": ["x", "y"], "b": [1, 2], "c": [0, 0]})
     found = tallystick.reconcile(source, source.set_column(2, "b", pa.array([2, 1])), "id")

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import shutil
 import struct
 import zlib
 from datetime import date, datetime
@@ -204,6 +205,8 @@ def test_a_delta_table_is_read_through_its_log(cli, put, tmp_path):
 
 @pytest.mark.integration
 def test_an_iceberg_table_is_read_through_its_snapshots(cli, tmp_path):
+    from pyiceberg.manifest import DataFile, DataFileContent, FileFormat
+
     rows = pa.table({"id": range(10)})
     table = places.iceberg_table(tmp_path / "orders", rows.schema)
     table.append(rows)
@@ -213,6 +216,27 @@ def test_an_iceberg_table_is_read_through_its_snapshots(cli, tmp_path):
         update.rename_column("id", "number")
     assert cli.json("measure", tmp_path / "orders", "-m", "sum(number)")[0]["value"] == "42"
     assert cli.json("measure", f"{tmp_path}/orders#{first}", "-m", "sum(id)")[0]["value"] == "45"
+
+    # A position delete for the first two rows that are left.
+    (task,) = table.scan().plan_files()
+    positions = pa.table({"file_path": [task.file.file_path] * 2, "pos": [0, 1]})
+    pa.parquet.write_table(positions, path := tmp_path / "deletes.parquet")
+    deletes = DataFile.from_args(
+        content=DataFileContent.POSITION_DELETES,
+        file_path=path.as_uri(),
+        file_format=FileFormat.PARQUET,
+        partition=task.file.partition,
+        record_count=2,
+        file_size_in_bytes=path.stat().st_size,
+    )
+    deletes.spec_id = 0
+    with table.transaction() as transaction, transaction.update_snapshot().fast_append() as append:
+        append.append_data_file(deletes)
+    assert cli.json("measure", tmp_path / "orders", "-m", "sum(number)")[0]["value"] == "35"
+
+    shutil.copytree(tmp_path / "orders", tmp_path / "copy")
+    outcome = cli("reconcile", tmp_path / "orders", tmp_path / "copy")
+    assert (outcome.status, "would not be read" in outcome.err) == (2, True)
 
 
 @pytest.mark.parametrize(

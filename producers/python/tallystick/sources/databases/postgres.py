@@ -126,4 +126,6 @@ class PostgresTable(Database):
 def _declared(type: str, is_nested: bool) -> Declared:
     if is_nested:
         return _NESTED._replace(type=type)
-    return decimal(type, "nullif({0}, 'NaN')") if type.startswith("numeric") else declared_as(type, _TYPES, _AS_PRINTED)
+    if type.startswith("numeric"):  # The driver would spell it several times more slowly than the server does.
+        return decimal(type, "nullif({0}, 'NaN')", "{0}::text")
+    return declared_as(type, _TYPES, _AS_PRINTED)

@@ -1,7 +1,8 @@
 """JSON lines as a table of text. DuckDB would read each number through a float, and lose digits."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +15,11 @@ from tallystick.sources.files.finding import open_text, survey
 from tallystick.sources.files.parts import Part, folder_values, path_list
 from tallystick_schemas import framing
 
+Decode = Callable[[str], Any]
+
 _decode = msgspec.json.Decoder(float_hook=str).decode
-_encode = msgspec.json.Encoder().encode
+_decode_exactly = msgspec.json.Decoder(float_hook=Decimal).decode
+_encode = msgspec.json.Encoder(decimal_format="number").encode
 # Python's and pandas' writers put these where JSON has no word. Strings are matched so that they are left alone.
 _NOT_FINITE = re.compile(r'("(?:[^"\\]|\\.)*")|(NaN)|(-?Infinity)')
 _ABSENT = object()
@@ -23,8 +27,11 @@ _ABSENT = object()
 NO_COLUMNS = ["no columns"]
 
 
-def part(files: Sequence[Path], references: Sequence[str], scratch: Path) -> Part:
-    """A column for each reference, under the reference's own name. `*` brings every top-level key."""
+def part(files: Sequence[Path], references: Sequence[str], scratch: Path, documents: set[str] | None = None) -> Part:
+    """A column for each reference, under the reference's own name. `*` brings every top-level key.
+
+    documents: if given, objects and arrays are kept as JSON, and it gains the columns that hold any.
+    """
     keys = (
         list(dict.fromkeys(key for path in files for record in _records(path) for key in record))
         if "*" in references
@@ -34,11 +41,14 @@ def part(files: Sequence[Path], references: Sequence[str], scratch: Path) -> Par
     paths = [(column, path_of(column)) for column in columns]
     unseen, available = set(columns), dict[str, None]()
     with (scratch / "records.jsonl").open("wb") as copy:
-        for record in _with_folders(files, references):
+        for record in _with_folders(files, references, _decode if documents is None else _decode_exactly):
             values = [record[column] if column in record else _reach(record, path) for column, path in paths]
             if unseen:
                 unseen -= {column for column, value in zip(columns, values, strict=True) if value is not _ABSENT}
                 available |= dict.fromkeys(record) if len(available) < 100 else {}
+            if documents is not None:
+                documents.update(c for c, value in zip(columns, values, strict=True) if type(value) in (dict, list))
+                values = [_encode(v).decode() if type(v) in (dict, list, Decimal) else v for v in values]
             copy.write(_encode({"v": [_text(value) for value in values]}) + b"\n")
     if unseen and available:
         raise ColumnNotFound.among(min(unseen), list(available))
@@ -50,10 +60,11 @@ def part(files: Sequence[Path], references: Sequence[str], scratch: Path) -> Par
     )
 
 
-def _with_folders(files: Sequence[Path], references: Sequence[str]) -> Iterator[dict[str, Any]]:
+def _with_folders(files: Sequence[Path], references: Sequence[str], decode: Decode) -> Iterator[dict[str, Any]]:
     for path in files:
         folders = {key: value for key, value in folder_values(path).items() if key in references}
-        yield from (folders | record for record in _records(path)) if folders else _records(path)
+        records = _records(path, decode)
+        yield from (folders | record for record in records) if folders else records
 
 
 def _reach(value: Any, path: Sequence[str]) -> Any:
@@ -68,11 +79,11 @@ def _text(value: Any) -> str | None:
     return None if value is None or value is _ABSENT else value if type(value) is str else hashed_text(value)
 
 
-def _records(path: Path) -> Iterator[dict[str, Any]]:
+def _records(path: Path, decode: Decode = _decode) -> Iterator[dict[str, Any]]:
     try:
         for place, text in _texts(path):
             try:
-                value = _parse(text)
+                value = _parse(text, decode)
             except (ValueError, msgspec.DecodeError, RecursionError) as error:
                 raise SourceError(f"{path}, {place}: {error}. Each line must hold one JSON object.") from None
             for record in value if isinstance(value, list) else [value]:
@@ -102,8 +113,8 @@ def _is_whole(line: str) -> bool:
     return line[-1] in "}]" and line[0] + line[-1] != "[}"
 
 
-def _parse(text: str) -> Any:
+def _parse(text: str, decode: Decode) -> Any:
     try:
-        return _decode(text)
+        return decode(text)
     except msgspec.DecodeError:
-        return _decode(_NOT_FINITE.sub(lambda match: match[1] or ("null" if match[2] else f'"{match[3]}"'), text))
+        return decode(_NOT_FINITE.sub(lambda match: match[1] or ("null" if match[2] else f'"{match[3]}"'), text))

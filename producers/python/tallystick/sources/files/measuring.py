@@ -47,6 +47,8 @@ class Files:
         self._options = options._replace(nulls=[*options.nulls, ""]) if reads_as_spark else options
         self._csv: list[csv_files.CsvFile] = []
         self._copies: dict[Path, csv_files.Copy] = {}
+        self.documents: set[str] | None = None
+        """Once the `rows` have been read, the columns of JSON lines that hold objects or arrays."""
         self._database = database or duckdb.connect(config=SETTINGS | {"temp_directory": str(scratch / "spill")})
         self._database.execute("SET enable_progress_bar = false")
 
@@ -60,7 +62,7 @@ class Files:
     def rows(self, prepare: Callable[[int], None]) -> duckdb.DuckDBPyRelation | None:
         """Every column, as text unless the files are Parquet. None if they have none. `prepare` is told how many."""
         folders = (part.partition("=")[0] for path in self._paths for part in path.parent.parts if part.count("=") == 1)
-        references = ["*", *dict.fromkeys(folders)]
+        references, self.documents = ["*", *dict.fromkeys(folders)], set()
 
         def checked(carefully: bool) -> duckdb.DuckDBPyRelation | None:
             scan = FileScan(self._as_told(references, [], carefully=carefully), self._database)
@@ -142,7 +144,7 @@ class Files:
             files = [path for path in self._paths if path.stat().st_size or path.suffix]
             parts = parquet_files.parts(self._database, files, references, self._note)
         elif self.format == "json":
-            parts = [json_files.part(self._paths, references, self._scratch)]
+            parts = [json_files.part(self._paths, references, self._scratch, self.documents)]
         else:
             parts = self._csv_parts(references, carefully=carefully)
         self._has_columns = any(part.names != json_files.NO_COLUMNS for part in parts)

@@ -26,11 +26,15 @@ class FileSource(RelationSource):
         return Files([self.label], self._options, self.workspace.note, scratch, self.workspace.duck)
 
     def held(self, column: str) -> Held | None:
-        told = {name.lower(): type for name, type in self._options.types.items()}
-        return told.get(column.lower()) or ("untyped" if self._is_text else None)
+        return self._told(column) or ("json" if column in self._documents else "untyped" if self._is_text else None)
 
-    def plain_number(self, text: str) -> str:
-        return amounts.undressed(text, self._options.decimal) if self._options.decimal else text
+    def plain_number(self, text: str, column: str) -> str:
+        """A zero in front makes a code of a number, unless the user says that it is one."""
+        number = amounts.undressed(text, self._options.decimal) if self._options.decimal else text
+        return rf"regexp_replace({number}, '^(-?)0+([0-9])', '\1\2')" if self._told(column) else number
+
+    def _told(self, column: str) -> Held | None:
+        return {name.lower(): type for name, type in self._options.types.items()}.get(column.lower())
 
     def release(self) -> None:
         vars(self).pop("_all", None)
@@ -42,6 +46,7 @@ class FileSource(RelationSource):
         self.workspace.progress(f"Reading {self.label}")
         rows = self.files.rows(self.workspace.make_room)
         self._is_text = rows is None or self.files.format != "parquet"
+        self._documents = self.files.documents or set()
         return rows
 
     def _columns(self) -> list[str]:
