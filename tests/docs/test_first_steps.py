@@ -36,6 +36,12 @@ def test_the_demo_prints_what_the_readme_shows_and_can_be_run_again(cli):
         assert cli(*suggestion.split()).status == 0
 
 
+def test_the_readmes_tables_differ_as_it_shows(tmp_path):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    ((command, promised),) = transcripts.steps(ROOT / "README.md")
+    assert transcripts.is_as_promised(transcripts.run(command, tmp_path), promised)
+
+
 def test_the_readmes_job_catches_a_row_with_no_amount(cli, tmp_path):
     (tmp_path / "orders.csv").write_text("id,amount\n1,5\n2,-3\n3,\n")
     output_of(sys.executable, "-c", re.search(r"```python\n(.*?)```", README, re.DOTALL)[1], cwd=tmp_path)

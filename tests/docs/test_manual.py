@@ -11,7 +11,8 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 @pytest.mark.parametrize(
-    "name", ["concepts", "gate", "planning", "events", "sql", "lineage", "openlineage", "records", "groups"]
+    "name",
+    ["concepts", "gate", "planning", "events", "sql", "lineage", "openlineage", "records", "reconcile", "groups"],
 )
 def test_the_examples_print_what_the_page_says(name, tmp_path):
     steps = list(transcripts.steps(ROOT / "docs" / f"{name}.md"))

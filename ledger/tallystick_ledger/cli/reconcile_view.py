@@ -30,8 +30,8 @@ def show_records(records: Iterable[Record], total: int, terms: Terms, limit: int
     columns = list(Record._fields if terms.values else Record._fields[:3])
     if not is_table:
         (_write_json if output_format == "json" else _write_csv)(columns, records)
-    elif rows := [_for_people(record)[: len(columns)] for record in records]:
-        click.echo("\n" + "\n".join(table(columns, rows)))
+    elif lines := _for_people(records, values=terms.values):
+        click.echo("\n" + "\n".join(lines))
     if limit is not None and total > limit:
         click.echo(
             f"These are the first {limit:,} of {total:,}. For more, raise --limit or pass --format csv.", err=True
@@ -106,17 +106,28 @@ def _some(names: Iterable[str]) -> str:
     return ", ".join(listed[:_MOST_NAMES]) + (f" and {len(listed) - _MOST_NAMES:,} more" * (len(listed) > _MOST_NAMES))
 
 
-def _for_people(record: Record) -> list[str]:
-    def spelled(values: Values | None) -> str:
-        texts = {
-            name: "null" if value is None else shortened(value, _LONGEST_VALUE)
-            for name, value in (values or {}).items()
-        }
-        return _some(
-            f"{name}={text!r}" if text.strip() != text or not text else f"{name}={text}" for name, text in texts.items()
-        )
+def _for_people(records: Iterable[Record], *, values: bool) -> list[str]:
+    if values:
+        header, rows = ["key", "change", "column", "source", "target"], [r for one in records for r in _by_column(one)]
+    else:
+        header, rows = ["key", "change", "columns"], [[one.key, one.change, _some(one.columns)] for one in records]
+    return list(table(header, rows)) if rows else []
 
-    return [record.key, record.change, _some(record.columns), spelled(record.source), spelled(record.target)]
+
+def _by_column(record: Record) -> list[list[str]]:
+    names = list(record.source or record.target or [""])
+    rows = [[name, _value(record.source, name), _value(record.target, name)] for name in names[:_MOST_NAMES]]
+    rows += [[f"and {len(names) - _MOST_NAMES:,} more", "", ""]] if len(names) > _MOST_NAMES else []
+    return [[record.key, record.change, *rows[0]], *(["", "", *row] for row in rows[1:])]
+
+
+def _value(values: Values | None, name: str) -> str:
+    if values is None:
+        return ""
+    if (value := values[name]) is None:
+        return "null"
+    text = shortened(value, _LONGEST_VALUE)
+    return repr(text) if value.strip() != value or value in ("", "null") else text
 
 
 def _write_json(columns: list[str], records: Iterable[Record]) -> None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tallystick_ledger.cli import options
-from tallystick_ledger.cli.file_options import file_options, note, reading_options
+from tallystick_ledger.cli.file_options import file_options, group_options, note, reading_options
 from tallystick_ledger.cli.stream_options import is_an_audit, stream_options
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ _RECORDS_IN_A_TABLE = 100
 @click.option("--rename", multiple=True, metavar="OLD=NEW", help="A source's column, and its name in the target.")
 @click.option("--where", metavar="SQL", help="A condition for both sides, in their own SQL.")
 @click.option("--target-where", metavar="SQL", help="Another condition for the target.")
-@click.option("--by", multiple=True, metavar="COLUMN", help="Judge each group of rows too.")
+@group_options
 @click.option("--round", multiple=True, metavar="COLUMN=PLACES", help="Compare it to this many decimal places.")
 @click.option(
     "--time-precision",
@@ -115,7 +115,7 @@ def _terms(given: dict[str, Any], measures: Sequence[str]) -> "Terms":
         given["trim"],
         given["empty_as_null"],
     )
-    plain = "key key_mode capacity columns ignore by where target_where settle in_database values"
+    plain = "key key_mode capacity columns ignore by partition_by where target_where settle in_database values"
     return Terms(
         **{name: given[name] for name in plain.split() if given[name] != ()},
         measures=known(measures),

@@ -22,7 +22,7 @@ class StreamTerms:
             raise MeasureError("To find a record's row in the target, give --key, or --position PARTITION,OFFSET.")
         if self.position and len(set(self.position)) != 2:
             raise MeasureError("--position names two columns of the target, as in kafka_partition,kafka_offset.")
-        if terms.measures or terms.by or terms.in_database:
+        if terms.measures or terms.grouped_by or terms.in_database:
             raise MeasureError(
                 "An audit of a stream compares record by record, so it takes no -m, --by or --in-database. "
                 "To compare only some fields, pass --columns."

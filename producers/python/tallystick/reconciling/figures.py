@@ -45,12 +45,15 @@ def measures_of(sides: Sequence[Pulled], columns: Matched, terms: Terms) -> list
         places = [asked[-1][1].index(n) for n in range(columns.keys)]
         for measures in found:
             measures[-1] = measures[-1]._replace(sketch=sketches.empty(measures[-1].name, places, mode, width))
-    by = list(dict.fromkeys(columns.places(terms.by)))
+    by = list(dict.fromkeys(columns.places(terms.grouped_by)))
     return [[*in_groups([], [side.names[n] for n in by]), *ours] for side, ours in zip(sides, found, strict=True)]
 
 
-def readings(sides: Sequence[Pulled], results: Sequence[Results]) -> list[Reading]:
-    """Groups go by the names that the measures show, and a boolean by 0 or 1 if the other side has those."""
+def readings(sides: Sequence[Pulled], results: Sequence[Results], partitions: int) -> list[Reading]:
+    """Groups go by the names that the measures show, and a boolean by 0 or 1 if the other side has those.
+
+    partitions: how many of the first columns name partitions, which keep their plain names.
+    """
     found = []
     for side, other, ours in zip(sides, reversed(sides), results, strict=True):
         reading = Reading.of(ours)
@@ -62,7 +65,8 @@ def readings(sides: Sequence[Pulled], results: Sequence[Results]) -> list[Readin
             ): part
             for key, part in reading.groups.items()
         }
-        found.append(reading._replace(by=tuple(_shown(side, n) for n in places), groups=groups))
+        by = [spell([side.names[n]]) for n in places[:partitions]] + [_shown(side, n) for n in places[partitions:]]
+        found.append(reading._replace(by=tuple(by), groups=groups))
     return found
 
 

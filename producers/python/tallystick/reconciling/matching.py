@@ -35,7 +35,9 @@ def matched(source: Side, target: Side, terms: Terms) -> Matched:
     """A side with no columns at all is an empty file, and is taken to have the other's."""
     renames = {_one(old, source) if source.columns else old: new for old, new in terms.rename.items()}
     if not source.columns and not target.columns:
-        source = source._replace(columns=list(dict.fromkeys([*terms.key, *terms.columns, *terms.by])) or ["column1"])
+        source = source._replace(
+            columns=list(dict.fromkeys([*terms.key, *terms.columns, *terms.grouped_by])) or ["column1"]
+        )
     source = source if source.columns else source._replace(columns=target.columns)
     target = target if target.columns else target._replace(columns=[renames.get(c, c) for c in source.columns])
     partners = _partners(source.columns, target.columns, {old: _one(new, target) for old, new in renames.items()})
@@ -55,7 +57,7 @@ def matched(source: Side, target: Side, terms: Terms) -> Matched:
     if clash := [ours for ours, theirs in key if {ours.lower(), theirs.lower()} & ignored]:
         raise MeasureError(f"{clash[0]} is in the key, so it cannot be ignored.")
     measured = [".".join(path_of(name)) for measure in terms.measures for name in measure.columns if name != "*"]
-    named = paired([*terms.columns, *measured, *terms.by])
+    named = paired([*terms.columns, *measured, *terms.grouped_by])
     is_all = not terms.columns and (not terms.measures or any("*" in measure.columns for measure in terms.measures))
     rest = [pair for pair in partners.items() if is_all and not {name.lower() for name in pair} & ignored]
     if is_all and not key and not rest:

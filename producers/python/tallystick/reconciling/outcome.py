@@ -41,7 +41,7 @@ def _by_rows(sides: Sequence[Pulled], measures: Sequence[Sequence[Measure]], ter
     found, unsettled = _compared(sides, terms)
     sides[0].workspace.progress("Taking the figures")
     source = take(sides[0].scan(without=unsettled), measures[0])
-    if terms.by:
+    if terms.grouped_by:
         return Outcome([source, take(sides[1].scan(without=unsettled), measures[1])], found, unsettled)
     target = take(sides[1].scan(without=unsettled), measures[1][:-1])
     gone, came = (

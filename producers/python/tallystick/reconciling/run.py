@@ -53,7 +53,7 @@ def reconciled(sources: Sequence[Source], terms: Terms, filing: Filing, limit: i
         run.info(
             wire.given(records=counts or None, changes_by_column=by_column or None, only_in=columns.only_in or None)
         )
-        checks = _send(run, sides, outcome, columns, filing).checks
+        checks = _send(run, sides, outcome, columns, terms, filing).checks
     records = outcome.records(names, limit, values=terms.values)
     return Reconciliation(
         run.id, run.job or "", source.label, target.label, names, checks, counts, by_column, columns.only_in, advice,
@@ -80,13 +80,18 @@ def _run(sources: Sequence[Source], terms: Terms, filing: Filing) -> Iterator[ru
             raise
 
 
-def _send(run: runs.Run, sides: Sequence[Pulled], outcome: Outcome, columns: Matched, filing: Filing) -> Checkpoint:
+def _send(
+    run: runs.Run, sides: Sequence[Pulled], outcome: Outcome, columns: Matched, terms: Terms, filing: Filing
+) -> Checkpoint:
     """What was not compared is named as a measure that the step must keep, so the ledger finds it unchecked."""
-    source, target = figures.readings(sides, outcome.results)
+    partitions = len(set(columns.places(terms.partition_by)))
+    source, target = figures.readings(sides, outcome.results, partitions)
     uncompared = [spell([name]) for names in columns.only_in.values() for name in names[:_MOST_COLUMNS_NAMED]]
     uncompared += ["unsettled records"] if outcome.unsettled else []
     first: dict[str, Any] = wire.given(reads=filing.reads, info={"location": sides[0].source.label})
     second: dict[str, Any] = wire.given(writes=filing.writes, info={"location": sides[1].source.label})
+    if partitions:
+        first["partition_by"], second["partition_by"] = source.by[:partitions], target.by[:partitions]
     names = zip([*source.values, *source.by], [*target.values, *target.by], strict=True)
     second["renames"] = {old: new for old, new in names if old != new}
     if uncompared:

@@ -38,12 +38,17 @@ class Terms:
     ignore: Sequence[str] = ()
     rename: Mapping[str, str] = field(default_factory=dict)
     by: Sequence[str] = ()
+    partition_by: Sequence[str] = ()
     where: str | None = None
     target_where: str | None = None
     leeway: Leeway = field(default_factory=Leeway)
     settle: float | None = None
     in_database: bool = False
     values: bool = False
+
+    @property
+    def grouped_by(self) -> list[str]:
+        return [*self.partition_by, *self.by]
 
     def __post_init__(self) -> None:
         if self.settle is not None and not self.key:
@@ -52,5 +57,5 @@ class Terms:
             raise MeasureError("--settle must be longer than the copy's lag, so it cannot be 0.")
         if self.in_database and self.values:
             raise MeasureError("With --in-database no value leaves, so there are no --values. Give one of the two.")
-        if self.in_database and self.settle is not None and (self.measures or self.by):
+        if self.in_database and self.settle is not None and (self.measures or self.grouped_by):
             raise MeasureError("--settle with --in-database takes only the count and the fingerprint, and no groups.")

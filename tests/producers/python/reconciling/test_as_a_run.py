@@ -3,7 +3,9 @@
 import csv
 import io
 import json
+from datetime import date
 
+import pyarrow as pa
 import pytest
 
 from tests.support.places import SERVERS, kinds
@@ -17,7 +19,7 @@ def test_it_is_stored_alerted_sealed_and_gated(cli, put, tmp_path):
     outcome = cli("reconcile", source, damaged, *filing, "--values")
     assert outcome.status == 1
     assert "DIFFERENT: 1 missing, 1 changed (name in 1)" in outcome.out
-    assert "name=private" in outcome.out
+    assert "2 changed name bo private" in " ".join(outcome.out.split())
     ((rule, message),) = cli.rows("select rule, message from alerts")
     assert rule == "mismatch"
     assert message.endswith("records: 1 missing (3), 1 changed (2)")
@@ -77,6 +79,18 @@ def test_money_that_moves_between_groups_is_caught(cli, put, kind):
         assert "In currency=EUR/paid=1, sum(amount) is 15, against 10." in outcome.out
     failed = cli.rows('select distinct "group" from checks where not ok and "group" is not null order by 1')
     assert failed == [("currency=EUR/paid=1",), ("currency=eur/paid=0",)]
+
+
+def test_each_partition_of_a_backfill_has_its_own_trust(cli, put, tmp_path):
+    rows = pa.table({"id": [1, 2, 3], "day": [date(2026, 3, n) for n in (1, 2, 3)]})
+    pa.parquet.write_to_dataset(rows.take([0, 2]), lake := tmp_path / "lake", ["day"])
+    options = ["--key", "id", "--partition-by", "day", "--writes", "lake"]
+    assert cli("reconcile", put("parquet", rows), lake, *options).status == 1
+    assert cli.rows("select partition, trust from datasets order by 1") == [
+        ("day=2026-03-01", "sound"),
+        ("day=2026-03-02", "broken"),
+        ("day=2026-03-03", "sound"),
+    ]
 
 
 def test_a_pass_on_one_slice_does_not_end_the_alert_of_another(cli, put):

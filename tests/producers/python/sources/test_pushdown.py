@@ -120,6 +120,16 @@ def test_a_job_writes_and_the_database_is_read(cli, answer, tmp_path):
     assert (cut.status, "pass on all of its output" in cut.err) == (2, True)
 
 
+def test_no_setting_of_the_connection_changes_a_figure(answer, monkeypatch):
+    monkeypatch.setenv(
+        "PGOPTIONS", "-c extra_float_digits=-3 -c bytea_output=escape -c standard_conforming_strings=off"
+    )
+    for name, value in {"PGTZ": "Asia/Kolkata", "PGDATESTYLE": "SQL, DMY", "PGCLIENTENCODING": "LATIN1"}.items():
+        monkeypatch.setenv(name, value)
+    expected = fingerprints_of(TABLE)
+    assert reading(answer(*expected)).values == expected
+
+
 def test_a_name_stays_a_name(answer):
     source = ("--query", """select 2 as "it's; ""a"" {0} :x \\q" """)
     name = """sum(it's; "a" {0} :x \\q)"""
