@@ -15,6 +15,7 @@ from tallystick_stream.fold.subjects import reads
 from tallystick_stream.fold.subjects.alerts import Alerts
 from tallystick_stream.kafka.position import POSITION, Position
 from tallystick_stream.worker import shard
+from tallystick_stream.worker.block import Block
 
 
 class Fault(NamedTuple):
@@ -31,8 +32,9 @@ def _commit_position_apart(real):
 
     async def commit(self):
         await self._log.begin()
-        await self._log.send(self.output.take(), {})
+        await self._log.send(self.sends)
         await self._log.commit()
+        self.sends = {}
         await real(self)
 
     return commit
@@ -55,7 +57,7 @@ def _ignore_passes(real):
     return lambda self, finding: None if finding.result == "passed" else real(self, finding)
 
 
-async def _trust_the_copy(log, copy, tombstones):
+async def _trust_the_copy(log, state, copy, tombstones):
     stored = copy.get(POSITION)
     return stored and msgspec.json.decode(stored, type=Position)
 
@@ -76,7 +78,7 @@ FAULTS = {
     "a crash loses stored entries": Fault("server", "do not each count once", Committer, "_store", _skip_the_redo),
     "an outage counts as silence": Fault("server", "a false alarm fired", Outage, "extend", lambda _: lambda *_: None),
     "entries and position commit apart": Fault(
-        "kafka", "do not each count once", shard.Shard, "commit", _commit_position_apart
+        "kafka", "do not each count once", Block, "commit", _commit_position_apart
     ),
     "a stale copy of the state is trusted": Fault(
         "kafka", "does not end with its one seal", shard, "_catch_up", lambda _: _trust_the_copy

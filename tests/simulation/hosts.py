@@ -9,7 +9,8 @@ from tallystick_stream.fold.messages import ServerAlive, Tick
 from tallystick_stream.kafka.layout import Layout
 from tallystick_stream.kafka.records import BROKER_TIME, Record, Span
 from tallystick_stream.kafka.topics import STAGES, Partition, Topics
-from tallystick_stream.worker.shard import Shard
+from tallystick_stream.worker.block import Block
+from tallystick_stream.worker.dealing import blocks_of, sources_of
 from tests.support.fold import Memory
 
 
@@ -102,15 +103,14 @@ class Server(_Embedded):
 
 
 class Kafka(Host):
-    """Shards move at their own pace, and come back after a crash on either of two workers."""
+    """Blocks move at their own pace, come back after a crash on either of two workers, and are dealt out anew."""
 
     def __init__(self, rng):
         super().__init__(rng)
         topics = Topics("t")
-        self.layout = Layout(topics, rng.randint(1, 3), rng.randint(1, 3), defaultdict(str), 3600 * SECOND)
+        self.layout = Layout(topics, rng.randint(1, 4), rng.randint(1, 3), defaultdict(str), 3600 * SECOND)
         self.logs, self.ends, self.now = defaultdict(list), defaultdict(int), 0
-        counts = dict.fromkeys(STAGES, self.layout.partitions) | {"route": self.layout.event_partitions}
-        self._shards = {(stage, number): None for stage in STAGES for number in range(counts[stage])}
+        self._blocks = self._deal()
         self._copies, self._owners, self._naps = defaultdict(lambda: _State(self)), 0, {}
 
     def send(self, messages, now):
@@ -130,35 +130,49 @@ class Kafka(Host):
 
     def work(self, now):
         self.now = now
-        for name in self._shards:
+        if self.rng.random() < self.chaos / 4:
+            self._blocks = {numbers: self._blocks.get(numbers) for numbers in self._deal()}
+        for numbers in self._blocks:
             if self.rng.random() < self.chaos / 4:
-                self._naps[name] = now + self.rng.choice([5, 30, 300]) * SECOND
-            if not self.chaos or self._naps.get(name, 0) <= now:
+                self._naps[numbers] = now + self.rng.choice([5, 30, 300]) * SECOND
+            if not self.chaos or self._naps.get(numbers, 0) <= now:
                 try:
-                    self._handle(*name)
+                    self._handle(numbers)
                 except Crash:
-                    self._shards[name] = None
+                    self._blocks[numbers] = None
 
-    def _handle(self, stage, number):
-        shard = self._shards[stage, number] = self._shards[stage, number] or self._open(stage, number)
-        source = Partition(self.layout.topics.inputs[stage], number)
-        shard.work.note_end(self.now, self.ends[source])
+    def _deal(self):
+        whole, workers = range(self.layout.partitions), self.rng.randint(1, self.layout.partitions)
+        shares = [{n for n in whole if n * workers // len(whole) == worker} for worker in range(workers)]
+        return dict.fromkeys(numbers for share in shares for numbers in blocks_of(share, whole))
+
+    def _handle(self, numbers):
+        block = self._blocks[numbers] = self._blocks[numbers] or self._open(numbers)
         while True:
-            records = self.logs[source][shard.cursor.offset :][: self.rng.randint(1, 30)]
-            for _ in shard.fold(Span(records, shard.cursor.offset + len(records))):
-                if shard.must_commit():
-                    _finish(shard.commit())
-            if shard.cursor.offset == self.ends[source]:
+            wanted = block.wanted()
+            for source, offset in wanted.items():
+                block.shards[source].work.note_end(self.now, self.ends[source])
+                if offset == self.ends[source] or self.rng.random() < 0.8:  # Or its broker is slow to answer.
+                    records = self.logs[source][offset:][: self.rng.randint(1, 30)]
+                    block.give(source, [Span(records, offset + len(records))])
+            while block.has_input():
+                for stage in STAGES:
+                    block.fold(stage)
+                if block.must_commit():
+                    _finish(block.commit())
+            if wanted == {source: self.ends[source] for source in block.shards}:
                 return
 
-    def _open(self, stage, number):
-        state, copy = Partition(self.layout.topics.states[stage], number), self._copies[stage, number, self._worker()]
-        if self.rng.random() < 0.2:
-            copy.clear()
-        if self.rng.random() < 0.5:
-            self.logs[state] = sorted({record.key: record for record in self.logs[state]}.values())
+    def _open(self, numbers):
+        worker, copies = self._worker(), {}
+        for source, stage in sources_of(numbers, self.layout).items():
+            state, copies[source] = Partition(self.layout.topics.states[stage], source[1]), self._copies[source, worker]
+            if self.rng.random() < 0.2:
+                copies[source].clear()
+            if self.rng.random() < 0.5:
+                self.logs[state] = sorted({record.key: record for record in self.logs[state]}.values())
         self._owners += 1
-        return _finish(Shard.open(self.layout, stage, number, _Log(self, state), copy, f"owner-{self._owners}"))
+        return _finish(Block.open(self.layout, numbers, _Log(self), copies, f"owner-{self._owners}"))
 
     def _worker(self):
         return self.rng.randrange(2)
@@ -167,17 +181,20 @@ class Kafka(Host):
 class _Log:
     """What a broker promises of a transaction: all of it or none. tests/stream/kafka holds the real one to that."""
 
-    def __init__(self, kafka, state):
-        self._kafka, self._state, self._open = kafka, state, None
+    def __init__(self, kafka):
+        self._kafka, self._open = kafka, None
 
     def now(self):
         return self._kafka.now
 
-    async def take_over(self):
+    async def take_over(self, states):
         self._kafka.may_crash()
 
-    async def read_state(self, start):
-        records = [record for record in self._kafka.logs[self._state] if record.offset >= start]
+    async def end_of(self, queue):
+        return self._kafka.ends[queue]
+
+    async def read_state(self, state, start):
+        records = [record for record in self._kafka.logs[state] if record.offset >= start]
         while records:
             size = self._kafka.rng.randint(1, len(records))
             yield {record.key: record.value for record in records[:size]}
@@ -186,10 +203,9 @@ class _Log:
     async def begin(self):
         self._open = []
 
-    async def send(self, sends, changes):
+    async def send(self, sends):
         self._open += [(partition, key, value) for partition, records in sends.items() for key, value, _ in records]
-        self._open += [(self._state, key, value) for key, value in changes.items()]
-        return self._kafka.ends[self._state] + len(changes) - 1
+        return {partition: self._kafka.ends[partition] + len(records) - 1 for partition, records in sends.items()}
 
     async def commit(self):
         self._kafka.may_crash()
@@ -204,7 +220,7 @@ def _finish(coroutine):
         coroutine.send(None)
     except StopIteration as stop:
         return stop.value
-    raise RuntimeError("a shard waited for something outside its log")
+    raise RuntimeError("a block waited for something outside its log")
 
 
 HOSTS = {"folder": Folder, "server": Server, "kafka": Kafka}

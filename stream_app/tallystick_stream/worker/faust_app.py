@@ -1,7 +1,7 @@
 """Faust, fed with spans. Every use of its private parts is here, and a test fails when a release moves one.
 
 Faust keeps the consumer group and runs the agents. It must not fetch or commit: it skips records around a rebalance,
-and then commits past them. So its own consumer stays paused, and each shard offers it one step of work at a time.
+and then commits past them. So its own consumer stays paused, and each block offers it one stage's turn at a time.
 """
 
 import asyncio
@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 import faust
 from aiokafka import AIOKafkaConsumer, TopicPartition
-from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from faust.app.base import BootStrategy
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, ConsumerMessage, Message
 
 from tallystick_stream.kafka.topics import Partition
+from tallystick_stream.worker.dealing import NeighboursAssignor
 
 SESSION_SECONDS = 6
 """How long a dead worker keeps its partitions. It is the least that a broker allows by default."""
@@ -26,16 +26,17 @@ _NEVER_MS = 10 * 365 * 24 * 3600 * 1000
 
 
 class Step(NamedTuple):
-    """What an agent receives. It may come twice, or after its shard has closed."""
+    """What an agent receives. It may come twice, or after its block has closed."""
 
     offset: int
-    work: Callable[[], bool]
-    result: "asyncio.Future[bool]"
+    work: Callable[[], None]
+    result: "asyncio.Future[None]"
 
     def run(self) -> None:
         if not self.result.done():
             try:
-                self.result.set_result(self.work())
+                self.work()
+                self.result.set_result(None)
             except Exception as error:
                 self.result.set_exception(error)
 
@@ -45,7 +46,7 @@ class Offers:
         self._waiting: dict[TP, Step] = {}
         self._any = asyncio.Event()
 
-    async def through_agent(self, partition: Partition, offset: int, work: Callable[[], bool]) -> bool:
+    async def through_agent(self, partition: Partition, offset: int, work: Callable[[], None]) -> None:
         """Faust drops what it holds at a rebalance, so the offer is repeated until an agent has run it."""
         loop = asyncio.get_running_loop()
         step = Step(offset, work, loop.create_future())
@@ -60,7 +61,7 @@ class Offers:
 
         offer()
         try:
-            return await step.result
+            await step.result
         finally:
             timer.cancel()
 
@@ -94,8 +95,7 @@ class _GroupThread(driver.AIOKafkaConsumerThread):
         return AIOKafkaConsumer(
             **self.app.client_options,
             group_id=self.app.conf.id,
-            # Each stage's partitions are dealt out evenly, which a sticky assignor does not promise.
-            partition_assignment_strategy=[RoundRobinPartitionAssignor],
+            partition_assignment_strategy=[NeighboursAssignor],
             enable_auto_commit=False,
             session_timeout_ms=SESSION_SECONDS * 1000,
             rebalance_timeout_ms=SESSION_SECONDS * 1000,

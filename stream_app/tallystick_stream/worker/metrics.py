@@ -1,5 +1,7 @@
 """What a worker counts, for Prometheus."""
 
+from collections.abc import Iterable
+
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 from tallystick_stream.kafka.records import Sends
@@ -17,6 +19,7 @@ class Metrics:
         records = counter("records", "Input records folded")
         entries = counter("entries", "Entries committed", "topic")
         commits = Histogram("tallystick_worker_commit_seconds", "Length of a transaction", ["stage"], registry=registry)
+        self._transactions = Counter("tallystick_worker_transactions", "Transactions committed", registry=registry)
         self.failures = counter("failures", "Times that a shard went back to its last commit")
         self.recovered = counter("recovered_records", "State records read when shards were opened")
         self.lag = Gauge("tallystick_worker_lag", "Offsets not yet folded", ["stage", "partition"], registry=registry)
@@ -30,8 +33,10 @@ class Metrics:
     def count_records(self, stage: StageName, records: int) -> None:
         self._records[stage].inc(records)
 
-    def count_commit(self, stage: StageName, sends: Sends, seconds: float) -> None:
-        self._commits[stage].observe(seconds)
+    def count_commit(self, stages: Iterable[StageName], sends: Sends, seconds: float) -> None:
+        self._transactions.inc()
+        for stage in stages:
+            self._commits[stage].observe(seconds)
         for (topic, _), records in sends.items():
             if topic in self._entries:
                 self._entries[topic].inc(len(records))

@@ -48,8 +48,8 @@ _SERVER_EARLY, _SERVER_LATE = 60 * times.SECOND, times.SECOND
 
 
 class Work(Protocol):
-    def note_end(self, at: int, end: int) -> None:
-        """All that had reached the partition by `at` lies before the offset `end`."""
+    def note_end(self, at: int, end: int, period: int = TICK) -> None:
+        """All that had reached the partition by `at` lies before the offset `end`. One in each period counts."""
 
     def steps(self, span: Span, cursor: Cursor, now: int) -> Iterator[Cursor]:
         """Handle the span a part at a time. Each cursor may be committed with the output and changes so far."""
@@ -90,8 +90,8 @@ class RouteWork:
         self._ends: deque[tuple[int, int]] = deque(maxlen=_WAITING_TICKS)
         self._sampled = 0
 
-    def note_end(self, at: int, end: int) -> None:
-        if at // TICK > self._sampled // TICK:
+    def note_end(self, at: int, end: int, period: int = TICK) -> None:
+        if at // period > self._sampled // period:
             self._ends.append((at, end))
             self._sampled = at
 
@@ -155,7 +155,7 @@ class FoldWork:
         self._output, self._decode = output, decode
         self._stage = GuardedStage(make_stage, state, output.encode)
 
-    def note_end(self, at: int, end: int) -> None:
+    def note_end(self, at: int, end: int, period: int = TICK) -> None:
         """Time reaches these stages as ticks in their input."""
 
     def steps(self, span: Span, cursor: Cursor, now: int) -> Iterator[Cursor]:

@@ -1,16 +1,18 @@
-"""The worker: a Faust app with an agent for each stage, and a runner for each partition that it is given."""
+"""The worker: a Faust app with an agent for each stage, and a runner for each block of its partitions."""
 
 import asyncio
 import logging
 import socket
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from faust.types import TP, StreamT
 
 from tallystick_stream.kafka.cluster import Cluster
-from tallystick_stream.kafka.topics import Partition, Refusal
+from tallystick_stream.kafka.layout import Layout
+from tallystick_stream.kafka.topics import Refusal
+from tallystick_stream.worker.dealing import blocks_of
 from tallystick_stream.worker.faust_app import AsItIs, Offers, SpanApp, Step
 from tallystick_stream.worker.metrics import Metrics
 from tallystick_stream.worker.runner import Runner, Shared
@@ -30,7 +32,7 @@ class Worker:
         self._shared = Shared(cluster, folder, self.metrics, accept_loss, self._offers.through_agent)
         # Partitions are dealt out in the order of these names, so a restarted worker gets those that it has copies of.
         self._name = f"tallystick-{socket.gethostname()}-{folder.name}"
-        self._runners: dict[Partition, Runner] = {}
+        self._runners: dict[range, Runner] = {}
         self._waiting: str | None = "starting"
         self._assigned = False
         self._refusal: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -51,17 +53,18 @@ class Worker:
         if self._waiting or not self._assigned:
             return self._waiting or "joining the group of workers"
         for runner in self._runners.values():
-            if runner.shard is None:
-                return f"opening {runner.source}"
+            if runner.block is None:
+                return f"opening {runner.name}"
             if time.monotonic() - runner.active > _STALLED_SECONDS:
-                return f"no progress on {runner.source}"
+                return f"no progress on {runner.name}"
         return None
 
     def measure(self) -> None:
         self.metrics.ready.set(self.problem() is None)
         self.metrics.lag.clear()
         for runner in self._runners.values():
-            self.metrics.lag.labels(runner.stage, runner.source.partition).set(runner.lag)
+            for source, stage in runner.sources.items():
+                self.metrics.lag.labels(stage, source.partition).set(runner.lags.get(source, 0))
 
     def _make_app(self) -> SpanApp:
         topics = self._cluster.topics
@@ -91,22 +94,23 @@ class Worker:
             await self._keep_only(set())
 
     async def _on_assigned(self, app: SpanApp, assigned: set[TP], /, **_: Any) -> None:
-        """A shard that we keep stays open. If another worker had it meanwhile, its next commit is fenced."""
-        wanted = {Partition(*partition) for partition in assigned}
+        """A block that we keep stays open. If another worker had any of it meanwhile, its next commit is fenced."""
+        layout = cast(Layout, self._cluster.layout)
+        held = {number for topic, number in assigned if topic == layout.topics.inputs["runs"]}
+        wanted = set(blocks_of(held, range(layout.partitions)))
         await self._keep_only(wanted)
-        stages = {topic: stage for stage, topic in self._cluster.topics.inputs.items()}
-        for partition in wanted - self._runners.keys():
-            runner = self._runners[partition] = Runner(self._shared, stages[partition.topic], partition)
+        for numbers in wanted - self._runners.keys():
+            runner = self._runners[numbers] = Runner(self._shared, numbers, layout)
             runner.task.add_done_callback(self._on_runner_done)
         self._assigned = True
-        log.info("Partitions assigned", extra={"shards": sorted(map(str, wanted))})
+        log.info("Partitions assigned", extra={"shards": sorted(f"{topic}[{n}]" for topic, n in assigned)})
 
     def _on_runner_done(self, task: "asyncio.Task[None]") -> None:
         if not task.cancelled() and (error := task.exception()) and not self._refusal.done():
             self._refusal.set_exception(error)
 
-    async def _keep_only(self, wanted: set[Partition]) -> None:
-        leaving = [self._runners.pop(partition) for partition in self._runners.keys() - wanted]
+    async def _keep_only(self, wanted: set[range]) -> None:
+        leaving = [self._runners.pop(numbers) for numbers in self._runners.keys() - wanted]
         await asyncio.gather(*(runner.close() for runner in leaving))
 
     async def _look(self) -> bool:
@@ -125,14 +129,16 @@ class Worker:
 
     async def _tidy(self, app: SpanApp) -> None:
         """Nothing depends on these two, so a failure only waits for the next round."""
-        offsets = {p: runner.shard.committed.cursor.offset for p, runner in self._runners.items() if runner.shard}
+        blocks = [runner.block for runner in self._runners.values() if runner.block]
+        shards = {p: shard for block in blocks for p, shard in block.shards.items()}
+        offsets = {p: shard.committed.cursor.offset for p, shard in shards.items()}
         try:
             await asyncio.wait_for(app.report(offsets), 2 * _UPKEEP_SECONDS)
         except Exception as error:
             if not app.rebalancing or not self._assigned:
                 log.warning("The group's offsets were not updated", extra={"cause": repr(error)})
         queues = self._cluster.topics.queues
-        read = {p: runner.done_with for p, runner in self._runners.items() if runner.shard and p.topic in queues}
+        read = {p: shard.done_with for p, shard in shards.items() if p.topic in queues}
         if read and time.monotonic() - self._trimmed > _TRIM_SECONDS:
             self._trimmed = time.monotonic()
             try:

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 
 import msgspec
 from aiokafka.errors import OffsetOutOfRangeError
@@ -19,7 +20,8 @@ from tallystick_stream.kafka.topics import Partition, Refusal
 _ORIGIN = "kafka-origin "
 _WAIT_MS = 1_000
 # A commit costs about the same for one entry as for a thousand, so the busier the topics, the more each one gathers.
-_LEAST_PAUSE_SECONDS, _MOST_PAUSE_SECONDS, _PAUSE_SECONDS_A_LINE = 0.03, 0.3, 0.00005
+_LEAST_PAUSE_SECONDS, _MOST_PAUSE_SECONDS, _PAUSE_SECONDS_A_LINE = 0.03, 0.4, 0.002
+_BACKLOG_BYTES = limits.MIB // 2
 _COMMIT_BYTES = 16 * limits.MIB
 
 
@@ -33,6 +35,8 @@ class Follower:
         self.reached: dict[Partition, int] = {}
         """The ledger holds every entry before these offsets."""
         self.connected = False
+        self.is_awaited = asyncio.Event()
+        """Set while someone waits for entries that the topics already hold, so that none is left to gather."""
 
     async def claim(self, layout: Layout) -> None:
         """A ledger follows one set of workers' state. Another would number versions and seal runs afresh."""
@@ -89,8 +93,10 @@ class Follower:
                 if answer.data:  # The broker fills its answer in the order asked, so the served go to the back.
                     offsets[partition] = offsets.pop(partition)
             self.connected, wait_ms = True, _WAIT_MS
-            if (pause := self._commit_due - time.monotonic()) > 0:
-                await asyncio.sleep(pause)
+            is_backlog = sum(len(answer.data) for answer in fetched.values()) > _BACKLOG_BYTES
+            if not is_backlog and (pause := self._commit_due - time.monotonic()) > 0:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self.is_awaited.wait(), pause)
 
     async def _refuse_if_lost(self, reader: Reader, offsets: dict[Partition, int], layout: Layout) -> None:
         for partition, offset in offsets.items():

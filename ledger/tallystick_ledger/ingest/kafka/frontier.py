@@ -26,7 +26,7 @@ from tallystick_stream.kafka.records import ASKED, QUEUE_KEY, cause_of
 from tallystick_stream.kafka.topics import Partition
 from tallystick_stream.kafka.writer import Writer, open_writer
 
-_IDLE_SECONDS, _BUSY_SECONDS = 3, 0.1
+_IDLE_SECONDS, _BUSY_SECONDS = 3, 0.05
 _FETCH_MS = 100
 _STAMP_PRECISION = SECOND // 1000
 _TAIL = 2  # A transaction ends with the position, and then Kafka's own marker.
@@ -105,6 +105,10 @@ class Frontier:
         for waiter in self._waiters:
             if waiter.ends and all(reached.get(partition, 0) >= end for partition, end in waiter.ends.items()):
                 waiter.done.set()
+        if any(waiter.ends and not waiter.done.is_set() for waiter in self._waiters):
+            self._follower.is_awaited.set()
+        else:
+            self._follower.is_awaited.clear()
 
 
 class _Shard:
