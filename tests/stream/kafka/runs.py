@@ -27,7 +27,7 @@ def assert_exact(stack, losses):
     stack.await_entries("runs", len(losses), seconds=240, entry="seal")
     stack.await_entries("datasets", len(losses), entry="version")
     unbalanced = {run for run in losses if losses[run]}
-    stack.wait_for(lambda: {alert["run"] for alert in stack.entries("alerts")} >= unbalanced, "every alert")
+    stack.wait_for(lambda: {a["run"] for a in stack.entries("alerts", entry="alert")} >= unbalanced, "every alert")
     by_key = defaultdict(list)
     for entry in stack.entries("runs"):
         by_key[entry["key"]].append(entry)
@@ -37,7 +37,7 @@ def assert_exact(stack, losses):
         seal = found[-1]
         assert (seal["entry"], seal["outcome"], seal["complete"], seal["events"]) == ("seal", "succeeded", True, 4)
         assert seal["verdict"] == ("unbalanced" if losses[run] else "balanced")
-    alerts = stack.entries("alerts")
+    alerts = stack.entries("alerts", entry="alert")
     assert {(alert["rule"], alert["run"]) for alert in alerts} == {("mismatch", run) for run in unbalanced}
     assert {alert["failures"] for alert in alerts} <= {1}
     serials = {
