@@ -13,4 +13,4 @@ test-kafka-restart: setup
 	$(BIN)/pytest -s -m long tests/stream/kafka -k rolling_restart
 
 bench-kafka: setup
-	$(BIN)/python -m benchmarks.kafka_host
+	$(BIN)/python -m benchmarks.kafka_host $(OPTIONS)

@@ -18,11 +18,11 @@ class NoAnswer(Exception):
 
 
 @contextmanager
-def request(method: str, url: str, seconds: float, *, proxy: bool = True, **options: Any) -> Iterator["Response"]:
+def request(method: str, url: str, seconds: float, **options: Any) -> Iterator["Response"]:
     """The response, whose body is still to be read. `options` are httpx's."""
     import httpx2
 
-    through_proxy = proxy and not is_loopback(url)
+    through_proxy = not is_loopback(url)
     try:
         with httpx2.stream(method, url, timeout=seconds, verify=_tls(), trust_env=through_proxy, **options) as response:
             yield response

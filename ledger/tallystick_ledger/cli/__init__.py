@@ -1,5 +1,6 @@
 """The `tallystick` command. Each module in `commands` is one command, loaded only when it is used."""
 
+import gc
 import os
 import sys
 from importlib import import_module
@@ -42,6 +43,8 @@ def tallystick() -> None:
 
 def main() -> None:
     """Exit 1 and 3 are answers about the data, so every failure of ours must exit 2."""
+    # Imports and batches make many objects and next to no cycles, so the default collections are wasted time.
+    gc.set_threshold(100_000, 20, 20)
     try:
         status = tallystick.main(prog_name="tallystick", standalone_mode=False)
     except click.ClickException as error:
@@ -58,4 +61,5 @@ def main() -> None:
     except Exception:
         sys.excepthook(*sys.exc_info())
         status = 2
+    gc.freeze()  # Or the interpreter would search every module for cycles as it exits.
     sys.exit(status or 0)

@@ -1,6 +1,5 @@
 """Opening the ledger for a command, with word to the person waiting."""
 
-import gc
 import sys
 import time
 from collections.abc import Iterator
@@ -46,15 +45,9 @@ class TerminalProgress(Progress):
             self._is_showing = False
 
 
-def collect_less_often() -> None:
-    """A batch makes many objects and next to no cycles, so the default collections are wasted time."""
-    gc.set_threshold(100_000, 20, 20)
-
-
 @contextmanager
 def opened(url: str | None, progress: TerminalProgress | None = None) -> Iterator[connection.Connection]:
     """Print after the block, not in it: a slow pager would hold the folder."""
-    collect_less_often()
     progress = progress or TerminalProgress()
     try:
         with connection.connect(url, progress) as ledger:

@@ -8,7 +8,6 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tallystick.measuring.row_sql import quoted
 from tallystick_ledger.client import connection
 from tallystick_ledger.client.remote import Remote
 from tallystick_ledger.errors import LedgerError, QueryError
@@ -96,6 +95,8 @@ class Client:
         return self._view("datasets", "dataset, partition", equal)
 
     def _view(self, view: str, order: str, equal: dict[str, Any]) -> Rows:
+        from tallystick.measuring.row_sql import quoted  # Every command loads this module, and few need that one.
+
         names = list(map(quoted, equal))
         where = " and ".join(f"{name} is not distinct from ?" for name in names) or "true"
         return self.sql(f"from {view} where {where} order by {order}", list(equal.values()))

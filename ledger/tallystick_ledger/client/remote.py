@@ -1,24 +1,23 @@
-"""A ledger behind a server."""
+"""A ledger behind a server. It asks through urllib, since loading httpx would double the time that `gate` takes."""
 
 import os
 import re
 import socket
 import time
+import urllib.request
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from http.client import HTTPException, HTTPResponse
+from typing import Any
 from urllib.parse import urlencode, urlsplit
 
 import msgspec
 
-from tallystick_ledger import http
 from tallystick_ledger.errors import LedgerError, QueryError
 from tallystick_ledger.store.ledger import Ledger, Limits, Result
 from tallystick_schemas import canonical
+from tallystick_schemas.addresses import is_loopback
 from tallystick_schemas.submission import Receipt
-
-if TYPE_CHECKING:
-    from httpx2 import Response
 
 DOOR_HEADER = "Tallystick-Door"
 
@@ -35,6 +34,15 @@ class Unreachable(LedgerError):
     """The server is away or busy, and may be back."""
 
 
+class _AsAnswered(urllib.request.HTTPErrorProcessor):
+    """No status is an error, and no redirect is followed: it would make a GET of a POST, and pass the token on."""
+
+    def http_response(self, request: urllib.request.Request, response: HTTPResponse) -> HTTPResponse:
+        return response
+
+    https_response = http_response
+
+
 class Remote(Ledger):
     """`door` is "direct" for a command that asks a server only because that holds the command's folder."""
 
@@ -45,7 +53,8 @@ class Remote(Ledger):
             if not (token.isascii() and token.isprintable()):
                 raise LedgerError("TALLYSTICK_TOKEN holds a character that no token has. Copy it again.")
             self._headers["Authorization"] = f"Bearer {token}"
-        self._is_direct = door == "direct"
+        proxies = urllib.request.ProxyHandler({} if door == "direct" or is_loopback(url) else None)
+        self._open = urllib.request.build_opener(_AsAnswered, proxies).open
 
     def is_listening(self) -> bool:
         address = urlsplit(self.url)
@@ -89,11 +98,14 @@ class Remote(Ledger):
 
     def stream(self, **query: object) -> Iterator[tuple[int, dict[str, Any] | None]]:
         """Each event's id and data, until the server stops. An id alone says how far there was nothing to tell."""
-        from httpx2 import EventSource
-
         with self._getting(f"/api/v1/stream?{urlencode(query)}", _SILENT_SECONDS) as response:
-            for event in EventSource(response, max_event_size=None):
-                yield int(event.id), _decode(event.data or "null")
+            fields: dict[bytes, bytes] = {}
+            for line in response:
+                name, _, value = line.partition(b": ")
+                fields[name] = value
+                if line == b"\n" and b"id" in fields:
+                    yield int(fields[b"id"]), _decode(fields.get(b"data", b"null"))
+                    fields = {}
 
     def get(self, path: str, seconds: float) -> bytes:
         """The body. A refusal is raised as a LedgerError with the server's reason."""
@@ -113,30 +125,30 @@ class Remote(Ledger):
         return str(answer.get("error") or f"{self.url} answered {status}. Is it the address of `tallystick serve`?")
 
     @contextmanager
-    def _getting(self, path: str, seconds: float) -> Iterator["Response"]:
-        with self._request("GET", path, seconds) as response:
-            if not response.is_success:
-                reason = self.explain(response.status_code, _object_in(response) or {})
-                raise (Unreachable if response.is_server_error else LedgerError)(reason)
+    def _getting(self, path: str, seconds: float) -> Iterator[HTTPResponse]:
+        with self._request(path, seconds) as response:
+            if response.status >= 300:
+                reason = self.explain(response.status, _object_in(response) or {})
+                raise (Unreachable if response.status >= 500 else LedgerError)(reason)
             yield response
 
     def _post(self, path: str, body: bytes, seconds: float) -> tuple[int, dict[str, Any]]:
-        with self._request("POST", path, seconds, body) as response:
+        with self._request(path, seconds, body) as response:
             if (answer := _object_in(response)) is None:
-                raise LedgerError(self.explain(response.status_code, {}))
-            return response.status_code, answer
+                raise LedgerError(self.explain(response.status, {}))
+            return response.status, answer
 
     @contextmanager
-    def _request(self, method: str, path: str, seconds: float, body: bytes | None = None) -> Iterator["Response"]:
-        url, proxy = self.url + path, not self._is_direct
+    def _request(self, path: str, seconds: float, body: bytes | None = None) -> Iterator[HTTPResponse]:
         try:
-            with http.request(method, url, seconds, proxy=proxy, content=body, headers=self._headers) as response:
+            with self._open(urllib.request.Request(self.url + path, body, self._headers), timeout=seconds) as response:
                 yield response
-        except http.NoAnswer as error:
-            raise Unreachable(f"{self.url} did not answer: {error}. Is `tallystick serve` running there?") from None
+        except (OSError, HTTPException) as error:
+            cause = getattr(error, "reason", error)
+            raise Unreachable(f"{self.url} did not answer: {cause}. Is `tallystick serve` running there?") from None
 
 
-def _object_in(response: "Response") -> dict[str, Any] | None:
+def _object_in(response: HTTPResponse) -> dict[str, Any] | None:
     try:
         answer = _decode(response.read())
     except msgspec.DecodeError:

@@ -1,9 +1,12 @@
 """What the SDK raises, and how it warns. Trouble with the ledger is only ever a warning."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from tallystick_schemas.figures.balance import Comparison
 from tallystick_schemas.suggestions import did_you_mean
+
+if TYPE_CHECKING:
+    from tallystick_schemas.figures.balance import Comparison
 
 
 class MeasureError(ValueError):
@@ -25,7 +28,7 @@ class ColumnNotFound(MeasureError):
 class Mismatch(AssertionError):
     """A checkpoint does not balance, in a run with `on_mismatch="raise"`. The checkpoint was sent."""
 
-    def __init__(self, message: str, checks: Sequence[Comparison] = ()) -> None:
+    def __init__(self, message: str, checks: Sequence["Comparison"] = ()) -> None:
         super().__init__(message)
         self.checks = tuple(checks)
 

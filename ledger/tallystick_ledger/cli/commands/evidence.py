@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from tallystick_ledger.cli import options
-from tallystick_ledger.cli.connect import TerminalProgress, collect_less_often
+from tallystick_ledger.cli.connect import TerminalProgress
 from tallystick_ledger.errors import LedgerError
 from tallystick_ledger.formatting import counted, printable
 
@@ -34,7 +34,6 @@ def command(
     from tallystick_ledger.audit.scope import Subject
     from tallystick_ledger.client import audit
 
-    collect_less_often()
     first, last = (moment.isoformat() if moment else None for moment in (start, stop))
     with audit.opened(url, TerminalProgress()) as ledger:
         data = ledger.evidence(Subject(dataset, partition or None, first, last))

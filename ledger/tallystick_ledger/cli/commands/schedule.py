@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tallystick_ledger.cli import options
-from tallystick_ledger.cli.connect import collect_less_often, opened
+from tallystick_ledger.cli.connect import opened
 from tallystick_ledger.cli.output import print_rows
 from tallystick_ledger.errors import LedgerError
 from tallystick_ledger.formatting import printable
@@ -108,7 +108,6 @@ def _graph(url: str | None, edges: tuple[Path, ...], folders: tuple[Path, ...], 
     from tallystick_ledger.workflows.schedule.sources import edges_file, ledger
     from tallystick_ledger.workflows.schedule.sources.facts import Facts
 
-    collect_less_often()
     facts = Facts()
     if url or not (edges or folders):
         with opened(url) as source:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tallystick_ledger.cli import connect, options
+from tallystick_ledger.cli import options
 from tallystick_ledger.client import connection
 
 if TYPE_CHECKING:
@@ -106,7 +106,6 @@ def command(
     )
     logs.configure()
     logging.getLogger("tallystick_ledger").setLevel(logging.INFO)
-    connect.collect_less_often()
     tasks = duties.Tasks(
         webhook,
         notifications,

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from tallystick_ledger.cli import options
-from tallystick_ledger.cli.connect import TerminalProgress, collect_less_often
+from tallystick_ledger.cli.connect import TerminalProgress
 from tallystick_ledger.errors import LedgerError
 from tallystick_ledger.formatting import counted, printable
 
@@ -30,7 +30,6 @@ def command(pack: Path | None, url: str | None, since: Path | None, keys: tuple[
 
     Exit 1 names what was edited, dropped or reordered. Exit 0 does not show that a job measured truly.
     """
-    collect_less_often()
     trusted, earlier = [key for given in keys for key in _keys(given)], _heads(since) if since else []
     found, remarks = _of_pack(pack, trusted, earlier) if pack else _of_ledger(url, trusted, earlier)
     if found.problems:
