@@ -44,8 +44,9 @@ schemas: setup
 bench: bench-embedded bench-sdk bench-groups bench-kafka bench-openlineage bench-lineage bench-sketches bench-schedule \
 	bench-planning bench-reconcile bench-pages bench-retention bench-scale
 
+# OPTIONS makes one shorter, as in `make bench-scale OPTIONS="--runs 100000"`.
 bench-embedded bench-sdk bench-groups bench-scale: setup
-	$(BIN)/python -m benchmarks.$(@:bench-%=%)
+	$(BIN)/python -m benchmarks.$(@:bench-%=%) $(OPTIONS)
 
 surface: setup
 	$(BIN)/python -m tests.compatibility.surface

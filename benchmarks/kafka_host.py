@@ -25,9 +25,13 @@ from tallystick_stream.kafka.layout import DEFAULT_PARTITIONS
 # Loaded by name, because the tests' helpers have no types.
 brokers: Any = import_module("tests.support.kafka")
 stacks: Any = import_module("tests.support.kafka_stack")
+receivers: Any = import_module("tests.support.receivers")
 
 Keyed = list[tuple[str, bytes]]
 _PROBES_A_SECOND = 20
+_NOTIFIED_A_SECOND = 2
+_RATES = (500, 2_400)
+_PARTS = ("throughput", "idle", "latency", "webhook")
 
 
 class Drained(NamedTuple):
@@ -46,11 +50,11 @@ def cpu(service: Any) -> float:
 
 
 @contextmanager
-def running(broker: str, scratch: Path, count: int) -> Iterator[tuple[Any, list[Any]]]:
+def running(broker: str, scratch: Path, count: int, *options: object) -> Iterator[tuple[Any, list[Any]]]:
     prefix = brokers.new_prefix()
     with stacks.Stack(broker, prefix, scratch / prefix) as stack:
         workers = [stack.start_worker() for _ in range(count)]
-        stack.start_server().wait()
+        stack.start_server(*options).wait()
         share = 3 * DEFAULT_PARTITIONS // count
         stack.wait_for(lambda: all(stacks.shards(worker.wait()) == share for worker in workers), "an even split")
         yield stack, workers
@@ -87,10 +91,11 @@ def latencies(stack: Any, load: Keyed, rate: float, seconds: float) -> dict[str,
     watched = [("floor", 0), *(("alerts", partition) for partition in range(DEFAULT_PARTITIONS))]
     consumer.assign([TopicPartition(stack.topic(topic), partition, OFFSET_END) for topic, partition in watched])
     consumer.poll(2)
-    sender = threading.Thread(target=_send, args=(stack, load, rate, probes, sent))
+    sender = threading.Thread(target=_send, args=(stack, load, rate, seconds, probes, sent))
     sender.start()
     while len(found["alerts"]) < probes and (record := consumer.poll(60)) is not None:
-        if (run := json.loads(record.value() or b"{}").get("run")) in sent:
+        entry = json.loads(record.value() or b"{}")
+        if (run := entry.get("run")) in sent and entry.get("entry", "alert") == "alert":
             found[(record.topic() or "").rpartition(".")[2]].append((time.monotonic() - sent[run]) * 1000)
     sender.join()
     consumer.close()
@@ -99,7 +104,24 @@ def latencies(stack: Any, load: Keyed, rate: float, seconds: float) -> dict[str,
     return found
 
 
-def _send(stack: Any, load: Keyed, rate: float, probes: int, sent: dict[str, float]) -> None:
+def notified(stack: Any, listener: Any, load: Keyed, rate: float, seconds: float) -> list[float]:
+    """Milliseconds from sending such a checkpoint to its webhook's request, which is made from the ledger's rows."""
+    sent: dict[str, float] = {}
+    found: dict[str, float] = {}
+    probes, read = int(seconds * _NOTIFIED_A_SECOND), 0
+    sender = threading.Thread(target=_send, args=(stack, load, rate, seconds, probes, sent))
+    sender.start()
+    while len(found) < probes:
+        brokers.wait_for(lambda read=read: len(listener.requests) > read, "a notification", 60, 0.005)
+        for alert in listener.requests[read].json()["data"].get("alerts", ()):
+            if alert["run"] in sent:
+                found.setdefault(alert["run"], (time.monotonic() - sent[alert["run"]]) * 1000)
+        read += 1
+    sender.join()
+    return list(found.values())
+
+
+def _send(stack: Any, load: Keyed, rate: float, seconds: float, probes: int, sent: dict[str, float]) -> None:
     producer = stack.producer(**{"linger.ms": 1})
     for topic in ("events", "floor"):  # A new producer's first record waits for its connection and its id.
         stack.produce([b""], topic, producer, partition=0)
@@ -108,7 +130,7 @@ def _send(stack: Any, load: Keyed, rate: float, probes: int, sent: dict[str, flo
         elapsed = time.monotonic() - started
         for run, event in load[done : (done := int(elapsed * rate))]:
             producer.produce(stack.topic("events"), event, run)
-        if len(sent) < elapsed * _PROBES_A_SECOND:
+        if len(sent) < elapsed / seconds * probes:
             run = f"probe-{rate:.0f}-{len(sent)}"
             sent[run] = time.monotonic()
             for topic, name, count in (("events", "in", 10), ("events", "out", 9), ("floor", "out", 9)):
@@ -135,35 +157,68 @@ def _idle(stack: Any, seconds: float = 15) -> str:
     return f"worker {worker:.1%} and server {server:.1%} of a core"
 
 
+def _throughput(broker: str, scratch: Path, events: Keyed) -> None:
+    (scratch / "events.jsonl").write_bytes(b"\n".join(event for _, event in events))
+    embedded = cpu_seconds(TALLYSTICK, "emit", scratch / "events.jsonl", "--url", scratch / "embedded")
+    with running(broker, scratch, 1) as (stack, workers):
+        one = drain(stack, workers, events)
+        memory = [psutil.Process(s.process.pid).memory_info().rss >> 20 for s in (stack.worker, stack.server)]
+    click.echo(
+        f"one worker: {len(events) / one.cpu:,.0f} events per CPU second (worker {one.workers[0]:.1f} s, server "
+        f"{one.server:.1f} s), {one.cpu / embedded:.2f} times the embedded host's CPU, "
+        f"{len(events) / one.seconds:,.0f} a second, {memory[0]} and {memory[1]} MiB, on {len(events):,} events"
+    )
+    with running(broker, scratch, 2) as (stack, workers):
+        two = drain(stack, workers, events)
+    click.echo(
+        f"two workers: {two.cpu / one.cpu:.2f} times the CPU; with a core each they would fold "
+        f"{one.workers[0] / max(two.workers):.2f} times as fast, and here they took {two.seconds / one.seconds:.2f} "
+        "times as long"
+    )
+
+
+def _under_load(stack: Any, events: Keyed, rate: int, seconds: float) -> str:
+    def counters() -> list[float]:
+        return [cpu(stack.worker), cpu(stack.server), stack.worker.metric("tallystick_worker_transactions_total")]
+
+    before, began = counters(), time.monotonic()
+    found = _percentiles(latencies(stack, events, rate, seconds))
+    worker, server, commits = ((b - a) / (time.monotonic() - began) for a, b in zip(before, counters(), strict=True))
+    return f"{found}; worker {worker:.0%} and server {server:.0%} of a core, {commits:.0f} transactions a second"
+
+
+def _webhook(broker: str, scratch: Path, events: Keyed, rate: int, seconds: float) -> str:
+    with receivers.Listener() as listener:
+        settings = {"receivers": {"here": {"webhook": listener.url}}, "timing": {"wait": 0, "interval": 0}}
+        (file := scratch / "notifications.yaml").write_text(json.dumps(settings))
+        with running(broker, scratch, 1, "--notifications", file) as (stack, _):
+            found = notified(stack, listener, events, rate, seconds)
+    return f"median {statistics.median(found):.0f} ms, and {max(found):.0f} at most, of {len(found)}"
+
+
 @click.command()
-@click.option("--runs", default=30_000, show_default=True)
-@click.option("--seconds", default=20.0, show_default=True, help="How long each latency is measured.")
-def main(runs: int, seconds: float) -> None:
+@click.option("--runs", default=15_000, show_default=True)
+@click.option("--seconds", default=15.0, show_default=True, help="How long each latency is measured.")
+@click.option("--only", type=click.Choice(_PARTS), multiple=True, default=_PARTS)
+def main(runs: int, seconds: float, only: tuple[str, ...]) -> None:
     events = [(json.loads(event)["run"], event) for event in workload.events(runs)]
+    seconds = min(seconds, len(events) / sum(_RATES))
     with tempfile.TemporaryDirectory() as name, brokers.find_broker(Path(name, "kafka")) as broker:
         scratch = Path(name)
-        (scratch / "events.jsonl").write_bytes(b"\n".join(event for _, event in events))
-        embedded = cpu_seconds(TALLYSTICK, "emit", scratch / "events.jsonl", "--url", scratch / "embedded")
-        with running(broker, scratch, 1) as (stack, workers):
-            one = drain(stack, workers, events)
-            memory = [psutil.Process(s.process.pid).memory_info().rss >> 20 for s in (stack.worker, stack.server)]
-        top = len(events) / one.seconds
-        click.echo(
-            f"one worker: {len(events) / one.cpu:,.0f} events per CPU second (worker {one.workers[0]:.1f} s, server "
-            f"{one.server:.1f} s), {one.cpu / embedded:.2f} times the embedded host's CPU, {top:,.0f} a second, "
-            f"{memory[0]} and {memory[1]} MiB, on {len(events):,} events"
-        )
-        with running(broker, scratch, 2) as (stack, workers):
-            two = drain(stack, workers, events)
-        click.echo(
-            f"two workers: {two.cpu / one.cpu:.2f} times the CPU, and the busier did "
-            f"{max(two.workers) / sum(two.workers):.0%} of the workers' share"
-        )
-        with running(broker, scratch, 1) as (stack, workers):
-            click.echo(f"idle: {_idle(stack)}")
-            click.echo(f"alert latency, no load: {_percentiles(latencies(stack, [], 0, seconds))}")
-            loaded = latencies(stack, events, top / 2, min(seconds, 2 * one.seconds))
-            click.echo(f"alert latency at {top / 2:,.0f} events a second: {_percentiles(loaded)}")
+        if "throughput" in only:
+            _throughput(broker, scratch, events)
+        if "idle" in only:
+            with running(broker, scratch, 1) as (stack, _):
+                click.echo(f"idle: {_idle(stack)}")
+        if "latency" in only:
+            with running(broker, scratch, 1) as (stack, _):
+                unsent = events
+                for rate in (0, *_RATES):
+                    click.echo(f"alert at {rate:,} events a second: {_under_load(stack, unsent, rate, seconds)}")
+                    unsent = unsent[int(rate * seconds) :]
+        if "webhook" in only:
+            rate = _RATES[-1]
+            click.echo(f"webhook at {rate:,} events a second: {_webhook(broker, scratch, events, rate, seconds)}")
 
 
 if __name__ == "__main__":

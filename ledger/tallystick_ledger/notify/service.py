@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 FILE = "notifications.sqlite"
 _SHORTEST_REST_SECONDS = 0.1
-_LONGEST_REST_SECONDS = 0.5
+_LONGEST_REST_SECONDS = 0.2
 _MARKS_RETRY_SECONDS = 60
 
 

@@ -93,10 +93,10 @@ def test_lost_events_stop_the_worker_until_someone_accepts_the_loss(unstarted_st
 
 @pytest.mark.integration
 def test_folded_records_leave_the_internal_topics_and_lag_tools_work(unstarted_stack):
-
     stack = unstarted_stack
-    stack.start_worker("--partitions", 1).wait()
-    stack.produce(whole("a"))
+    workers = [stack.start_worker("--partitions", 2) for _ in range(2)]
+    stack.wait_for(lambda: list(map(shards, workers)) == [3, 3], "three shards on each worker")
+    stack.produce(whole("a"), partition=0)
 
     def first(name):
         return done(stack.admin.list_offsets({TopicPartition(stack.topic(name), 0): OffsetSpec.earliest()}))[0].offset
@@ -104,7 +104,7 @@ def test_folded_records_leave_the_internal_topics_and_lag_tools_work(unstarted_s
     stack.wait_for(lambda: first("internal.runs-input") and first("internal.subjects-input"), "the queues to be cut")
     assert first("events") == first("runs") == 0
     (group,) = done(stack.admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(stack.topic("workers"))]))
-    assert {p.topic: p.offset for p in group.topic_partitions}[stack.topic("events")] == 4
+    assert {(p.topic, p.partition): p.offset for p in group.topic_partitions}[stack.topic("events"), 0] == 4
 
 
 def test_without_a_broker_it_waits_quietly_and_stops_when_told(tmp_path):

@@ -20,7 +20,7 @@ from tallystick_stream.kafka.topics import Partition, Refusal
 _ORIGIN = "kafka-origin "
 _WAIT_MS = 1_000
 # A commit costs about the same for one entry as for a thousand, so the busier the topics, the more each one gathers.
-_LEAST_PAUSE_SECONDS, _MOST_PAUSE_SECONDS, _PAUSE_SECONDS_A_LINE = 0.03, 0.4, 0.002
+_LEAST_PAUSE_SECONDS, _MOST_PAUSE_SECONDS, _PAUSE_SECONDS_A_LINE = 0.03, 0.35, 0.002
 _BACKLOG_BYTES = limits.MIB // 2
 _COMMIT_BYTES = 16 * limits.MIB
 
