@@ -127,7 +127,7 @@ def everyday_queries(ledger: Ledger) -> dict[str, Callable[[], object]]:
 def failure_upstream(server: Server) -> str:
     """The run behind `fan_out` fails. Meanwhile another job sends an event after another."""
     server.send(fan_out())
-    waits, began = [], time.perf_counter()
+    waits, began = list[float](), time.perf_counter()
     with ThreadPoolExecutor() as pool:
         failing = pool.submit(server.send, [{"type": "end", "run": "upstream", "outcome": "failed", "emitters": {}}])
         while not waits or not failing.done():

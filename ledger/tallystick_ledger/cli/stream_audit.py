@@ -22,7 +22,7 @@ from tallystick.sources.kafka.topic import Topic
 from tallystick.sources.locations import Url, location_of
 from tallystick.streaming.tallies import Sender, Tally
 from tallystick_ledger.cli import sending, stream_view
-from tallystick_ledger.cli.connect import collect_less_often, opened
+from tallystick_ledger.cli.connect import opened
 from tallystick_ledger.cli.file_options import note, reading_options
 from tallystick_ledger.cli.stream_metrics import Metrics
 from tallystick_ledger.cli.ticker import Ticker
@@ -41,7 +41,6 @@ def audit(locations: Sequence[str], terms: Terms, given: Mapping[str, Any], limi
     position = tuple(name.strip() for name in given["position"].split(",")) if given["position"] else ()
     stream = StreamTerms(terms, given["group"], position, given["latest"], given["duplicates"] == "allow")
     logging.getLogger("kafka").setLevel(logging.CRITICAL)  # What matters of it comes as an error of ours.
-    collect_less_often()
     with Ticker() as ticker, workspace.opened(ticker.around(note), ticker.show) as space, ExitStack() as stack:
         topic = Topic(Url.of(locations[0]))
         stack.callback(topic.close)
