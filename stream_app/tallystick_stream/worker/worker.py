@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 from typing import Any, cast
 
+from aiokafka.errors import InconsistentGroupProtocolError
 from faust.types import TP, StreamT
 
 from tallystick_stream.kafka.cluster import Cluster
@@ -83,8 +84,8 @@ class Worker:
                 await asyncio.wait([self._refusal], timeout=_UPKEEP_SECONDS)
                 if self._refusal.done():
                     self._refusal.result()
-                if await self._look() and self._assigned:
-                    await self._tidy(app)
+                if await self._look():
+                    await (self._tidy(app) if self._assigned else self._ask_to_join_again(app))
             log.warning("Faust stopped, and starts again", extra={"cause": repr(failure)})
         finally:
             self._assigned, self._waiting = False, "stopping"
@@ -126,6 +127,15 @@ class Worker:
             log.info("Connected", extra={"kafka": self._cluster.address, "prefix": self._cluster.topics.prefix})
         self._waiting = None
         return True
+
+    async def _ask_to_join_again(self, app: SpanApp) -> None:
+        try:
+            await asyncio.wait_for(app.report({}), _UPKEEP_SECONDS)
+        except InconsistentGroupProtocolError:
+            self._waiting = "workers of an older release are in the group; stop them, and this one takes over"
+            log.warning("Waiting to join the group of workers", extra={"cause": self._waiting})
+        except Exception as error:
+            log.warning("Waiting to join the group of workers", extra={"cause": repr(error)})
 
     async def _tidy(self, app: SpanApp) -> None:
         """Nothing depends on these two, so a failure only waits for the next round."""

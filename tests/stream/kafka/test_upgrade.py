@@ -47,7 +47,7 @@ def test_messages_left_between_the_stages_count_once_and_keep_their_order(unstar
     assert len({entry["run"] for entry in stack.entries("runs")}) < len(losses)
 
     new = stack.start_worker()
-    stack.wait_for(lambda: "Connected" in new.log(), "the new worker to try to join")
+    stack.wait_for(lambda: "older release" in new.log(), "the new worker to say what it waits for")
     old.stop(signal.SIGKILL)
     queue = TopicPartition(stack.topic("internal.runs-input"), 0)
     assert done(stack.admin.list_offsets({queue: OffsetSpec.latest()}))[0].offset > 1
