@@ -20,8 +20,12 @@ from tallystick_ledger.store import by_table
 from tallystick_ledger.store.database import Store
 from tallystick_schemas import formats
 from tallystick_schemas.formats import Upgrade
+from tallystick_stream.fold import state
+from tallystick_stream.fold.runs import stage as runs
+from tallystick_stream.fold.subjects import stage as subjects
 from tallystick_stream.kafka.layout import read_plan
 from tallystick_stream.kafka.topics import Topics
+from tallystick_stream.sqlite_state import Disk
 from tests.compatibility.sample import STORED, views
 from tests.support.fold import Fold
 from tests.support.parts import ROOT
@@ -74,6 +78,22 @@ def test_a_folder_opens_whole_and_its_inbox_and_open_run_go_on(unpacked, cli, tm
     assert cli.rows("select kind from strays") == [("rejected",)]
     assert cli("verify", "--since", tmp_path / "heads").status == 0
     assert cli("verify", tmp_path / "evidence.zip").status == 0
+
+
+@SAMPLES
+def test_every_stored_value_of_the_state_decodes(unpacked, dump, cli):
+    """A class with no `tag` is stored under its name, so renaming one breaks only the values that hold it."""
+    with closing(Disk(cli.folder / "state.sqlite", durable=False)) as disk:
+        stored = list(disk.items())
+    stored += [(key, value) for _, _, key, value, _ in dump[1]("internal.runs-state", "internal.subjects-state")]
+    for space, values in ((b"r", runs.Stored), (b"s", subjects.Stored)):
+        reader = state.State(disk, space, values)
+        groups = [
+            (key, value) for key, value in stored if key[:2] == space + b"g" and value not in (None, state._SPILLED)
+        ]
+        assert groups
+        for key, value in groups:
+            (reader.decode_value if state._WITHIN in key else reader.decode_group)(value)
 
 
 @SAMPLES

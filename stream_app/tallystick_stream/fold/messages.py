@@ -78,7 +78,7 @@ class Ended(Record, tag="ended"):
     skipped: bool = False
 
 
-class DatasetUse(Record):
+class DatasetUse(Record, tag="Touched"):
     dataset: str
     partition: str
     version: str | None

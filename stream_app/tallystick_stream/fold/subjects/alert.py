@@ -17,7 +17,7 @@ _ENDED_KEPT = 1_000
 _STILL_TAINTED = ". Data built from it is still tainted; `tallystick plan` lists what must run again"
 
 
-class EarlierFailure(Record):
+class EarlierFailure(Record, tag="Failure"):
     """As state format 1 held it, inside its alert."""
 
     finding: Finding
