@@ -4,6 +4,7 @@ import fcntl
 import json
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 from contextlib import contextmanager
@@ -60,11 +61,13 @@ def started(realm, scratch):
 
     with (
         log.open("w") as output,
-        subprocess.Popen(command, stdout=output, stderr=output, env=os.environ | _QUICK_START) as process,
+        subprocess.Popen(
+            command, stdout=output, stderr=output, env=os.environ | _QUICK_START, process_group=0
+        ) as process,
     ):
         try:
             wait_for(answers, log.read_text, 400, 0.5)
             yield issuer
         finally:
-            process.kill()
+            os.killpg(process.pid, signal.SIGKILL)  # The script does not hand its process to Java.
             shutil.rmtree(home)

@@ -66,11 +66,11 @@ class Remote(Ledger):
 
     def query(self, sql: str, params: Sequence[Any] = (), limits: Limits | None = None) -> Result:
         limits = limits or Limits()
-        question = {"sql": sql, "params": params, "max_rows": limits.rows, "timeout": limits.seconds}
+        question = {"sql": sql, "params": params, "types": True, "max_rows": limits.rows, "timeout": limits.seconds}
         status, answer = self.post("/api/v1/sql", canonical.dumps(question), limits.seconds + _SUBMIT_SECONDS)
         if status != 200:
             raise (QueryError if status == 400 else LedgerError)(self.explain(status, answer))
-        return Result(answer["columns"], answer["rows"], answer["truncated"])
+        return Result(answer["columns"], answer["rows"], answer["truncated"], answer.get("types", ()))
 
     def submit(self, messages: list[bytes]) -> Receipt:
         receipt = Receipt()

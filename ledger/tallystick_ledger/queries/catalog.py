@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 
 from tallystick.errors import MeasureError
 from tallystick.measuring import names
-from tallystick_ledger.queries.lineage.loading import Growing
-from tallystick_ledger.store.ledger import Ledger
+from tallystick_ledger.store.ledger import Growing, Ledger
 from tallystick_schemas.dialects.openlineage.reading import name_of, part, parts, text
 
 _MESSAGES_AT_ONCE = 200

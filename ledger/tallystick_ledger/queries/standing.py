@@ -5,9 +5,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from typing import NamedTuple, get_args
 
-from tallystick_ledger.queries.lineage.loading import Growing
 from tallystick_ledger.queries.lookup import Row
-from tallystick_ledger.store.ledger import Ledger
+from tallystick_ledger.store.ledger import Growing, Ledger
 from tallystick_schemas.entries import TrustLevel
 
 WORST_FIRST: tuple[str, ...] = get_args(TrustLevel)

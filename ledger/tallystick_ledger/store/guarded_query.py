@@ -108,6 +108,7 @@ def _table_functions() -> frozenset[str]:
 
 def _fetch(cursor: duckdb.DuckDBPyConnection, limits: Limits) -> Result:
     columns = [column[0] for column in cursor.description]
+    types = [str(column[1]) for column in cursor.description]
     rows: list[list[Any]] = []
     size = 0
     while batch := cursor.fetchmany(min(_ROWS_AT_ONCE, len(rows) + 1, limits.rows + 1 - len(rows))):
@@ -116,8 +117,8 @@ def _fetch(cursor: duckdb.DuckDBPyConnection, limits: Limits) -> Result:
             raise QueryError(f"The result is larger than the limit of {_RESULT_CHARACTERS >> 20} MiB. Select less.")
         rows += [list(map(_plain, row)) for row in batch]
         if len(rows) > limits.rows:
-            return Result(columns, rows[: limits.rows], True)
-    return Result(columns, rows)
+            return Result(columns, rows[: limits.rows], True, types)
+    return Result(columns, rows, False, types)
 
 
 def _size(values: Iterable[Any]) -> int:

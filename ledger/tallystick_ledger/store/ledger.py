@@ -21,6 +21,8 @@ class Result(NamedTuple):
     columns: list[str]
     rows: list[list[Any]]
     truncated: bool = False
+    types: Sequence[str] = ()
+    """Each column's, as DuckDB names it."""
 
     def records(self) -> list[dict[str, Any]]:
         return [dict(zip(self.columns, row, strict=True)) for row in self.rows]
@@ -43,6 +45,11 @@ class Ledger(Protocol):
         if result.truncated:
             raise QueryError(f"The answer has more than {MAX_LIMITS.rows:,} rows, which is the limit. Ask about less.")
         return result
+
+
+class Growing(Ledger, Protocol):
+    @property
+    def last_entry(self) -> int: ...
 
 
 class EntrySink(Protocol):

@@ -1,11 +1,10 @@
 """Reading the graph from a ledger, once or again and again."""
 
 import threading
-from typing import Protocol
 
 from tallystick_ledger.queries.lineage.graph import Graph, Layer
 from tallystick_ledger.queries.lineage.tracing import Question, Trace, trace
-from tallystick_ledger.store.ledger import Ledger
+from tallystick_ledger.store.ledger import Growing, Ledger
 
 _OBSERVED = """
     select job, step, dataset, direction, epoch_us(min(first_seen)), epoch_us(max(last_seen)), null
@@ -22,11 +21,6 @@ _NEWS = """
            (select count(*) from derived.aliases)
 """
 _RUNNING = "select distinct job from runs where status in ('running', 'overdue')"
-
-
-class Growing(Ledger, Protocol):
-    @property
-    def last_entry(self) -> int: ...
 
 
 def load(ledger: Ledger) -> Graph:

@@ -1,1 +1,1 @@
-"""One module for each group of routes. Each has a `router`, which the application finds by itself."""
+"""One module for each group of routes. Each has a `router`, which `app.py` lists."""

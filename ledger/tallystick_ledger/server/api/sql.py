@@ -23,12 +23,14 @@ class Question(BaseModel):
     params: list[Any] = Field(default=[], description="Values for each ? or $1 in the query.")
     max_rows: int = Field(Limits().rows, ge=1, le=MAX_LIMITS.rows)
     timeout: float = Field(Limits().seconds, gt=0, le=MAX_LIMITS.seconds, description="In seconds.")
+    types: bool = Field(False, description="Also give the columns' types.")
 
 
 class Answer(BaseModel):
     columns: list[str]
     rows: list[list[Any]]
     truncated: bool = Field(description="There were more than `max_rows` rows.")
+    types: list[str] = Field([], description="Each column's, as DuckDB names it, if they were asked for.")
 
 
 @router.post(
@@ -48,7 +50,8 @@ async def post_sql(request: Request, services: ServicesDep) -> ExactJson:
             first = error.errors()[0]
             where = ".".join(map(str, first["loc"])) or "body"
             raise HTTPException(400, f'{where}: {first["msg"]}. Send JSON such as {{"sql": "from runs"}}.') from None
-    return ExactJson((await ask(question, services))._asdict())
+    answer = (await ask(question, services))._asdict()
+    return ExactJson({name: value for name, value in answer.items() if question.types or name != "types"})
 
 
 async def ask(question: Question, services: Services) -> Result:

@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import cast
 
 from tallystick_ledger.notify.outbox import Dispatcher, Outbox, Sender, http
 from tallystick_ledger.notify.outbox.mirror import Mirror
@@ -15,7 +14,7 @@ from tallystick_ledger.store.database import Store
 from tallystick_ledger.store.lease import Tenure
 from tallystick_ledger.workflows.overrides import Overrides
 from tallystick_ledger.workflows.schedule import engines
-from tallystick_ledger.workflows.triggers.watching import TABLES, Followed, Watcher
+from tallystick_ledger.workflows.triggers.watching import TABLES, Watcher
 
 _IDLE_SECONDS = 30
 _SHORTEST_REST_SECONDS = 0.1
@@ -55,7 +54,7 @@ def running(
     """`since` is when the server started."""
     with closing(Outbox(folder / "triggers.sqlite")) as outbox:
         mirror = Mirror(outbox, tenure, TABLES)
-        watcher = Watcher(cast(Followed, store), overrides, outbox)
+        watcher = Watcher(store, overrides, outbox)
         if tenure:
             watcher.take_over(since, is_inherited=mirror.is_inherited)
         try:

@@ -3,10 +3,10 @@
 import json
 import logging
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any
 
 from tallystick_ledger.notify.outbox import Batch, Outbox
-from tallystick_ledger.store.ledger import Ledger
+from tallystick_ledger.store.ledger import Growing
 from tallystick_ledger.workflows.overrides import Overrides
 from tallystick_ledger.workflows.schedule.graph import build
 from tallystick_ledger.workflows.schedule.model import JobGraph
@@ -46,15 +46,10 @@ _HEAR = "insert into heard values (?1, ?2) on conflict do update set sealed = ma
 _HAS_RUN_SINCE = "select 1 from entry.seal where n > $1 and job = $2 limit 1"
 
 
-class Followed(Ledger, Protocol):
-    @property
-    def last_entry(self) -> int: ...
-
-
 class Watcher:
     """The first start looks only ahead. From then on no seal is missed, as the position is stored with the triggers."""
 
-    def __init__(self, ledger: Followed, overrides: Overrides, outbox: Outbox) -> None:
+    def __init__(self, ledger: Growing, overrides: Overrides, outbox: Outbox) -> None:
         self._ledger, self._overrides, self._outbox = ledger, overrides, outbox
         self._graph: JobGraph | None = None
         self._facts, self._built = Facts(), 0.0

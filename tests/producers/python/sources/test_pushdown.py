@@ -11,8 +11,9 @@ import pytest
 
 import tallystick
 from tallystick import Key
+from tallystick.measuring import catalog
 from tallystick.sources.files import figures
-from tallystick.sources.sql import answers
+from tallystick.sources.sql import answers, query
 from tests.support import postgres
 from tests.support.record_cases import awkward, fingerprints_of, sketch_of
 
@@ -152,3 +153,10 @@ def test_what_cannot_be_printed_is_refused(cli, arguments, message):
 
 def test_an_answer_may_come_from_a_client_that_dresses_it():
     assert reading("VALUE;MEASURE;\n3;count;\n1.5;sum(x);\n").values == {"count": "3", "sum(x)": "1.5"}
+
+
+@pytest.mark.parametrize("database", query.DIALECTS)
+def test_a_measure_that_is_new_to_the_catalog_is_refused_and_not_summed(database, monkeypatch):
+    monkeypatch.setitem(catalog.FUNCTIONS, "median", catalog.FUNCTIONS["max"])
+    with pytest.raises(tallystick.MeasureError, match="cannot take median"):
+        query.statement(database, "orders", catalog.known("median(amount)"))
