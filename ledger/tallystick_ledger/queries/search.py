@@ -7,8 +7,11 @@ from tallystick_ledger.queries.lookup import Row
 from tallystick_ledger.store.ledger import Ledger
 
 _NAMES = """
-    select dataset, dataset from (select dataset from derived.edges union select dataset from declared_datasets)
-    union all select unnest([dataset, alias]), unnest([alias, dataset]) from aliases
+    with known as (select dataset from derived.edges union select dataset from declared_datasets)
+    select dataset, dataset from known
+    union all
+    from (select unnest([dataset, alias]) as dataset, unnest([alias, dataset]) from aliases)
+    semi join known using (dataset)
 """
 _PARTITIONS = """
     select dataset, partition from entry.version where partition is not null and ({in_partition}) and {in_either}

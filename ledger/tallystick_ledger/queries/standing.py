@@ -2,7 +2,7 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple, get_args
 
 from tallystick_ledger.queries.lookup import Row
@@ -26,10 +26,14 @@ _CONTENTS = f"""
     from derived.judged where dataset in {_AMONG} group by dataset, trust
 """
 _LATEST_RUNS = """
-    select job, arg_max(run, started), max(started) from entry.seal where n > $1 and skipped is not true group by job
+    select job, arg_max(run, started), max(started), arg_max(opened, started) from entry.seal
+    where n > $1 and skipped is not true group by job
 """
 _REJUDGED = f"select distinct run from entry.trust where n > $2 and run in {_AMONG}"
-_OF_RUNS = f"select run, trust, trust_reason, alerts from run_trust where run in {_AMONG}"
+# The allowance is for a clock that was set back.
+_OF_RUNS = """
+    select run, trust, trust_reason, alerts from derived.trust_of_runs($1::varchar[], $2::timestamp - interval 7 day)
+"""
 
 
 class Damage(NamedTuple):
@@ -58,6 +62,7 @@ class DatasetStanding(NamedTuple):
 class LatestRun(NamedTuple):
     run: str
     started: str
+    opened: str
     trust: str = "unchecked"
 
 
@@ -90,14 +95,14 @@ def worst(trusts: Iterable[str]) -> str:
     return min(trusts, key=WORST_FIRST.index, default="unchecked")
 
 
-def of_runs(ledger: Ledger, runs: Iterable[str]) -> dict[str, Row]:
-    """Each has `trust`, `trust_reason` and `alerts`."""
-    asked = sorted(set(runs))
-    return {row.pop("run"): row for row in ledger.records(_OF_RUNS, [asked])} if asked else {}
+def of_runs(ledger: Ledger, opened: Mapping[str, str]) -> dict[str, Row]:
+    """By run, its `trust`, `trust_reason` and `alerts`. `opened` says of each run when the ledger first heard of it."""
+    found = ledger.records(_OF_RUNS, [sorted(opened), min(opened.values())]) if opened else []
+    return {row.pop("run"): row for row in found}
 
 
 def with_trust(ledger: Ledger, runs: list[Row]) -> list[Row]:
-    trusts = of_runs(ledger, (row["run"] for row in runs))
+    trusts = of_runs(ledger, {row["run"]: row["opened"] for row in runs})
     return [row | trusts[row["run"]] for row in runs if row["run"] in trusts]
 
 
@@ -125,13 +130,13 @@ class LiveStanding:
 
     def _jobs(self) -> dict[str, LatestRun]:
         store, jobs, asked = self._store, dict(self._standing.jobs), set[str]()
-        for job, run, started in store.rows(_LATEST_RUNS, [self._last]):
+        for job, run, started, opened in store.rows(_LATEST_RUNS, [self._last]):
             if job not in jobs or started >= jobs[job].started:
-                jobs[job] = LatestRun(run, started)
+                jobs[job] = LatestRun(run, started, opened)
                 asked.add(run)
         if self._last:
             asked |= {run for (run,) in store.rows(_REJUDGED, [[one.run for one in jobs.values()], self._last])}
-        trusts = of_runs(store, asked)
+        trusts = of_runs(store, {one.run: one.opened for one in jobs.values() if one.run in asked})
         return {
             job: latest._replace(trust=trusts[latest.run]["trust"]) if latest.run in trusts else latest
             for job, latest in jobs.items()

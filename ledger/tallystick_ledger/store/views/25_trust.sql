@@ -14,8 +14,15 @@ from (
 )
 where trust in ('broken', 'tainted');
 
+-- Only a run from before the first word on trust, or one that was open then, can have a fault and no entry.
+create or replace macro derived.untraced_until() as
+(select coalesce(min(received) + interval 7 day, 'infinity') from entry.trust);
+
 create or replace view derived.untraced_faults as
-from (select run from checks where ok = false union select run from entry.seal where complete is false)
+from (
+    select run from checks where ok = false and received <= derived.untraced_until()
+    union select run from entry.seal where complete is false and opened <= derived.untraced_until()
+)
 anti join (select run from entry.trust where run is not null) using (run);
 
 -- Each partition's content, with all that a gate or a plan asks of it.
@@ -56,7 +63,8 @@ create or replace view datasets as
 select dataset, partition, version, state, run, job, measures, time, trust, trust_reason from derived.contents;
 
 -- A run that has no entry had nothing against it but what its own row shows.
-create or replace view run_trust as
+-- `names` and `since`, a time before any of them opened, keep a question about a few runs from reading all.
+create or replace macro derived.trust_of_runs(names, since) as table
 select run, job, coalesce(trust, case
            when outcome != 'succeeded' or verdict = 'unbalanced' or run in (from derived.untraced_faults) then 'broken'
            when status != 'sealed' then 'pending' when verdict = 'balanced' then 'sound' else 'unchecked' end
@@ -69,5 +77,10 @@ select run, job, coalesce(trust, case
            when verdict != 'balanced' then 'the verdict of run ' || run || ' is unchecked' end
        ) as trust_reason,
        strict_reason, coalesce(waits_for, []) as waits_for, coalesce(alerts, []) as alerts
-from runs
-left join (from entry.trust where run is not null qualify n = max(n) over (partition by run)) using (run);
+from (from runs where opened >= since and (names is null or run in (select unnest(names))))
+left join (
+    from entry.trust where run is not null and received >= since and (names is null or run in (select unnest(names)))
+    qualify n = max(n) over (partition by run)
+) using (run);
+
+create or replace view run_trust as from derived.trust_of_runs(null::varchar[], '-infinity'::timestamp);

@@ -110,6 +110,7 @@ def test_columns_aliases_and_sql_are_shown_and_found(shop):
     text = page(shop, "/datasets/hive:payers").text
     assert "Columns payer_iban0 string" in text
     assert "Also named s3://lake/who_pays Written by spark:enrich" in text
+    assert shop.http.get("/datasets/s3://lake/who_pays").headers["location"] == "/datasets/hive%3Apayers"
     assert "SQL select * from raw_payers" in page(shop, "/jobs/spark:enrich").text
     assert "SQL select 42" in page(shop, "/jobs/native").text
     for words, why in (("IBAN199", "column payer_iban199"), ("who_pa", "alias s3://lake/who_pays")):

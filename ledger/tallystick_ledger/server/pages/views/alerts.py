@@ -8,12 +8,13 @@ from urllib.parse import unquote
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import RedirectResponse
 
-from tallystick_ledger.queries import alerts, failures, incidents, listing, lookup, standing
+from tallystick_ledger.queries import alerts, failures, incidents, listing, lookup
 from tallystick_ledger.queries.lookup import Row
 from tallystick_ledger.server.dependencies import Reading, Served
 from tallystick_ledger.server.pages.forms import Form, go_back
 from tallystick_ledger.server.pages.indexes import Indexed, Indexes
 from tallystick_ledger.server.pages.rendering import render
+from tallystick_ledger.server.pages.views.runs import run_page
 from tallystick_ledger.server.paths import NAME, Named, found, with_query
 from tallystick_ledger.workflows.plan import planner
 from tallystick_schemas import canonical
@@ -42,7 +43,7 @@ def alert_list(
         owners=listing.owners(ledger),
         totals=ledger.query(_TOTALS).records()[0],
         trusts=Counter(one.trust for one in indexes.standing.now().datasets.values()),
-        latest=[] if page.items else standing.with_trust(ledger, listing.page(ledger, listing.RUNS, {}, limit=8).items),
+        latest=[] if page.items else run_page(ledger, {}, limit=8).items,
     )
 
 

@@ -5,6 +5,7 @@ from collections import Counter
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
+from fastapi.responses import RedirectResponse
 
 from tallystick.measuring.row_sql import literal
 from tallystick_ledger.queries import datasets, listing, search, standing, streams
@@ -60,7 +61,10 @@ def one_dataset(
     measure: str = "",
     until: str = "",
 ) -> Response:
-    about = found(next(iter(listing.page(ledger, listing.DATASETS, {"dataset": name}).items), None), "dataset", name)
+    about = next(iter(listing.page(ledger, listing.DATASETS, {"dataset": name}).items), None)
+    if about is None:
+        others = [dataset for (dataset,) in ledger.rows("select dataset from aliases where alias = ?", [name])]
+        return RedirectResponse(path("datasets", found(min(others, default=None), "dataset", name)), 303)
     everything = ledger.records(_CONTENTS, [name])
     contents = _chosen(everything, partition)
     named = {row["partition"]: row for row in contents if row["partition"]}
@@ -74,6 +78,10 @@ def one_dataset(
     contents.sort(key=lambda row: WORST_FIRST.index(row["trust"]))
     behind = list(dict.fromkeys(alert for row in contents for alert in row["alerts"]))[:_ALERTS_ASKED]
     asked = {"holding": behind, "state": "all"} if behind else {"dataset": name, "state": "open"}
+    if days:
+        chart_facts = _across_partitions(name, days, named, measure)
+    else:
+        chart_facts = _across_versions(ledger, history, standing.worst(row["trust"] for row in contents), measure)
     return render(
         request,
         "dataset.html",
@@ -89,7 +97,7 @@ def one_dataset(
         columns=indexes.catalog.columns(name),
         all_versions=f"select * from versions\nwhere dataset = {literal(name)}\norder by time desc",
         alerts=incident_page(ledger, indexes, asked),
-        **_across_partitions(name, days, named, measure) if days else _across_versions(ledger, history, measure),
+        **chart_facts,
     )
 
 
@@ -127,17 +135,19 @@ def _across_partitions(dataset: str, days: Calendar, rows: dict[str, Row], wante
     return {"measures": measures, "measure": measure, "chart": chart.chart(points), "across": "partition"}
 
 
-def _across_versions(ledger: Ledger, history: Row, wanted: str) -> dict[str, Any]:
+def _across_versions(ledger: Ledger, history: Row, current: str, wanted: str) -> dict[str, Any]:
     """Where an append leaves the total unknown, what it added is a figure of its own."""
     versions = [one for one in history["versions"] if one["state"] not in ("void", "retracted", "replaced")]
     versions = versions[:_VERSIONS_DRAWN][::-1]
     figures = [one["measures"] or {f"{m}, appended": value for m, value in one["written"].items()} for one in versions]
     measures = chart.drawable(figures)
     measure = wanted if wanted in measures else next(iter(measures), "")
-    runs = standing.of_runs(ledger, (one["run"] for one in versions))
+    runs = standing.of_runs(ledger, {one["run"]: one["time"] for one in versions})
 
     def tone(version: Row) -> str:
         """Only current content has a trust, so an earlier version is never green."""
+        if version is versions[-1]:
+            return current
         trust: str = runs.get(version["run"], {}).get("trust", "")
         return trust if trust in standing.DAMAGED and version["role"] != "reads" else "plain"
 

@@ -32,7 +32,8 @@ def run_list(request: Request, ledger: Reading, after: str | None = None) -> Res
 
 def run_page(ledger: Ledger, given: dict[str, str], after: str | None = None, limit: int = 50) -> listing.Page:
     given = jobs.with_former_names(ledger, given)
-    page = listing.page(ledger, listing.RUNS_BY_TRUST if given.get("trust") else listing.RUNS, given, after, limit)
+    which = listing.RUNS_BY_TRUST if given.get("trust") else listing.RUNS
+    page = listing.page(ledger, which._replace(columns=f"{which.columns}, opened"), given, after, limit)
     return page._replace(items=standing.with_trust(ledger, page.items))
 
 
