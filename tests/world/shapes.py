@@ -53,15 +53,18 @@ def pipeline(rng, prefix):
             continue
         others = [job for job in jobs if job is not source]
         partners = [job for job in others if job in daily] if output == "daily" else []
+        second = rng.choice(partners) if partners and rng.random() < 0.2 else None
+        dimension = rng.choice(others) if others and rng.random() < 0.35 else None
         jobs.append(
             Job(
                 name,
                 source,
                 output,
                 steps=tuple(dict.fromkeys(rng.choices(STEPS, k=rng.randint(0, 2)))),
-                second=rng.choice(partners) if partners and rng.random() < 0.2 else None,
-                dimension=rng.choice(others) if others and rng.random() < 0.35 else None,
-                measures_dimension=rng.random() < 0.5,
+                second=second,
+                dimension=dimension,
+                # To name a dataset that it also measures says no more than those measures do.
+                measures_dimension=rng.random() < 0.5 or dimension is second,
                 upkeep=rng.choice([None, "compact", "purge"]) if "append" in output else None,
                 has_bounds=source is None and output == "daily" and rng.random() < 0.4,
                 by_currency=by_currency,
