@@ -18,7 +18,7 @@ from tallystick.delivery import Outbox, open_transport
 from tallystick.settings import resolve_url
 from tallystick_ledger.store import by_table
 from tallystick_ledger.store.database import Store
-from tallystick_schemas import formats
+from tallystick_schemas import entries, formats
 from tallystick_schemas.formats import Upgrade
 from tallystick_stream.fold import state
 from tallystick_stream.fold.runs import stage as runs
@@ -28,6 +28,7 @@ from tallystick_stream.kafka.topics import Topics
 from tallystick_stream.sqlite_state import Disk
 from tests.compatibility.sample import STORED, views
 from tests.support.fold import Fold
+from tests.support.loads import LOSS, load
 from tests.support.parts import ROOT
 
 SAMPLES = pytest.mark.parametrize("sample", sorted(STORED.iterdir()), ids=lambda path: path.name)
@@ -94,6 +95,28 @@ def test_every_stored_value_of_the_state_decodes(unpacked, dump, cli):
         assert groups
         for key, value in groups:
             (reader.decode_value if state._WITHIN in key else reader.decode_group)(value)
+
+
+@SAMPLES
+def test_old_content_is_unchecked_until_it_is_accepted_and_the_upgrade_raises_nothing(unpacked, cli):
+    assert cli("gate", "--dataset", "orders_1").status == 3
+    assert cli("ack", "--accept", "--dataset", "orders_1", "--reason", "from before").status == 0
+    assert cli("gate", "--dataset", "orders_1").status == 0
+    assert cli.rows("select run from alert_history where run != 'in the inbox' order by run") == [
+        ("folded",),
+        ("leak",),
+    ]
+    assert cli("ack", "--accept", "--job", "leaky", "--reason", "from before").status == 0
+    assert cli.rows("select state from alerts where job = 'leaky'") == [("resolved",)]
+
+
+def test_content_with_no_trust_recorded_is_broken_if_its_runs_were(tmp_path):
+    fold = Fold().send(*LOSS, *load("load/2", 10, 5, 5, "appends"), *load("j/1", 0, 5, 4, dataset="b"))
+    fold.send(*load("j/2", 10, 5, 5, dataset="b"), *load("k/1", 0, 5, 5, dataset="c", outcome="failed"))
+    with closing(Store(tmp_path / "ledger.duckdb")) as store:
+        store.append([entries.encode(e) for e in fold.entries if e.entry not in ("trust", "failure")], {})
+        found = store.rows("select dataset, trust from datasets order by dataset")
+    assert found == [["a", "broken"], ["b", "unchecked"], ["c", "broken"]]
 
 
 @SAMPLES
