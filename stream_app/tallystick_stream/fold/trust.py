@@ -109,16 +109,20 @@ def _both(one: Trust, other: Trust) -> Trust:
         _least(one.accepted, other.accepted),
         _least(one.broken, other.broken),
         _least(one.tainted, other.tainted),
-        bounded({*one.causes, *other.causes}) if one.causes and other.causes else one.causes or other.causes,
+        bounded({*one.causes, *other.causes}) if one.causes != other.causes else one.causes,
     )
 
 
 def bounded(causes: Iterable[Cause]) -> tuple[Cause, ...]:
-    """Past the limit, one failure of each alert is enough to keep that alert open."""
+    """Past the limit, one failure of each alert is enough to keep that alert open.
+
+    What is kept does not depend on the order of merging, so trust that feeds back into itself soon comes to rest.
+    """
     ordered = sorted(causes)
-    if len(ordered) > _CAUSES_KEPT:
-        ordered = sorted({(cause.alert, *cause[2:]): cause for cause in reversed(ordered)}.values())[:_CAUSES_KEPT]
-    return tuple(ordered)
+    if len(ordered) <= _CAUSES_KEPT:
+        return tuple(ordered)
+    firsts = {(cause.alert, cause.dataset, cause.partition): cause for cause in reversed(ordered)}
+    return tuple(sorted({*ordered[:_CAUSES_KEPT], *sorted(firsts.values())[:_CAUSES_KEPT]}))
 
 
 def _least(one: str | None, other: str | None) -> str | None:

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.support.fold import point
+from tallystick_stream.fold.subjects.builds import Build
+from tests.support.fold import Fold, point
 from tests.support.loads import LOSS, copy, load, run
 
 
@@ -98,6 +99,15 @@ def test_the_reason_names_the_root_however_far_it_is(fold):
     hops = [e for n in range(20) for e in copy(f"hop{n}/1", 10 + n, 9, f"d{n}" if n else "a", f"d{n + 1}")]
     root = "in run load/1 of load, count is 9 at out, against 10 at in (-1)"
     assert told(fold.send(*LOSS, *hops))["d20"].reason == f"it is built from a, which is broken: {root}"
+
+
+def test_a_run_that_reads_back_its_own_appends_is_not_judged_again_for_each(monkeypatch):
+    passes, judge = [], Build._judge
+    monkeypatch.setattr(Build, "_judge", lambda build: passes.append(judge(build)))
+    rounds = [(point("add", 5, appends="a", expect="any"), point("all", 5 * n + 4, reads="a")) for n in range(150)]
+    fold = Fold().send(*load("make/1", 0, 0, 0), *run("stream/1", 10, *(step for pair in rounds for step in pair)))
+    assert (trust(fold), fold.alerts()[0].open_failures) == ({"a": "broken"}, 150)
+    assert len(passes) < 10
 
 
 def test_a_loss_that_is_heard_last_still_taints(fold):

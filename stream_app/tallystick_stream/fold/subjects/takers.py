@@ -55,7 +55,7 @@ def of_partition(line: Timeline, read: Read, judgement: Judgement) -> Taker:
         return Taker(read.run, read.name, read.partition, read.at, [(version.use.at, version.use.at)])
     first, last = line.index_at(read.started - 1), line.index_at(read.at)
     since, until = window(read, [line.at(index) for index in range(max(first + 1, last - WINDOW), last + 1)])
-    spans = [] if judgement.flipped else _spans(line, read, since, until)
+    spans = [] if judgement.flipped or judgement.result in ("mismatched", "stale") else _spans(line, read, since, until)
     if not spans and judgement.index is not None and judgement.index >= 0:
         spans = [(line.head.times[judgement.index],) * 2]
     spans = spans or [(until, until)]
