@@ -42,7 +42,7 @@ schemas: setup
 
 # Each prints its figures beside a peer's or a floor's from the same run. Together they take most of an hour.
 bench: bench-embedded bench-sdk bench-groups bench-kafka bench-openlineage bench-lineage bench-sketches bench-schedule \
-	bench-planning bench-reconcile bench-pages bench-retention bench-scale
+	bench-planning bench-streams bench-reconcile bench-pages bench-retention bench-scale
 
 # OPTIONS makes one shorter, as in `make bench-scale OPTIONS="--runs 100000"`.
 bench-embedded bench-sdk bench-groups bench-scale: setup
