@@ -49,7 +49,8 @@ class Findings:
         self._batch, self._ranges, self._ahead = batch, ranges, ahead
         keep = self.workspace.keep
         self.ours, self.theirs = keep(self._hashed(sides.source)), keep(self._hashed(sides.target))
-        signed = f"SELECT id, h, 1 AS s FROM {self.ours} WHERE kind = 0 UNION ALL SELECT id, h, -1 FROM {self.theirs}"
+        wanted = self.theirs if sides.by_position else f"{self.theirs} SEMI JOIN {self.ours} USING (id)"
+        signed = f"SELECT id, h, 1 AS s FROM {self.ours} WHERE kind = 0 UNION ALL SELECT id, h, -1 FROM {wanted}"
         self._differing = keep(f"SELECT DISTINCT id FROM ({signed}) GROUP BY id, h HAVING sum(s) <> 0")
         self._found = keep(
             "SELECT p, o, NULL::VARCHAR AS change, k AS unchecked, NULL::VARCHAR AS id, NULL::VARCHAR AS k, "
@@ -81,10 +82,10 @@ class Findings:
         source = self.sides.source
         known = [one.load(source.selection._replace(where=None), "s") for one in (self._batch, self._ahead())]
         ids = " UNION ALL ".join(f"SELECT id FROM ({self._hashed(source, table)})" for table in known)
-        ((count,),) = self.workspace.fetch(
-            f"INSERT INTO {self._found} BY NAME SELECT DISTINCT id, 'extra' AS change "
-            f"FROM ({strangers}) ANTI JOIN ({ids}) USING (id)"
-        )
+        extra = self.workspace.keep(f"SELECT DISTINCT id FROM ({strangers}) ANTI JOIN ({ids}) USING (id)")
+        self._run(f"INSERT INTO {self._found} BY NAME SELECT id, 'extra' AS change FROM {extra}")
+        ((count,),) = self.workspace.fetch(f"INSERT INTO {self._differing} FROM {extra}")
+        vars(self).pop("_details", None)
         return int(count)
 
     def counts(self) -> dict[Change, int]:

@@ -15,8 +15,6 @@ from tallystick_schemas.figures.measures import Figures
 from tallystick_schemas.spans import GRID, Range
 
 _OFFSETS_A_ROUND = 50_000
-_KEYS_A_ROUND = 20_000
-"""Each may have to be named in the target's query."""
 _BYTES_A_ROUND = 48 << 20
 _HOLD_SECONDS = 30
 """For how long offsets that arrived may wait to be sent as one span with the next."""
@@ -139,13 +137,14 @@ class Follower:
         self._advance(lane, left, now)
 
     def _next_ranges(self, layout: Layout) -> dict[int, Range]:
-        """The lanes that have waited longest go first."""
-        ranges, room = {}, _OFFSETS_A_ROUND if self._auditor.stream.position else _KEYS_A_ROUND
-        for partition, lane in sorted(self.lanes.items(), key=lambda item: item[1].sent_at):
-            start = max(lane.audited, layout.starts[partition])
-            end = min(lane.settled, (start + room) // GRID * GRID)
-            if start < end:
-                ranges[partition], room = (start, end), room - (end - start)
+        """The lanes share a round evenly, so that its records are of about one time, and lie together in a table."""
+        starts = {n: max(lane.audited, layout.starts[n]) for n, lane in self.lanes.items()}
+        backlogs = sorted((lane.settled - starts[n], n) for n, lane in self.lanes.items() if starts[n] < lane.settled)
+        ranges, room = {}, _OFFSETS_A_ROUND
+        for place, (backlog, n) in enumerate(backlogs):
+            share = max(room // (len(backlogs) - place), GRID)
+            end = min(starts[n] + backlog, (starts[n] + share) // GRID * GRID)
+            ranges[n], room = (starts[n], end), room - (end - starts[n])
         return ranges
 
     def _expired(self, layout: Layout, partition: int, first: int) -> list[Tally]:

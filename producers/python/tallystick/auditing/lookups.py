@@ -15,7 +15,7 @@ _SPELLINGS: dict[Held | None, re.Pattern[str]] = {
     "uuid": re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"),
     "text": re.compile(r"[^\\\x00-\x1f]*"),  # Databases disagree on what a backslash means.
 }
-_SPARSEST = 4
+_SPARSEST = 2
 """A range of numbers is asked for if it holds at most this many for each that is wanted."""
 
 

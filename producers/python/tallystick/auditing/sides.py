@@ -84,7 +84,7 @@ def paired(batch: RecordSource, target: Target, stream: StreamTerms, ranges: Map
     if narrowed:
         theirs = theirs._replace(where=f"({theirs.where}\n) AND ({narrowed})" if theirs.where else narrowed)
     selections = [ours._replace(with_version=True), theirs._replace(with_version=isinstance(table, TopicSource))]
-    source, found = pairing.paired([batch, table], selections, columns, terms)
+    source, found = pairing.aligned([batch, table], selections, columns, terms)
     own = zip(found.names, table.operands(found.table, found.names), strict=True)
     target.kinds |= {name: operand.kind for name, operand in own if operand.kind != "untyped"}
     _read_epochs(source)

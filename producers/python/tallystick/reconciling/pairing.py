@@ -29,6 +29,17 @@ def matched(sources: Sequence[Source], terms: Terms) -> tuple[Matched, list[Sele
 
 
 def paired(sources: Sequence[Source], selections: Sequence[Selection], columns: Matched, terms: Terms) -> list[Pulled]:
+    sides = aligned(sources, selections, columns, terms)
+    ways = zip(*(side.operands for side in sides), strict=True)
+    spelled = {n for n, (first, second) in enumerate(ways) if comparing.needs_fields((first, second))}
+    for side in sides:
+        if not isinstance(side, InDatabase):
+            side.spell(spelled)
+    return sides
+
+
+def aligned(sources: Sequence[Source], selections: Sequence[Selection], columns: Matched, terms: Terms) -> list[Pulled]:
+    """For a caller that works out each field only once anyway."""
     sides = [_side(*one, columns, terms) for one in zip(sources, selections, "st", strict=True)]
     places = dict(zip(columns.places(terms.leeway.round), terms.leeway.round.values(), strict=True))
     workspace, tables, chosen = sides[0].workspace, [side.table for side in sides], list[Way]()
@@ -42,8 +53,6 @@ def paired(sources: Sequence[Source], selections: Sequence[Selection], columns: 
         side.operands = [way[place] for way in chosen]
         if isinstance(side, InDatabase):
             side.take_off({side.names[n]: count for n, count in places.items()}, terms.leeway)
-        else:
-            side.spell({n for n, way in enumerate(chosen) if comparing.needs_fields(way)})
     return sides
 
 
