@@ -33,7 +33,8 @@ PARTITIONS = 4
 WAYS = {"key": ["--ignore", "p,o"], "position": ["--position", "p,o"]}
 _TABLE = f"""
     create table payments as
-    select n as id, 'customer' || n % 9973 as customer, (n % 99991 / 100.0)::numeric(12, 2) as amount, 'EUR' as currency,
+    select n as id, 'customer' || n % 9973 as customer, (n % 99991 / 100.0)::numeric(12, 2) as amount,
+           'EUR' as currency,
            timestamptz '2026-01-01 00:00Z' + n % 86400 * interval '1 s' as paid,
            (n % {PARTITIONS})::int as p, n / {PARTITIONS} as o
     from generate_series(0::bigint, {{last}}) n;
@@ -97,12 +98,12 @@ def state_bytes(folder: Path) -> tuple[int, int]:
 
 
 def ledger_bytes(folder: Path) -> int:
-    """In small blocks and with no free ones, so that the size follows the content."""
+    """In small blocks and with no free ones, so that the size follows the content. The signed log is added."""
     packed = folder.with_suffix(".duckdb")
     with duckdb.connect() as db:
         db.execute(f"attach '{folder / 'ledger.duckdb'}' as a (read_only)")
         db.execute(f"attach '{packed}' as b (block_size 16384, storage_version 'latest'); copy from database a to b")
-    return packed.stat().st_size
+    return packed.stat().st_size + sum(path.stat().st_size for path in folder.glob("audit.sqlite"))
 
 
 def seconds_to_alerts(topic: Any, server: Any, first: int) -> list[float]:
@@ -145,7 +146,9 @@ def main(records: int) -> None:
                 ratios = ", ".join(f"{cost / theirs:.1f} times {name}" for name, theirs in bare.items())
                 click.echo(f"By {way}: {cost:.1f} CPU µs a record, {ratios}")
         declared = b'{"type": "job", "job": "any"}'
-        subprocess.run([TALLYSTICK, "emit", "-", "--url", scratch / "empty"], input=declared, capture_output=True, check=True)
+        subprocess.run(
+            [TALLYSTICK, "emit", "-", "--url", scratch / "empty"], input=declared, capture_output=True, check=True
+        )
         growth = ledger_bytes(scratch / "key") - ledger_bytes(scratch / "empty")
         click.echo(f"The ledger grew by {growth / records:.2f} MB for a million records")
         with auditing(topic, f"{database.url}#payments", scratch / "key", "key") as (server, _):

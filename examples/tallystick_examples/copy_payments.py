@@ -38,11 +38,12 @@ def copy(brokers: str, topic: str) -> None:
     ) as audit:
         consumer.subscribe([topic], listener=Rebalances(audit))
         while True:
-            for messages in consumer.poll(timeout_ms=1000).values():
-                for message in messages:
-                    audit.add(message, row=store(json.loads(message.value)))
+            messages = [message for some in consumer.poll(timeout_ms=1000).values() for message in some]
+            for message in messages:
+                audit.add(message, row=store(json.loads(message.value)))
+            if messages:
                 consumer.commit()
-                audit.committed(messages[-1])
+                audit.committed(messages)
 
 
 if __name__ == "__main__":

@@ -178,10 +178,12 @@ def test_max_lag_tells_a_stuck_consumer_from_an_idle_topic(broker, topic, follow
     producer.commit_transaction(60)
     mirror.send(map(payment, range(5)))
     topic.commit(5)
-    follow(topic, mirror.url, "--max-lag", "5s")
+    auditor = follow(topic, mirror.url, "--max-lag", "5s")
     await_rows(cli, "select rule, state from alerts", [("missing_checkpoint", "firing")])
     assert cli("gate", "copy").status == 3
     mirror.send(map(payment, range(5, 10)))
     topic.commit(10)  # The marker at offset 10 is never committed past.
     await_rows(cli, "select audited_to, waiting_since, trust from streams", [(11, None, "sound")])
     assert cli.rows("select state from alerts") == [("resolved",)]
+    auditor.terminate()
+    await_rows(cli, "select state from alerts", [("firing",)])

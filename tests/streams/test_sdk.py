@@ -48,7 +48,7 @@ def test_a_rebalance_counts_each_position_once(cli):
         first.committed({_Partition(): 50})
         first.revoked([_Partition()])
         first.committed(message(79))
-        for offset in range(50, 100):
+        for offset in (51, 50, *range(52, 100)):
             second.add(message(offset))
         second.committed([message(99)])
     assert cli.rows(RANGES) == [(0, 100, "audited")]
@@ -168,3 +168,10 @@ def test_an_example_names_the_refund_that_it_drops(topic, cli, tmp_path, example
             job.kill()
     assert cli.rows("select key, change from records") == [("1207", "missing")]
     assert cli.rows("select rule from alerts") == [("dataset_mismatch",)]
+
+
+def test_a_shell_job_sends_spans(cli):
+    for role, count in (("--appends", 10), ("--reads", 9)):
+        sent = cli("checkpoint", "counted", "--job", "sh", role, "d", "--span", "t/0:0-9", f"count={count}")
+        assert sent.status == 0, sent
+    assert cli.rows(RANGES) == [(0, 10, "lost")]

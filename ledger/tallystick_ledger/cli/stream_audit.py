@@ -1,6 +1,5 @@
 """`reconcile` with a topic as its source: once, or as a service."""
 
-import logging
 import signal
 import threading
 from collections.abc import Iterator, Mapping, Sequence
@@ -26,7 +25,6 @@ from tallystick_ledger.cli.connect import opened
 from tallystick_ledger.cli.file_options import note, reading_options
 from tallystick_ledger.cli.stream_metrics import Metrics
 from tallystick_ledger.cli.ticker import Ticker
-from tallystick_ledger.client import connection
 from tallystick_ledger.errors import LedgerError
 from tallystick_ledger.formatting import printable
 from tallystick_schemas import canonical
@@ -40,7 +38,6 @@ def audit(locations: Sequence[str], terms: Terms, given: Mapping[str, Any], limi
     """Return the verdict."""
     position = tuple(name.strip() for name in given["position"].split(",")) if given["position"] else ()
     stream = StreamTerms(terms, given["group"], position, given["latest"], given["duplicates"] == "allow")
-    logging.getLogger("kafka").setLevel(logging.CRITICAL)  # What matters of it comes as an error of ours.
     with Ticker() as ticker, workspace.opened(ticker.around(note), ticker.show) as space, ExitStack() as stack:
         topic = Topic(Url.of(locations[0]))
         stack.callback(topic.close)
@@ -93,6 +90,7 @@ def _sender(auditor: Auditor, job: str, dataset: str, given: Mapping[str, Any]) 
 def _follow(auditor: Auditor, job: str, dataset: str, given: Mapping[str, Any]) -> None:
     """Once a round has worked, it outlasts a broker or a target that is away."""
     stopped, metrics = threading.Event(), Metrics()
+    auditor.workspace.duck.execute("SET threads = 1")  # A round is too small for more to pay.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stopped.set())
 
@@ -123,17 +121,19 @@ def _follow(auditor: Auditor, job: str, dataset: str, given: Mapping[str, Any]) 
                     raise
                 failures, pause = failures + 1, min(2**failures, _LONGEST_PAUSE_SECONDS)
                 note(f"{error} Trying again in {pause} s.")
-                follower.tell_lag()
+                follower.idle()
             metrics.show(follower.lanes, has_failed=bool(failures))
             stopped.wait(pause)
-        follower.flush()
+        follower.stop()
 
 
 def _resumed(url: str | None, job: str, dataset: str) -> dict[str, int]:
     """The ledger is the only record of how far the audit has come, so a restart leaves no hole."""
-    if connection.target_of(url).kind == "kafka":
-        raise LedgerError("--follow asks the ledger where it stopped, so give the URL of `tallystick serve --kafka`.")
-    with opened(url) as ledger:
-        ledger.await_fold(_FOLD_SECONDS)
-        lanes = "select lane, audited_to from streams where dataset = ? and job = ? and audited_to is not null"
-        return {row["lane"]: row["audited_to"] for row in ledger.records(lanes, [dataset, job])}
+    lanes = "select lane, audited_to from streams where dataset = ? and job = ? and audited_to is not null"
+    try:
+        with opened(url) as ledger:
+            ledger.await_fold(_FOLD_SECONDS)
+            return {row["lane"]: row["audited_to"] for row in ledger.records(lanes, [dataset, job])}
+    except LedgerError as error:
+        note(f"The ledger cannot say how far the audit had come, so it starts again. {error}")
+        return {}

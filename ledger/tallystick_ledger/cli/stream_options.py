@@ -14,15 +14,22 @@ _OF_A_SERVICE = ("from_now", "max_lag", "port")
 _NAMES = ("group", "position", "latest", "duplicates", "again", "follow", *_OF_A_SERVICE)
 
 
+def span(context: click.Context, parameter: click.Parameter, text: str | None) -> dict[str, Any] | None:
+    """The callback of an option that takes LANE:FROM-TO, with the last offset included."""
+    if text is None:
+        return None
+    match = re.fullmatch(r"(.+):([0-9]{1,18})-([0-9]{1,18})", text)
+    if not match or int(match[2]) > int(match[3]):
+        raise click.BadParameter("give a lane, and the first and last offset, as in 2:41000-41299.")
+    return {"lane": match[1], "from": int(match[2]), "to": int(match[3]) + 1}
+
+
 def _ranges(context: click.Context, parameter: click.Parameter, texts: Sequence[str]) -> dict[str, tuple[int, int]]:
     """Several of one lane become one."""
     found: dict[str, tuple[int, int]] = {}
-    for text in texts:
-        match = re.fullmatch(r"(.+):([0-9]{1,18})-([0-9]{1,18})", text)
-        if not match or int(match[2]) > int(match[3]):
-            raise click.BadParameter("give a partition or a lane, and the first and last offset, as in 2:41000-41299.")
-        start, end = found.get(match[1], (int(match[2]), 0))
-        found[match[1]] = min(start, int(match[2])), max(end, int(match[3]) + 1)
+    for one in filter(None, (span(context, parameter, text) for text in texts)):
+        start, end = found.get(one["lane"], (one["from"], 0))
+        found[one["lane"]] = min(start, one["from"]), max(end, one["to"])
     return found
 
 

@@ -10,6 +10,7 @@ import pytest
 
 from tallystick.delivery import spool
 from tests.stream.kafka.runs import rest, start, whole
+from tests.support import spans
 from tests.support.kafka_stack import as_bytes, shards
 
 
@@ -138,3 +139,14 @@ def test_both_report_metrics(stack):
     assert stack.server.metric("tallystick_kafka_connected") == stack.server.metric("tallystick_kafka_workers") == 1
     assert stack.worker.metric("tallystick_worker_ready") == 1
     assert shards(stack.worker) == 12
+
+
+def test_spans_find_their_lane_by_way_of_their_job(stack):
+    for name in "abcd":  # Some of these fall in different partitions.
+        source, reader = (
+            {"run": f"sent-{name}", "appends": name},
+            {"run": f"read-{name}", "job": name * 2, "reads": name},
+        )
+        stack.post([spans.sent(0, 10, **source), spans.read(0, 10, 9, span={"into": f"{name}.table"}, **reader)])
+    lanes = "select count(*) from streams where trust = 'broken' and audited_to = 10"
+    stack.wait_for(lambda: stack.sql(lanes) == [[4]], "the losses")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 import click
 
-from tallystick_ledger.cli import options
+from tallystick_ledger.cli import options, stream_options
 from tallystick_ledger.cli.file_options import (
     file_options,
     group_options,
@@ -62,6 +62,7 @@ class _Checkpoint(NamedTuple):
 @click.option("--version")
 @click.option("--shard", type=int)
 @click.option("--shards", type=int)
+@click.option("--span", callback=stream_options.span, metavar="LANE:FROM-TO", help="These offsets of a stream.")
 @click.option("--info", multiple=True, metavar="KEY=VALUE")
 @click.option(
     "--on-mismatch",
@@ -191,7 +192,7 @@ def _reading(
 def _step(given: dict[str, Any]) -> Any:
     from tallystick.recording.steps import ROLES, whole_measures
 
-    of_data = (*ROLES, "partition", "partition_by", "version", "shard", "shards")
+    of_data = (*ROLES, "partition", "partition_by", "version", "shard", "shards", "span")
     plain = ("after", "plus", "expect", "keeps", "by", *of_data)
     step = {field: given[field] for field in plain if given[field] not in (None, ())}
     for field in ("renames", "info"):

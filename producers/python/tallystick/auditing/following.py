@@ -86,14 +86,17 @@ class Follower:
         _ = self._sender.run  # It rotates even while the topic is idle.
         return any(lane.audited < lane.settled for lane in self.lanes.values())
 
-    def tell_lag(self) -> None:
-        """For when a round has failed."""
+    def idle(self) -> None:
+        """In place of a round that has failed, so that the lag is still told."""
         for lane in self.lanes.values():
             self._advance(lane, [], time.time())
 
-    def flush(self) -> None:
+    def stop(self) -> None:
+        """From now on nobody looks, so an auditor that is never started again falls behind like any other."""
         for lane in self.lanes.values():
             self._send_held(lane, lane.told_behind)
+            if lane.name in self._resumed or lane.sent_at > 0:
+                self._tell_lag(lane, lane.waiting_since or time.time())
 
     def _look(self, layout: Layout, partition: int, commit: int | None, now: float) -> None:
         lane, name = self.lanes.get(partition), spans.lane_of(layout.id, partition)
@@ -177,8 +180,11 @@ class Follower:
         if lane.held and (is_due or not lane.held.is_plain or lane.held.end % GRID == 0):
             self._send_held(lane, behind)
         elif is_news or (behind != lane.told_behind and now - lane.sent_at >= _LAG_SECONDS):
-            self._sender.send(Tally(lane.name, lane.audited, lane.audited, Figures({}), None), behind)
-            lane.sent_at, lane.told_behind = now, behind
+            self._tell_lag(lane, behind)
+
+    def _tell_lag(self, lane: Lane, behind: float | None) -> None:
+        self._sender.send(Tally(lane.name, lane.audited, lane.audited, Figures({}), None), behind)
+        lane.sent_at, lane.told_behind = time.time(), behind
 
     def _send_held(self, lane: Lane, behind: float | None) -> None:
         if lane.held is not None:

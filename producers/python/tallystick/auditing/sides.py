@@ -146,8 +146,8 @@ def _narrowed(
     if terms.leeway.trim or terms.leeway.empty_as_null or 0 in columns.places(terms.leeway.round):
         return None
     keys = batch.load(Selection(columns.names(0)[:1]), "s")
-    found = [key for (key,) in batch.workspace.fetch(f"SELECT DISTINCT s0 FROM {keys}")]
-    return lookups.by_key(target.source, names[0], kinds.get(names[0]), found)
+    ((found,),) = batch.workspace.fetch(f"SELECT list(DISTINCT s0) FROM {keys}")
+    return lookups.by_key(target.source, names[0], kinds.get(names[0]), found or [])
 
 
 def _only_in(columns: Matched, table: Source, selection: Selection) -> dict[str, list[str]]:

@@ -2,8 +2,8 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 from urllib.parse import quote
 
@@ -21,7 +21,6 @@ from tallystick.streaming.counting import Counted, Counter, in_types_of
 from tallystick.streaming.messages import Message, commits_of, message_of
 from tallystick.streaming.tallies import Sender
 from tallystick.wire import Seconds
-from tallystick_schemas.spans import Range
 
 _AS_IT_CAME: Any = object()
 _MOST_UNCOMMITTED = 1_000_000
@@ -108,11 +107,11 @@ class Stream:
                 return
             self._closer = self._closer or self._closer_of(self._topic or "")
             self._closer.look()
-            for lane, span, seen, copies in self._take_committed():
-                for tally in self._closer.tallies(lane.partition, span, seen, is_first=lane.is_first):
-                    tally.duplicates, copies = tally.duplicates + copies, 0
+            for lane in self._take_committed():
+                span = lane.sent, lane.committed
+                for tally in self._closer.tallies(lane.partition, span, lane.seen, is_first=lane.is_first):
+                    tally.duplicates, lane.late_copies = tally.duplicates + lane.late_copies, 0
                     self._sender.send(tally)
-                lane.is_first = False
 
     def close(self, error: BaseException | None = None) -> None:
         self._send_end(*exits.outcome_of(error))
@@ -135,6 +134,8 @@ class Stream:
                 lane = None
             if lane is None:
                 lane = self._lanes[message.partition] = _Lane(message.partition, message.offset, message.offset)
+            if lane.is_first and message.offset < lane.sent == lane.committed:  # Handlers can finish out of order.
+                lane.sent = lane.committed = message.offset
             if message.offset < lane.sent:
                 lane.late_copies += counted.row is not None
             elif (before := lane.seen.get(message.offset)) is None or before.row is None:
@@ -142,14 +143,15 @@ class Stream:
             elif counted.row is not None:
                 lane.seen[message.offset] = counted._replace(copies=before.copies + 1)
 
-    def _take_committed(self) -> list[tuple[_Lane, Range, Mapping[int, Counted], int]]:
+    def _take_committed(self) -> list[_Lane]:
+        """Copies of the lanes as they stood. Each goes on from its commit."""
         with self._lock:
-            taken: list[tuple[_Lane, Range, Mapping[int, Counted], int]] = []
+            taken = []
             for lane in (*self._revoked, *self._lanes.values()):
                 if lane.sent < lane.committed:
-                    taken.append((lane, (lane.sent, lane.committed), lane.seen, lane.late_copies))
+                    taken.append(replace(lane))
                     lane.seen = {offset: one for offset, one in lane.seen.items() if offset >= lane.committed}
-                    lane.sent, lane.late_copies = lane.committed, 0
+                    lane.sent, lane.late_copies, lane.is_first = lane.committed, 0, False
             self._revoked = []
             return taken
 
