@@ -73,11 +73,11 @@ def lane_named(lane: str) -> str:
 
 def described(records: Sequence[tuple[int, str, str]]) -> str:
     """Such as: 2 missing at offsets 7 to 8 (keys 107, 108). Each record is its offset, its key and its change."""
-    parts, more = [], " or more" * (len(records) >= RECORDS_NAMED)
+    parts, more = [], "among others, " * (len(records) >= RECORDS_NAMED)
     for change in dict.fromkeys(change for *_, change in records):
         ours = [record for record in records if record[2] == change]
         keys = [key for _, key, _ in ours if key]
         shown = ", ".join(keys[:_KEYS_SHOWN] + ["…"] * (len(keys) > _KEYS_SHOWN))
         named = f" (key{'s' * (len(keys) > 1)} {shown})" if keys else ""
-        parts.append(f"{len(ours)}{more} {change} at {offsets(joined((at, at + 1) for at, *_ in ours))}{named}")
-    return ", ".join(parts)
+        parts.append(f"{len(ours)} {change} at {offsets(joined((at, at + 1) for at, *_ in ours))}{named}")
+    return more + ", ".join(parts)

@@ -2,9 +2,11 @@
 
 import base64
 import json
+from types import SimpleNamespace
 
 import pytest
 
+from tallystick.auditing import once
 from tests.support import postgres
 from tests.support.kafka import wait_for
 from tests.support.secured_kafka import signing_in
@@ -64,6 +66,15 @@ def test_each_fault_is_named_and_a_recount_ends_only_its_own(topic, table, audit
     assert cli.rows("select state from alerts") == [("resolved",)]
     assert cli("gate", "copy").status == 0
     assert cli("verify").status == 0
+
+
+def test_a_row_that_comes_during_the_wait_is_no_loss(topic, tmp_path, audit, monkeypatch):
+    table = Table(tmp_path / "shop.db")
+    topic.send(payments(0, 3))
+    topic.commit(3)
+    table.add([payment(0)])
+    monkeypatch.setattr(once, "time", SimpleNamespace(sleep=lambda seconds: table.add([payment(1)])))
+    assert audit(topic, table, "--settle", "30s") == (1, [("2", "missing")])
 
 
 def test_two_wrong_copies_are_no_duplicate(topic, table, audit):

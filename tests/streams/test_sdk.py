@@ -39,6 +39,8 @@ def test_only_what_is_committed_is_sent_and_a_loss_is_named(cli):
     ((said,),) = cli.rows("select message from alerts")
     assert "1 missing at offset 1007 (key 1007), 1 changed at offset 1009 (key 1009)" in said
     assert "written 2026-01-01T00:00:01Z" in said
+    assert "Spans of a stream that are not listed: 2." in cli("show", "copy").out
+    assert "records of kafka:payments did not arrive" in cli("plan").out
 
 
 def test_a_rebalance_counts_each_position_once(cli):
@@ -120,6 +122,7 @@ def test_runs_rotate_and_a_stop_is_no_failure(cli, monkeypatch):
         raise KeyboardInterrupt
     assert cli.rows("select outcome, verdict, complete from runs") == [("succeeded", "balanced", True)] * 3
     assert cli.rows(RANGES) == [(0, 4500, "audited")]
+    assert cli.json("plan") == []
 
 
 @pytest.mark.parametrize("options", [{"measures": "max(id)"}, {"duplicates": "no"}, {"brokers": "a:b:c"}])

@@ -45,7 +45,12 @@ def run_lines(run: Row, *, everything: bool) -> Iterator[str]:
     for frame, checkpoints in frames.items():
         yield from ("", click.style(f"Frame {cell(frame)}", bold=True))
         yield from _frame(checkpoints, everything=everything)
-    if not frames:
+    if run["other_spans"]:
+        yield from (
+            "",
+            f"Spans of a stream that are not listed: {run['other_spans']:,}. The view `spans` has their verdicts.",
+        )
+    elif not frames:
         yield from ("", "It has no checkpoints, so nothing was checked.")
     if run["alerts"]:
         yield from ("", click.style("Alerts", bold=True))

@@ -73,7 +73,7 @@ def _sender(auditor: Auditor, job: str, dataset: str, given: Mapping[str, Any]) 
     )
 
     def start() -> runs.Run:
-        return runs.run(job, url=given["url"], code="tallystick reconcile", params=params)
+        return runs.run(job, url=given["url"], code="tallystick reconcile of a stream", params=params)
 
     sender = Sender(start, "target", dataset, into=given["writes"], duplicates=given["duplicates"] or "forbid")
     try:

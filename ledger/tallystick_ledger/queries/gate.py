@@ -124,7 +124,7 @@ def of_streams(lanes: list[Row]) -> list[Objection]:
     found = [Objection(Kind.NOTE, text) for text in streams.reach(lanes)]
     for lane in lanes:
         row = lane | {"waits_for": (), "strict_reason": None}
-        found += _of_trust(f"the copy by {lane['job']}", row, strict=False)
+        found += _of_trust(f"job {lane['job']}", row, strict=False)
     return found
 
 

@@ -33,7 +33,8 @@ def reads_waiting(ledger: Ledger, run: Row, seal: Row | None) -> int:
 def run_report(ledger: Ledger, run: Row) -> Row:
     """The run's row, with its `seal`, its `checkpoints` and their `checks`, its `alerts` and its `strays`.
 
-    The checks of groups that passed are only counted, because one checkpoint can have thousands.
+    The checks of groups that passed are only counted, because one checkpoint can have thousands. So are the
+    spans that have no failed check.
     """
     seal = seal_of(ledger, run)
     params, waiting = scope(run, seal), reads_waiting(ledger, run, seal)
@@ -50,6 +51,9 @@ def run_report(ledger: Ledger, run: Row) -> Row:
         params,
         MAX_LIMITS,
     ).records()
+    spanned = f"select id from entry.event where {OF_THE_RUN} and role is not null and json_exists(body, '$.span')"
+    quiet = {id for (id,) in ledger.query(spanned, params, MAX_LIMITS).rows} - checks.keys()
+    checkpoints = [checkpoint for checkpoint in checkpoints if checkpoint["id"] not in quiet]
     for checkpoint in checkpoints:
         checkpoint["measures"] = json.loads(checkpoint["measures"])
         checkpoint["checks"] = checks.pop(checkpoint["id"], [])
@@ -58,6 +62,7 @@ def run_report(ledger: Ledger, run: Row) -> Row:
         "seal": seal,
         "reads_waiting": waiting,
         "checkpoints": checkpoints,
+        "other_spans": len(quiet),
         "alerts": ledger.query(
             "select alert, rule, state, message from alerts where alert in "
             "(select alert from alert_history where run = $1) order by raised",

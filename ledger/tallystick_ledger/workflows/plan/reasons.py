@@ -18,6 +18,11 @@ _TROUBLES: dict[str, tuple[Cause, str]] = {
         "{} holds damage that another run would keep: build it afresh without what it holds, "
         "or accept it with `tallystick ack --accept`",
     ),
+    "stream": (
+        "rebuild",
+        "records of {} did not arrive: copy them again and recount them with `tallystick reconcile --again`, "
+        "or accept the loss with `tallystick ack --accept`",
+    ),
     "failed": ("failed", "its last run failed ({})"),
     "aborted": ("failed", "its last run failed: it was aborted ({})"),
     "lost": ("failed", "its last run failed: it was lost ({})"),

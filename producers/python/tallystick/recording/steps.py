@@ -164,7 +164,7 @@ def _span(options: Mapping[str, Any]) -> Event:
         raise ValueError(
             f"A span needs offsets from and to, cut at every multiple of {spans.GRID}; got {start!r}, {end!r}"
         )
-    if options.keys().isdisjoint(("reads", "appends")) or not options.keys().isdisjoint(spans.NOT_WITH_A_SPAN):
+    if options.keys().isdisjoint(("reads", "appends")) or any(map(options.get, spans.NOT_WITH_A_SPAN)):
         raise ValueError(f"A span goes with reads or appends, and with none of: {', '.join(spans.NOT_WITH_A_SPAN)}")
     return span | {"lane": wire.name("span.lane", span.get("lane"))}
 

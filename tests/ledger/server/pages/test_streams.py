@@ -10,6 +10,7 @@ def test_a_streams_page_and_its_targets_show_each_range(tmp_path):
 
     with serving(tmp_path / "ledger") as server:
         server.send([both(0, 1000)])
+        assert "1 span This run counts a stream" in page(server, "/runs/reader").text
         for name in ("kafka:payments", "shop.payments"):
             assert "All that is audited of its streams has arrived" in page(server, f"/datasets/{name}").text
         named = {"records": [[1007, "<b>7", "missing"]]}

@@ -207,9 +207,10 @@ union
 select 'trouble', {'job': job, 'partition': unit, 'kind': 'misread', 'detail': dataset}::json from doubted
 where result = 'mismatched' and attempt not in (select attempt from failures)
 union
-select 'trouble', {'job': job, 'partition': unit, 'kind': kind, 'detail': if(kind = 'misread', dataset, run)}::json
+select 'trouble', {'job': job, 'partition': unit, 'kind': kind, 'detail': if(kind in ('misread', 'stream'), dataset, run)}::json
 from (
-    select *, case when not is_latest then 'earlier' when rule in ('dataset_mismatch', 'stale_read') then 'misread'
+    select *, case when rule = 'dataset_mismatch' and (job, dataset) in (select (job, dataset) from entry.stream) then 'stream'
+                   when not is_latest then 'earlier' when rule in ('dataset_mismatch', 'stale_read') then 'misread'
                    else coalesce(trouble, 'undeclared') end as kind
     from unended
     union all by name
