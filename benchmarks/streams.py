@@ -9,7 +9,7 @@ import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from importlib import import_module
 from pathlib import Path
@@ -52,7 +52,7 @@ def bare_consumers(topic: Any, records: int) -> dict[str, float]:
     own = kafka.KafkaConsumer(bootstrap_servers=topic.broker, auto_offset_reset="earliest", metrics_enabled=False)
     own.assign([kafka.TopicPartition(topic.name, n) for n in range(PARTITIONS)])
     native = topic.consumer(**{"group.id": "unused"})
-    polls = {
+    polls: dict[str, Callable[[], list[Any]]] = {
         "kafka-python": lambda: [one.value for some in own.poll(100, 2000).values() for one in some],
         "confluent-kafka": lambda: [one.value() for one in native.consume(2000, 0.1)],
     }
