@@ -15,5 +15,5 @@ demo-dbt: | $(UV)
 test-dbt-faults: setup
 	SEEDS=$(SEEDS) $(BIN)/pytest -q -m long tests/ledger/dbt
 
-bench-dbt: setup
-	$(BIN)/python -m benchmarks.dbt
+bench-dbt: setup .tools/dbt/bin/dbt
+	PATH="$(CURDIR)/.tools/dbt/bin:$$PATH" $(BIN)/python -m benchmarks.dbt $(PROJECT)

@@ -26,8 +26,8 @@ def baselines(project: Project, file: LawFile, found: list[Checked]) -> tuple[di
     for checked in found:
         if checked.status == "broken":
             lines.append(f"left as it was  {diagnosis(checked.name, checked.verdicts)}. Rebuild it, or waive that law.")
-        elif checked.status == "unchecked":
-            lines.append(f"unchecked       {checked.name}: {checked.doubt}")
+        elif checked.status == "unchecked" and checked.gap:
+            lines.append(f"unchecked       {checked.name}: {checked.gap}")
         if checked.status != "broken" and checked.verdicts:
             holds, ignored = learnt(checked.verdicts, checked.policy)
             kept[checked.name] = Baseline(holds=holds, ignored=ignored)

@@ -6,12 +6,12 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Literal
 
-from tallystick_ledger.dbt import cache, materializations
+from tallystick_ledger.dbt import cache, materializations, steadiness
 from tallystick_ledger.dbt.lawfile import NAME, LawFile
 from tallystick_ledger.dbt.laws import verdicts
 from tallystick_ledger.dbt.laws.derive import without_laws
 from tallystick_ledger.dbt.laws.inquiry import Inquiry, Occasion
-from tallystick_ledger.dbt.laws.law import Columns, Derived, Model
+from tallystick_ledger.dbt.laws.law import Columns, Derived, History, Model
 from tallystick_ledger.dbt.laws.verdicts import Policy, Values, Verdict
 from tallystick_ledger.dbt.movement import Movement
 from tallystick_ledger.dbt.project import Node, Place, Project
@@ -47,6 +47,21 @@ class Checked:
         return "inlined" if self.hosts else "unchecked" if self.doubt else "holds"
 
     @property
+    def unaccepted(self) -> list[Verdict]:
+        """The observed laws that were measured, and that nobody has put in force or set aside."""
+        measured = [v for v in self.verdicts if v.expected is not None and v.law.kind != "recount"]
+        policy = self.policy
+        return [v for v in measured if not (v.law.incidental or policy.enforces(v.law) or policy.sets_aside(v.law))]
+
+    @property
+    def doubt(self) -> str | None:
+        """Why the model cannot be called checked."""
+        differing = sorted((v for v in self.unaccepted if v.is_unequal), key=lambda v: v.law.kind == "total")
+        if self.gap or not differing:
+            return self.gap
+        return f"{differing[0].reason}. If that is meant, run `tallystick dbt accept {self.name}`"
+
+    @property
     def is_covered(self) -> bool:
         """Some law was tried on its rows."""
         tried = [verdict for verdict in self.verdicts if verdict.ok is not None and verdict.expected is not None]
@@ -57,8 +72,8 @@ class Checked:
         return self.figures is not None and self.figures.measures.get("count") == "0"
 
     @property
-    def doubt(self) -> str | None:
-        """Why the model cannot be called checked."""
+    def gap(self) -> str | None:
+        """Why its laws could not be tried."""
         if self.problem:
             return self.problem
         if failed := [v for v in self.verdicts if v.state == "unchecked" and self.policy.enforces(v.law)]:
@@ -67,11 +82,13 @@ class Checked:
             return "there are no rows"
         if any(verdict.state == "holds" and verdict.expected is not None for verdict in self.verdicts):
             return None
+        if materializations.hook(self.node):
+            return "a post-hook changes its table, which then need not match its query"
         tried = [verdict for verdict in self.verdicts if verdict.law.terms and verdict.state != "holds"]
         if tried:
             return tried[0].reason if tried[0].state == "empty" else f"{tried[0].law.name}: {tried[0].reason}"
         if not materializations.mirrors_query(self.node):
-            return f"a {self.node.materialized} may lag behind its query, and that query has no join, filter or cast"
+            return f"as {self.node.materialized} it may lag behind its query, which has no join, filter or cast"
         return "no total can be followed through its SQL, which may give other rows each time it runs"
 
 
@@ -91,6 +108,7 @@ class Check:
         self._project, self._adapter, self._file, self._occasion = project, adapter, file, occasion
         self._movement, self._learning = movement, learning
         self._warehouse = Warehouse(adapter)
+        self.models: dict[str, Model] = {}
         self.warnings: list[str] = []
 
     def run(self) -> list[Checked]:
@@ -101,7 +119,7 @@ class Check:
         ]
         for checked in found:
             checked.problem = self._absence(checked.node)
-        models = dict(self._described([checked for checked in found if not checked.problem]))
+        self.models = models = dict(self._described([checked for checked in found if not checked.problem]))
         readable = {checked.name: models[checked.name] for checked in found if checked.sql and checked.name in models}
         derived = cache.derived(readable, cache.file_of(project.root, project.target))
         derived |= {c.name: without_laws(models[c.name], c.problem) for c in found if c.problem and c.name in models}
@@ -147,13 +165,18 @@ class Check:
                         if place.relation and place in columns
                     },
                     materializations.mirrors_query(node),
-                    materializations.history(node, list(columns[node.place]), pending.get(node), now),
+                    self._history(node, list(columns[node.place]), pending.get(node), now),
                     None if chosen is None else tuple(chosen),
                     tuple(sorted(law[4:-1].lower() for law in checked.policy.accepted if law.startswith("sum("))),
-                    self._occasion.is_fresh or materializations.is_steady(node),
-                    bool(node.config.get("contract", {}).get("enforced")),
+                    self._occasion.is_fresh or steadiness.compiles_alike(node),
+                    materializations.coerces(node),
+                    materializations.hook(node),
                 ),
             )
+
+    def _history(self, node: Node, columns: list[str], pending: str | None, now: datetime) -> History | None:
+        stamped = steadiness.stamped_columns(self._project, node) if materializations.is_incremental(node) else []
+        return materializations.history(node, columns, pending, now, stamped)
 
     def _compile(self, present: list[Checked]) -> dict[Node, str]:
         """Give each model the SQL of a full build, and return that of each next increment."""
@@ -171,7 +194,10 @@ class Check:
             if answer.error:
                 checked.sql, checked.problem = None, f"dbt cannot compile it: {answer.error}"
             elif full is False:
-                pending[checked.node] = answer.value.rstrip().removesuffix(";")
+                # An increment that takes everything has just done so, and leaves no row waiting.
+                is_done = self._occasion.is_fresh and answer.value == checked.sql
+                if not is_done or steadiness.filters_by_clock(self._project, checked.node):
+                    pending[checked.node] = answer.value.rstrip().removesuffix(";")
             else:
                 checked.sql = answer.value
         return pending
@@ -179,11 +205,12 @@ class Check:
     def _measure(self, present: list[Checked], derived: dict[str, Derived]) -> None:
         inquiries = {}
         for checked in present:
-            policy, occasion = checked.policy, self._occasion
+            policy = checked.policy
+            occasion = replace(self._occasion, may_waver=partial(self._may_waver, checked.node, derived[checked.name]))
             if self._learning:
                 policy = replace(policy, accepted=frozenset(), ignored=frozenset())
             if self._movement:
-                moved = partial(self._movement.may_have_moved, self._project, checked.node)
+                moved = partial(self._movement.has_moved, self._project, checked.node)
                 occasion = replace(occasion, inputs_moved=moved)
             inquiries[checked.name] = Inquiry(derived[checked.name].laws, policy, occasion)
         terms = [term for found in derived.values() for law in found.figures.values() for term in law.terms]
@@ -194,6 +221,15 @@ class Check:
             checked.problem = derived[checked.name].problem
             checked.figures = _figures(derived[checked.name], values)
             checked.verdicts = inquiries[checked.name].conclude(values, self._warehouse)
+
+    def _may_waver(self, node: Node, derived: Derived) -> bool:
+        """Just after a build, a table can hardly be behind. Later, that is the likelier cause of a difference."""
+        project = self._project
+        if self._movement is None:
+            return steadiness.reads_a_sliding_view(project, node)
+        return (
+            derived.wavers or self._movement.is_blind(project, node) or steadiness.reads_a_wavering_view(project, node)
+        )
 
     def _spread(self, found: list[Checked]) -> None:
         """Only the first model that breaks is blamed."""

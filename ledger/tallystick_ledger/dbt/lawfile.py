@@ -65,7 +65,10 @@ class LawFile(Strict):
     accepted: dict[str, dict[str, Baseline]] = Field(default_factory=dict)
 
     def records(self, target: str) -> bool:
-        return self.production is None or target in self.production
+        """Until production is named, every target is recorded but one that borrows its baseline."""
+        if self.production is not None:
+            return target in self.production
+        return target in self.accepted or not self.baselines(target)
 
     def baselines(self, target: str) -> dict[str, Baseline]:
         """A target with none of its own borrows production's. Production borrows nothing."""

@@ -1,6 +1,5 @@
 """Whether the tables that a model reads changed while dbt was building."""
 
-import re
 from functools import cache
 
 from sqlglot import exp
@@ -8,10 +7,9 @@ from sqlglot import exp
 from tallystick_ledger.dbt.laws import amounts
 from tallystick_ledger.dbt.laws.law import Columns
 from tallystick_ledger.dbt.project import Node, Project
+from tallystick_ledger.dbt.steadiness import SEEN_THROUGH
 from tallystick_ledger.dbt.warehouse import Adapter
 
-_SEEN_THROUGH = ("ephemeral", "view")
-_READS_THE_CLOCK = re.compile(r"current_(date|time)|localtime|\b(now|today|getdate|sysdate|random)\s*\(", re.IGNORECASE)
 # What changes with any row, where it comes cheap. PostgreSQL's views have no xmin, and fall back on the usual mark.
 _MARKS = {"postgres": "sum(xmin::text::bigint)", "duckdb": "sum(hash(marked))", "snowflake": "hash_agg(*)"}
 
@@ -25,8 +23,8 @@ class Movement:
         read = {
             other
             for node in project.models
-            if node.materialized not in _SEEN_THROUGH
-            for other in project.reads(node, _SEEN_THROUGH)
+            if node.materialized not in SEEN_THROUGH
+            for other in project.reads(node, SEEN_THROUGH)
         }
         outside = [node for node in project.nodes if node in read and node.id not in built and node.place.relation]
         self._before: dict[str, tuple[str, object]] = {}
@@ -51,22 +49,24 @@ class Movement:
     def _changed(self, sql: str, before: str) -> bool:
         return repr(self._adapter.ask("query", [[sql]])[0].value) != before
 
-    def may_have_moved(self, project: Project, node: Node) -> bool:
-        """Whatever cannot be shown to have stood still may have moved."""
-        for other in project.upstream(node, _SEEN_THROUGH):
-            result = project.results.get(other.id)
-            if other.materialized in _SEEN_THROUGH:
-                moved = bool(_READS_THE_CLOCK.search(other.template)) or not other.parents
-            elif other.id in self._before:
-                query, before = self._before[other.id]
-                moved = self._has_changed(query, repr(before))
-            elif other.kind == "seed" and result and result.rows is not None:
-                moved = self._has_changed(f"select count(*) from {other.place.relation}", repr([[str(result.rows)]]))
-            else:
-                moved = result is None
-            if moved:
-                return True
+    def has_moved(self, project: Project, node: Node) -> bool:
+        return node.materialized not in SEEN_THROUGH and any(
+            self._has_moved(project, other) for other in project.reads(node, SEEN_THROUGH)
+        )
+
+    def _has_moved(self, project: Project, node: Node) -> bool:
+        if node.id in self._before:
+            query, before = self._before[node.id]
+            return self._has_changed(query, repr(before))
+        result = project.results.get(node.id)
+        if node.kind == "seed" and result and result.rows is not None:
+            return self._has_changed(f"select count(*) from {node.place.relation}", repr([[str(result.rows)]]))
         return False
+
+    def is_blind(self, project: Project, node: Node) -> bool:
+        """It reads a table from outside the build that could not be marked."""
+        outside = [other for other in project.reads(node, SEEN_THROUGH) if other.id not in project.results]
+        return any(other.id not in self._before for other in outside)
 
 
 def _totals(columns: Columns, dialect: str) -> str:

@@ -8,7 +8,6 @@ from typing import Any
 from tallystick_ledger.dbt.checking import Checked
 from tallystick_ledger.dbt.lawfile import NAME
 from tallystick_ledger.dbt.laws.inquiry import diagnosis, explanation
-from tallystick_ledger.dbt.laws.verdicts import Verdict
 from tallystick_ledger.formatting import counted, printable
 
 COLUMNS = ("model", "law", "ok", "reason", "state", "standing", "expected", "actual")
@@ -71,15 +70,6 @@ def _findings(found: list[Checked]) -> Iterator[tuple[str, str, str]]:
             yield "broken", checked.name, diagnosis("", checked.verdicts)
     for status in ("tainted", "unchecked"):
         yield from ((status, checked.name, f": {_reason(checked)}") for checked in found if checked.status == status)
-    for checked in found:
-        # Before the first `accept` every one-to-many join differs, which is no news.
-        if checked.policy.accepted and checked.status not in ("broken", "tainted"):
-            yield from (("review", checked.name, f", {v.reason}") for v in _unaccepted(checked) if v.is_unequal)
-
-
-def _unaccepted(checked: Checked) -> list[Verdict]:
-    measured = [v for v in checked.verdicts if v.expected is not None and v.law.kind not in ("orphans", "recount")]
-    return [v for v in measured if not checked.policy.enforces(v.law) and not checked.policy.sets_aside(v.law)]
 
 
 def _summary(found: list[Checked]) -> list[str]:
@@ -94,7 +84,7 @@ def _summary(found: list[Checked]) -> list[str]:
         f"{covered:,} of {counted(len(found), 'model')} checked by at least one law: {findings}.",
         f"Of the laws in force, {laws[True]:,} hold and {laws[False]:,} do not.",
     ]
-    if waiting := [verdict for checked in found for verdict in _unaccepted(checked)]:
+    if waiting := [verdict for checked in found for verdict in checked.unaccepted]:
         holding = sum(verdict.state == "holds" for verdict in waiting)
         lines.append(f"Observed laws that cannot alert yet: {len(waiting):,}, of which {holding:,} hold.")
         lines += ["`tallystick dbt accept` puts those that hold in force."] * bool(holding)

@@ -24,6 +24,8 @@ _NOT_ADDITIVE = re.compile(
     r"|lat|latitude|lon|lng|longitude|rate|ratio|pct|percent|percentage)$|^(?:is|has|avg|average)_"
 )
 _ATTRIBUTE = re.compile(r"(?:^|_)(?:price|balance|limit|unit|weight)(?:_|$)")
+_FACTOR = re.compile(r"(?:^|_)(?:rate|ratio|pct|percent|percentage|factor|share|fx|discount)(?:_|$)")
+_CENT_PLACES = 2
 _ROUNDING = (exp.Round, exp.Floor, exp.Ceil, exp.Trunc)
 
 
@@ -70,9 +72,38 @@ def is_added_up(root: Block, column: str) -> bool:
     return any(written.find(exp.Sum, exp.Count, exp.CountIf) for _, written in root.behind(column))
 
 
-def lossy_casts(value: exp.Expr) -> list[exp.Expr]:
-    """The casts and roundings that the value itself passes through, innermost first."""
-    return list(_casts(value))[::-1]
+def lossy_casts(block: Block, value: exp.Expr) -> list[exp.Expr]:
+    """The casts and roundings that the value itself passes through and that should lose nothing, innermost first."""
+    return [cast for cast in _casts(value) if not _is_meant(block, cast)][::-1]
+
+
+def is_rounding(value: exp.Expr) -> bool:
+    return next(_casts(value), None) is value
+
+
+def _is_meant(block: Block, cast: exp.Expr) -> bool:
+    """An average has to be rounded somewhere, and so has a tax or a converted amount, to the cent."""
+    parts = [cast.this]
+    for column in cast.this.find_all(exp.Column):
+        if (source := block.holder_of(column)) and source.block:
+            parts += [written for _, written in source.block.behind(column.name)]
+    nodes = [node for part in parts for node in part.walk()]
+    if any(
+        isinstance(n, exp.Avg) or (isinstance(n, exp.Div) and n.expression.find(exp.Column, exp.Count)) for n in nodes
+    ):
+        return True
+    places = cast.to.expressions[1:] if isinstance(cast, exp.Cast) else [cast.args.get("decimals")]
+    keeps_cents = any(given and given.name.isdigit() and int(given.name) >= _CENT_PLACES for given in places)
+    return keeps_cents and any(map(_makes_fractions, nodes))
+
+
+def _makes_fractions(node: exp.Expr) -> bool:
+    """It multiplies or divides, and not just from one unit to another, as from cents."""
+    if not isinstance(node, exp.Mul | exp.Div):
+        return False
+    factors = [side.unnest() for side in (node.this, node.expression) if side.unnest().is_number]
+    is_scaled = any(f.sql().strip("-0.") != "1" and (isinstance(node, exp.Div) or f.to_py() % 1) for f in factors)
+    return is_scaled or any(_FACTOR.search(column.name.lower()) for column in node.find_all(exp.Column))
 
 
 def _casts(value: exp.Expr) -> Iterator[exp.Expr]:

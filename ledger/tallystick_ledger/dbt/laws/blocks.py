@@ -217,8 +217,7 @@ class Query:
             self._reads[id(node)] = node, [self._named[name] for name in names if name in self._named]
         return self._reads[id(node)][1]
 
-    def ctes(self, *nodes: exp.Expr, afresh: bool = False) -> str:
-        """The WITH clause that these parts of a query need."""
+    def needed_by(self, *nodes: exp.Expr) -> set[Block]:
         needed: set[Block] = set()
         waiting = list(nodes)
         while waiting:
@@ -226,6 +225,11 @@ class Query:
                 if block not in needed:
                     needed.add(block)
                     waiting.append(block.query)
+        return needed
+
+    def ctes(self, *nodes: exp.Expr, afresh: bool = False) -> str:
+        """The WITH clause that these parts of a query need."""
+        needed = self.needed_by(*nodes)
         texts = {} if afresh else self._texts
         for block in needed - texts.keys():
             columns = ", ".join(map(self.sql, block.name.columns))
@@ -282,6 +286,16 @@ class Query:
     def _lift(self, part: exp.Expr, visible: dict[str, Block], place: str) -> bool:
         """Make a subquery in FROM a block of its own."""
         inner = part.this
+        if isinstance(inner, exp.Values) or (isinstance(inner, exp.Subquery) and inner.alias_column_names):
+            alias = exp.TableAlias(this=inner.args["alias"].this.copy()) if inner.alias else None
+            columns = [name.copy() for name in inner.args["alias"].columns] if inner.alias else []
+            listed = exp.select(*map(exp.column, columns) if columns else "*").from_(inner.copy())
+            block = Block(listed, self._unused(None), place)
+            self._named[block.name.name.lower()] = block
+            self._point_at(listed, visible)
+            self.blocks.append(block)
+            part.set("this", exp.Table(this=block.name.this.copy(), alias=alias))
+            return True
         if not isinstance(inner, exp.Subquery) or not isinstance(inner.unnest(), exp.Query) or not _is_plain(inner):
             return False
         block = self._take(inner.this, visible, joined(place, f"subquery {inner.alias}".strip()), None)
@@ -319,7 +333,8 @@ def sources_in(*bound: exp.Expr) -> set[str]:
 
 
 def _key(table: exp.Table) -> tuple[str, ...]:
-    return tuple(part.name.lower() for part in table.parts)
+    """A function that reads a file is known by its whole call."""
+    return tuple(part.name.lower() if isinstance(part, exp.Identifier) else part.sql() for part in table.parts)
 
 
 def _is_plain(relation: exp.Expr) -> bool:

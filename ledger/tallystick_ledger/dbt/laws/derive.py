@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
-from tallystick_ledger.dbt.laws import amounts, filters, history, totals
+from tallystick_ledger.dbt.laws import amounts, filters, history, shapes, totals
 from tallystick_ledger.dbt.laws.blocks import Block, Query, joined
 from tallystick_ledger.dbt.laws.joins import joins_of, unused
 from tallystick_ledger.dbt.laws.law import Derived, Law, Model, Scan
@@ -19,6 +19,8 @@ def derive(model: Model) -> Derived:
     dialect = dialect_named(model.dialect)
     try:
         trees = [tree for _, tree in statements(model.sql, dialect)]
+        if len(trees) == 1 and isinstance(trees[0], exp.Pivot | exp.Values):
+            trees = [exp.select("*").from_(exp.Subquery(this=trees[0]))]
         if len(trees) != 1 or not isinstance(trees[0], exp.Query) or trees[0].find(exp.DML, exp.Into):
             return without_laws(model, "its SQL is not one SELECT")
         return _derived(replace(model, sql=_LAST_SEMICOLON.sub("", model.sql)), Query(trees[0], dialect, model.inputs))
@@ -52,7 +54,8 @@ def _derived(model: Model, query: Query) -> Derived:
             if block.query.args.get("where"):
                 laws += filter(None, [filters.law(query, block, unused(joined(block.place, "where"), places))])
     laws += [join.orphans(query) for join in following.entered]
-    return Derived(tuple(laws), _figures(model, columns))
+    is_known = all(source.columns or not source.is_table for block in used for source in block.sources)
+    return Derived(tuple(laws), _figures(model, columns), wavers=not is_known or any(map(shapes.may_break_ties, used)))
 
 
 def _used(query: Query) -> set[Block]:

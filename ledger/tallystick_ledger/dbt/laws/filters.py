@@ -14,7 +14,7 @@ def law(query: Query, block: Block, place: str) -> Law | None:
     if not block.sources or all(_is_never_null(block, part) for part in parts):
         return None
     # The WHERE is what pairs the rows of a comma join, so without it a probe would read their whole product.
-    if any(map(_is_unpaired, block.sources)):
+    if any(map(shapes.is_unpaired, block.sources)):
         return None
     clauses = [source.join or source.node for source in block.sources] + (block.query.args.get("laterals") or [])
     predicate = query.sql(exp.and_(*parts))
@@ -27,12 +27,6 @@ def law(query: Query, block: Block, place: str) -> Law | None:
     return Law(f"null({place})", "null", False, place, rows, actual, evidence=rows, examples=examples)
 
 
-def _is_unpaired(source: Source) -> bool:
-    if source.join is None or source.join.args.get("on") or source.join.args.get("using"):
-        return False
-    return source.is_table or (source.block is not None and shapes.unique_key(source.block) != set())
-
-
 def _is_never_null(block: Block, part: exp.Expr) -> bool:
     part = part.unnest()
     if isinstance(part, exp.Not):
@@ -42,13 +36,7 @@ def _is_never_null(block: Block, part: exp.Expr) -> bool:
     if isinstance(part, exp.Is | exp.Exists | exp.NullSafeEQ | exp.NullSafeNEQ):
         return True
     columns = list(part.find_all(exp.Column))
-    return not part.find(exp.Query, exp.Null) and all(_is_rank(block, column) for column in columns)
-
-
-def _is_rank(block: Block, column: exp.Column) -> bool:
-    source = block.holder_of(column)
-    written = source.block.written(column.name) if source and source.block and not source.join else None
-    return isinstance(written, exp.Window) and isinstance(written.this, exp.RowNumber | exp.Rank | exp.DenseRank)
+    return not part.find(exp.Query, exp.Null) and all(shapes.is_rank(block, column) for column in columns)
 
 
 def _key(source: Source) -> exp.Column | None:

@@ -35,7 +35,6 @@ class Flow:
     """Each expression that is handed down names only columns of the relation that it is handed to."""
 
     joins: dict[Block, list[Join]]
-    is_amount: bool = True
     trusts_names: bool = True
     """Take an amount that is looked up by its table's own id for a dimension's attribute, and leave it."""
     origins: tuple[Origin, ...] = ()
@@ -61,11 +60,12 @@ class Flow:
         if not shapes.is_transparent(block):
             raise Lost
         self.is_proved &= not shapes.calls_unknown_function(block)
-        value = _put(value, lambda name: self._uncast(block.output(name)))
+        value = _put(value, lambda name: self._uncast(block, block.output(name)))
         filters = [_put(part, block.output) for part in filters]
         if any(map(shapes.aggregates, filters)):
             raise Lost
-        filters += [_known(block.bind(part)) for part in conjuncts(block.query.args.get("where"))]
+        # An earlier filter may be what makes a later one safe to evaluate.
+        filters = [_known(block.bind(part)) for part in conjuncts(block.query.args.get("where"))] + filters
         if any(part.find(exp.Window) or shapes.is_volatile(part) for part in (value, *filters)):
             raise Lost
         if shapes.is_grouped(block):
@@ -86,12 +86,12 @@ class Flow:
             for part in parts:
                 self._enter(block, part, filters, summed)
 
-    def _uncast(self, value: exp.Expr | None) -> exp.Expr | None:
+    def _uncast(self, block: Block, value: exp.Expr | None) -> exp.Expr | None:
         """The expected side must not repeat the loss."""
-        if value is None or not self.is_amount:
-            return value
+        if value is None:
+            return None
         holder = exp.Paren(this=value)
-        for cast in amounts.lossy_casts(value):
+        for cast in amounts.lossy_casts(block, value):
             cast.replace(amounts.widened(cast))
             self.is_proved = False
         uncast: exp.Expr = holder.this
@@ -109,7 +109,7 @@ class Flow:
             return list(map(_negated, self._addends(value.this)))
         if isinstance(value, exp.Coalesce) and [_is_zero(other) for other in value.expressions] == [True]:
             return self._addends(value.this)
-        if isinstance(value, exp.Cast) and amounts.is_number(value.to):
+        if isinstance(value, exp.Cast) and amounts.is_number(value.to) and not amounts.is_rounding(value):
             self.is_exact &= amounts.precision_of(value.to) == "0"
             inner = self._addends(value.this)
             return inner if len(inner) > 1 or shapes.aggregates(value) else [_within(value, inner[0])]
@@ -154,7 +154,7 @@ class Flow:
             entry = _known(next((join for join in joins if join.right is source), None))
             filters = filters + self._entering(entry, value, summed)
             joins = joins[joins.index(entry) + 1 :]
-        if not sources_in(*filters) <= {source.name}:
+        if not sources_in(*filters) <= {source.name} or any(join.is_a_filter for join in joins):
             raise Lost
         if any(join.clause.side in ("RIGHT", "FULL") for join in joins) and not _is_nothing_when_absent(value):
             raise Lost
@@ -173,7 +173,13 @@ class Flow:
         is_attribute = join.is_lookup or any(amounts.is_attribute(column.name) for column in value.find_all(exp.Column))
         is_fact = summed or not is_attribute or not self.trusts_names or _sums(join.right)
         chooses = any(map(shapes.is_filtered, join.left)) or len(own) + len(join.keys) < len(join.condition)
-        if chooses or not is_fact or not _is_nothing_when_absent(value) or any(map(shapes.is_volatile, own)):
+        if (
+            chooses
+            or join.is_with_itself
+            or not is_fact
+            or not _is_nothing_when_absent(value)
+            or any(map(shapes.is_volatile, own))
+        ):
             raise Lost
         self.entered += (join,)
         self.is_proved = False

@@ -11,9 +11,9 @@ from tallystick_ledger.dbt.laws.verdicts import Policy, Values, Verdict
 
 _JOINS = ("fan_out", "dropped", "orphans")
 _TOTALS = ("total", "recount")
-_HISTORY = ("missing", "duplicated", "changed")
 _MOST_SAID = 3
-_MOVED = "its inputs may have changed since it was built, so a difference proves nothing"
+_MOVED = "its inputs changed during the build, so a difference proves nothing"
+_WAVERS = "a second run of its query gave other rows, as it may with ties, the clock or a table that dbt does not know"
 _ENTRY = "rows of the joined side do not each arrive once"
 
 
@@ -31,6 +31,9 @@ class Occasion:
     is_thorough: bool = False
     shows_keys: bool = True
     inputs_moved: Callable[[], bool] = bool
+    """An input is known to have changed during the build."""
+    may_waver: Callable[[], bool] = bool
+    """The query may give other rows than it did, with nothing wrong."""
 
 
 class Inquiry:
@@ -128,9 +131,11 @@ class Inquiry:
         again = self._found.get(recount_name(law.name)) if law.kind == "total" else None
         reruns = [v for v in self._found.values() if v.law.kind == "recount" or (v.law.reruns and v.law.proved)]
         is_stale = any(other.is_unequal for other in reruns)
-        could_be_stale = is_stale or law.kind in _HISTORY or (law.kind == "total" and not reruns and law.proved)
-        if could_be_stale and self._occasion.inputs_moved():
+        if not self._has_fanned_out(law) and self._occasion.inputs_moved():
             return Verdict(law, "unchecked", _MOVED)
+        could_be_stale = law.kind in _TOTALS and (is_stale or (not reruns and law.proved))
+        if could_be_stale and self._occasion.may_waver():
+            return Verdict(law, "unchecked", _WAVERS)
         if law.kind not in _TOTALS:
             return verdict
         if (again and again.is_unequal) or (law.reruns and law.proved):
@@ -144,6 +149,13 @@ class Inquiry:
             return replace(verdict, cause=f"{law.place}: it loses a part of the amount")
         entries = [self._laws[name].place for name in law.crosses if name.startswith("orphans(") and name in self._laws]
         return replace(verdict, cause=f"{entries[0]}: {_ENTRY}") if entries and not causes else verdict
+
+    def _has_fanned_out(self, law: Law) -> bool:
+        """The join repeats rows now, and the table has more rows than its inputs, so it did at the build too."""
+        count = self._found.get("count")
+        if law.kind != "fan_out" or count is None or law.name not in count.law.crosses or not count.is_unequal:
+            return False
+        return int(count.actual or 0) > int(count.expected or 0)
 
     def _is_shown(self, verdict: Verdict) -> bool:
         law = verdict.law

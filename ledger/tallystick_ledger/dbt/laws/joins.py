@@ -37,9 +37,17 @@ class Join:
         """It pairs rows by a condition, and its right side is a relation that stands alone."""
         return (
             self.clause.kind in ("", "INNER", "OUTER", "CROSS")
-            and not self.clause.method
+            and (not self.clause.method or self._is_as_of)
             and (self.right.is_table or self.right.block is not None)
             and bool(self.condition)
+        )
+
+    @property
+    def _is_as_of(self) -> bool:
+        return (
+            self.clause.method == "ASOF"
+            and bool(self.clause.args.get("on"))
+            and not self.clause.args.get("match_condition")
         )
 
     @cached_property
@@ -91,19 +99,55 @@ class Join:
     def cannot_fan_out(self) -> bool:
         unique = shapes.unique_key(self.right.block) if self.right.block else None
         matched = {theirs.name.lower() for _, theirs in self.keys if isinstance(theirs, exp.Column)}
-        return unique is not None and unique <= matched
+        return self._is_as_of or (unique is not None and unique <= matched)
 
     @cached_property
     def is_lookup(self) -> bool:
         """It finds the right side by that side's own id, as for a dimension, so unused rows there are ordinary."""
-        names = {self.right.name, self.right.node.name.lower()}
-        stems = {re.sub(r"(ies|es|s|e|y)$", "", name) for name in names}
-        for _, theirs in self.keys:
-            if isinstance(theirs, exp.Column):
-                thing = re.sub(r"(e|y|s)$", "", _KEY_ENDING.sub("", theirs.name.lower()))
-                if any(stem.endswith(thing) for stem in stems):
-                    return True
-        return False
+        return any(_is_own_id(self.right, theirs) for _, theirs in self.keys)
+
+    @cached_property
+    def is_with_itself(self) -> bool:
+        """Such as each day with the day before, or each person with their manager."""
+        return any(source.node.name.lower() == self.right.node.name.lower() for source in self.left)
+
+    @cached_property
+    def own_filters(self) -> list[exp.Expr]:
+        """The parts of the condition that pair nothing, as they look at one side only."""
+        return [part for part in self.condition if sources_in(part) == {self.right.name} or self._is_left(part)]
+
+    @cached_property
+    def narrowing(self) -> list[Block]:
+        """The blocks that take keys from the right side, and not from the left as well."""
+        shared = {block for source in self.left for block in shapes.narrowing(source)}
+        return [block for block in shapes.narrowing(self.right) if block not in shared]
+
+    @cached_property
+    def picks_an_extreme(self) -> bool:
+        """It keeps the rows that equal a maximum or a minimum, such as the latest of each key."""
+        block = self.right.block
+        written = [block.written(theirs.name) for _, theirs in self.keys if block and isinstance(theirs, exp.Column)]
+        return any(isinstance(value, exp.Max | exp.Min) for value in written)
+
+    @property
+    def is_a_filter(self) -> bool:
+        """The model means it to drop rows, as in a join to the active customers."""
+        return not self.keeps_left and bool(self.own_filters or self.narrowing or self.picks_an_extreme)
+
+    @cached_property
+    def gathers(self) -> bool:
+        """Its block adds up the right side for each left row, so it expects many matches, or none."""
+        added = [
+            self.block.bind(call)
+            for item in self.block.query.expressions
+            for call in item.find_all(exp.Sum, exp.Count, exp.Avg)
+            if not isinstance(call.this, exp.Distinct) or self.right.name in sources_in(call)
+        ]
+        is_of_the_right = bool(added) and all(call and sources_in(call) == {self.right.name} for call in added)
+        by_foreign_key = any(
+            _is_own_id(s, ours) for ours, _ in self.keys for s in self.left if {s.name} == sources_in(ours)
+        )
+        return is_of_the_right and by_foreign_key and not self.is_lookup and shapes.is_grouped(self.block)
 
     def name(self, kind: str) -> str:
         return f"{kind}({self.place})"
@@ -114,20 +158,48 @@ class Join:
         fan_out = Law(self.name("fan_out"), "fan_out", True, self.place)
         dropped = Law(self.name("dropped"), "dropped", True, self.place)
         if not self.cannot_fan_out:
-            fan_out = probe.fan_out(replace(fan_out, proved=False), narrowed)
-        if not self.keeps_left:
-            dropped = probe.dropped(replace(dropped, proved=False, incidental=self.clause.side == "RIGHT"))
-        return [fan_out, dropped]
+            fan_out = probe.fan_out(replace(fan_out, proved=False, incidental=self.gathers), narrowed)
+        if self.keeps_left:
+            return [fan_out, dropped]
+        dropped = replace(dropped, proved=False, incidental=self.clause.side == "RIGHT" or self.gathers)
+        if not self.is_a_filter:
+            return [fan_out, probe.dropped(dropped, self.condition)]
+        meant = probe.dropped(replace(dropped, incidental=True), self.condition)
+        return [fan_out, meant, *self._unmatched(query, dropped)]
+
+    def _unmatched(self, query: Query, dropped: Law) -> list[Law]:
+        """Of the rows that a filtering join drops, those that would find no match even without its filters."""
+        pairing = [part for part in self.condition if part not in self.own_filters]
+        left = query.needed_by(*(source.node for source in self.left))
+        is_safe = all(block not in left and not any(map(shapes.is_unpaired, block.sources)) for block in self.narrowing)
+        if not pairing or not is_safe or self.picks_an_extreme:
+            return []
+        clauses = [
+            (b.query, key, b.query.args.get(key)) for b in self.narrowing for key in ("where", "having", "limit")
+        ]
+        for select, key, _ in clauses:
+            select.set(key, None)
+        law = _Probe(self, query, afresh=True).dropped(replace(dropped, name=self.name("unmatched")), pairing)
+        for select, key, clause in clauses:
+            select.set(key, clause)
+        return [law]
 
     def orphans(self, query: Query) -> Law:
         """It explains why an amount of the right side went missing."""
         return _Probe(self, query).orphans(Law(self.name("orphans"), "orphans", False, self.place, incidental=True))
 
 
+def _is_own_id(source: Source, key: exp.Expr) -> bool:
+    """Such as `id` or `customer_id` of `stg_customers`."""
+    stems = {re.sub(r"(ies|es|s|e|y)$", "", name) for name in (source.name, source.node.name.lower())}
+    thing = re.sub(r"(e|y|s)$", "", _KEY_ENDING.sub("", key.name.lower()))
+    return isinstance(key, exp.Column) and any(stem.endswith(thing) for stem in stems)
+
+
 class _Probe:
     """Probes keep the model's own FROM text up to the join, and the parts of its WHERE that look no further."""
 
-    def __init__(self, join: Join, query: Query) -> None:
+    def __init__(self, join: Join, query: Query, *, afresh: bool = False) -> None:
         self._join, self._sql = join, query.sql
         known = {source.name for source in join.left}
         filters = [part for part, used in shapes.filters_by_source(join.block) if used <= known]
@@ -137,7 +209,7 @@ class _Probe:
         self._filters = filters
         self._where = f" where {self._all(filters)}" if filters else ""
         self._left_ctes = query.ctes(*parts)
-        self._ctes = query.ctes(*parts, join.clause)
+        self._ctes = query.ctes(*parts, join.clause, afresh=afresh)
         self._right_ctes = query.ctes(join.right.node)
         self._right, self._alias = query.sql(join.right.node), query.sql(join.right.alias)
         if not join.right.node.alias:
@@ -150,7 +222,7 @@ class _Probe:
 
     def _paired(self, condition: list[exp.Expr]) -> str:
         marked = f"(select 1 as {_HIT}, {self._alias}.* from {self._right}) {self._alias}"
-        return f"{self._left} left join {marked} on {self._all(condition)}"
+        return f"{self._left} {self._join.clause.method} left join {marked} on {self._all(condition)}"
 
     def _keys(self, side: int) -> tuple[str, str]:
         keys = [self._sql(pair[side]) for pair in self._join.keys]
@@ -174,12 +246,13 @@ class _Probe:
             expected=(self._rows,),
             actual=(Term(pairs, "count(*)"),),
             evidence=(Term(pairs, f"count({self._hit})"),),
+            if_empty="no rows match",
             repeats=Term(Scan(twice, self._right_ctes), "count(*)") if theirs else None,
             examples=self._first(rows, names, " having sum(n) > 0"),
         )
 
-    def dropped(self, law: Law) -> Law:
-        paired = self._paired(self._join.condition)
+    def dropped(self, law: Law, condition: list[exp.Expr]) -> Law:
+        paired = self._paired(condition)
         lost = Term(Scan(paired + self._where, self._ctes), f"count(*) - count({self._hit})", -1)
         keys, names = self._keys(0)
         rows = f"select {keys} from {paired}{self._where} {'and' if self._where else 'where'} {self._hit} is null"

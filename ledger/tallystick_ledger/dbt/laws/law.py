@@ -20,7 +20,7 @@ class History(Struct, frozen=True):
     pending: str | None = None
     """The query of the next increment. Its rows are not late."""
     frozen: tuple[str, ...] = ()
-    """Columns that an update leaves as they were."""
+    """Columns that an update leaves as they were, or that each build upstream fills anew."""
     current: str | None = None
     """In a snapshot, the condition that a current row meets."""
     time: str | None = None
@@ -48,6 +48,8 @@ class Model(Struct, frozen=True):
     """It would compile to the same SQL at any time."""
     coerces: bool = False
     """The table has declared types, to which the warehouse casts what the query gives."""
+    hook: Literal["alters", "deletes"] | None = None
+    """What the model does to its own table once the query has filled it."""
 
 
 class Scan(Struct, frozen=True, array_like=True):
@@ -94,6 +96,7 @@ class Law(Struct, frozen=True):
     """Ordinary data breaks it, so it is never learnt from a day on which it happens to hold."""
     examples: str | None = None
     """A query for the keys of some rows that break it."""
+    if_empty: str = "there are no rows"
     remarks: tuple[tuple[str, Term], ...] = ()
     """Counts of rows that are worth a word and break nothing."""
 
@@ -108,6 +111,8 @@ class Derived(Struct, frozen=True):
     """The relation's own measures, each in the `actual` and `size` of a law that expects nothing."""
     problem: str | None = None
     """Why the SQL could not be understood."""
+    wavers: bool = False
+    """A second run may give other rows: it picks among ties, or reads a table that is not among its inputs."""
 
 
 def statement(terms: Iterable[Term]) -> tuple[str, list[tuple[Scan, str]]]:

@@ -109,6 +109,33 @@ def _filters(block: Block) -> bool:
     return chooses or (bool(block.sources) and is_filtered(block.sources[0]))
 
 
+def narrowing(source: Source) -> list[Block]:
+    """The blocks that leave out some of this source's keys. Keeping the first row of each key leaves out none."""
+    return [] if source.block is None else _narrowing(source.block)
+
+
+def _narrowing(block: Block) -> list[Block]:
+    if block.parts:
+        return [found for part in block.parts for found in _narrowing(part)]
+    columns = [column for part in conjuncts(block.query.args.get("where")) for column in part.find_all(exp.Column)]
+    chooses = any(block.query.args.get(clause) for clause in ("having", "limit"))
+    own = [block] if chooses or not all(is_rank(block, column) for column in columns) else []
+    return own + (narrowing(block.sources[0]) if block.sources else [])
+
+
+def is_unpaired(source: Source) -> bool:
+    """It is joined with no condition of its own, so only a WHERE keeps it from meeting every row."""
+    if source.join is None or source.join.args.get("on") or source.join.args.get("using"):
+        return False
+    return source.is_table or (source.block is not None and unique_key(source.block) != set())
+
+
+def is_rank(block: Block, column: exp.Column) -> bool:
+    source = block.holder_of(column)
+    written = source.block.written(column.name) if source and source.block and not source.join else None
+    return isinstance(written, exp.Window) and isinstance(written.this, exp.RowNumber | exp.Rank | exp.DenseRank)
+
+
 @_once
 def unique_key(block: Block) -> set[str] | None:
     """Columns that the SQL proves no two rows of the result share."""

@@ -57,6 +57,8 @@ class Totals:
             repeats = self._volatile is not None and (column or "").lower() not in self._volatile
             place = "; ".join(dict.fromkeys(joined(block.place, self._query.sql(cast)[:120]) for block, cast in casts))
             own = replace(figure(model, self._subject, column), place=place, proved=not (column and model.coerces))
+            if model.hook and model.mirrors_query:
+                own = replace(own, proved=False, incidental=model.hook == "deletes")
             again = replace(
                 own,
                 expected=figure(model, self._again, column).actual,
@@ -77,7 +79,7 @@ class Totals:
 
     def _casts(self, column: str | None) -> list[tuple[Block, exp.Expr]]:
         behind = self._query.root.behind(column) if column else ()
-        return [(block, cast) for block, written in behind for cast in amounts.lossy_casts(written)]
+        return [(block, cast) for block, written in behind for cast in amounts.lossy_casts(block, written)]
 
     def _followed(self, own: Law, column: str | None) -> Law:
         flow = Flow(self._joins, trusts_names=self._model.amounts is None)

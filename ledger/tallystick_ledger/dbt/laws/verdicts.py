@@ -100,9 +100,7 @@ def judge(law: Law, values: Values, policy: Policy) -> Verdict:
 
 def _emptiness(law: Law, values: Values) -> str | None:
     if law.evidence:
-        return (
-            None if total(law.evidence, values) else "no rows match" if law.kind == "fan_out" else "there are no rows"
-        )
+        return None if total(law.evidence, values) else law.if_empty
     if total(law.actual, values) or total(law.size, values):
         return None
     if law.kind == "orphans" or "(" not in law.name:

@@ -24,7 +24,7 @@ _ADDRESS = ("host", "port", "path", "account", "server", "region_name")
 _CONFIG = (
     *("materialized", "incremental_strategy", "unique_key", "event_time", "batch_size", "lookback", "begin"),
     *("merge_update_columns", "merge_exclude_columns", "snapshot_meta_column_names", "dbt_valid_to_current"),
-    *("hard_deletes", "contract"),
+    *("hard_deletes", "contract", "post-hook"),
 )
 _FLAGS = ("EMPTY", "SAMPLE")
 
@@ -85,7 +85,10 @@ def _columns(task: Any, unique_id: str, is_deferred: bool) -> dict[str, str]:
     adapter = get_adapter(task.config)
     node = task.manifest.nodes.get(unique_id) or task.manifest.sources[unique_id]
     relation = adapter.Relation.create_from(task.config, node.defer_relation if is_deferred else node)
-    return {column.name: column.dtype for column in adapter.get_columns_in_relation(relation)}
+    columns = adapter.get_columns_in_relation(relation)
+    if not columns and node.config.get("materialized") == "materialized_view":  # PostgreSQL lists none for these.
+        columns = adapter.get_column_schema_from_query(f"select * from {relation} where false")
+    return {column.name: column.dtype for column in columns}
 
 
 def _query(task: Any, sql: str) -> list[list[str | None]]:
