@@ -1,29 +1,30 @@
 """What checking a dbt project costs: `python -m benchmarks.dbt [PROJECT]`, with dbt-duckdb's `dbt` on PATH.
 
 The project, which is our example unless one is named, must build from its seeds into a DuckDB file. The peer is its
-own build. Each command runs on the seeds and again on many copies of them, and the difference in CPU time is the
+own build. It is built and checked on the seeds and again on many copies of them, and the difference in CPU time is the
 warehouse's, since all else that dbt and Tallystick do is the same at any size.
 """
 
 import os
 import re
-import resource
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
+from itertools import pairwise
 from pathlib import Path
 
 import click
 import duckdb
 import msgspec
+import psutil
 
-from tallystick_ledger.dbt import cache, process
+from tallystick_ledger.dbt import cache, lawfile, process
 from tallystick_ledger.dbt.checking import Check
-from tallystick_ledger.dbt.lawfile import LawFile
 from tallystick_ledger.dbt.laws.inquiry import Occasion
 from tallystick_ledger.dbt.laws.law import Model
+from tallystick_ledger.dbt.movement import Movement
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "dbt"
 TALLYSTICK = str(Path(sys.executable).with_name("tallystick"))
@@ -32,13 +33,15 @@ MODELS, MOST_SECONDS, MOST_RATIO = 500, 10, 0.5
 _KEY = re.compile(r"(?:^|_)(?:id|sku)$")
 
 
-def cpu_of(*command: str) -> float:
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+def cpu_of(pid: int) -> float:
+    times = psutil.Process(pid).cpu_times()
+    return times.user + times.system
+
+
+def run(*command: str) -> None:
     done = subprocess.run(command, capture_output=True, text=True, check=False)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
     if done.returncode:
         raise click.ClickException(f"{' '.join(command)} failed:\n{done.stdout[-3000:]}{done.stderr[-3000:]}")
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
 def seeds_of(file: Path) -> list[str]:
@@ -68,20 +71,22 @@ def _copied(name: str, kind: str) -> str:
     return f'"{name}" + nth * 1000' if _KEY.search(name) and "INT" in kind else f'"{name}"'
 
 
-def build_and_check(repeats: int) -> tuple[float, float]:
-    """The least CPU time of a bare build, and of one that is checked."""
-    bare, checked = zip(
-        *((cpu_of("dbt", "run"), cpu_of(TALLYSTICK, "dbt", "run")) for _ in range(repeats)), strict=True
-    )
-    return min(bare), min(checked)
-
-
-def models_of_project() -> list[Model]:
-    with process.started("compile", [], keeps_stdout=False) as dbt:
-        for _, project in dbt.pauses():
-            check = Check(project, dbt, LawFile(), Occasion())
-            check.run()
-    return [model for model in check.models.values() if model.sql]
+def build_and_check() -> tuple[float, float, list[Model]]:
+    """The CPU time that dbt's process, and so DuckDB, spends on building and on our queries, and the models."""
+    with process.started("run", ["--quiet"], keeps_stdout=False) as dbt:
+        pauses = dbt.pauses()
+        _, project = next(pauses)
+        moments = [cpu_of(dbt.pid)]
+        movement = Movement(project, dbt)
+        moments.append(cpu_of(dbt.pid))
+        _, project = next(pauses)
+        moments.append(cpu_of(dbt.pid))
+        check = Check(project, dbt, lawfile.load(Path(lawfile.NAME)), Occasion(is_fresh=True), movement)
+        if broken := [checked.name for checked in check.run() if checked.status == "broken"]:
+            raise click.ClickException(f"Broken, so this is not the cost of a sound build: {', '.join(broken)}")
+        moments.append(cpu_of(dbt.pid))
+    marking, building, checking = (end - start for start, end in pairwise(moments))
+    return building, marking + checking, [model for model in check.models.values() if model.sql]
 
 
 def derivation(models: list[Model], file: Path) -> tuple[float, float]:
@@ -100,30 +105,27 @@ def derivation(models: list[Model], file: Path) -> tuple[float, float]:
 @click.command()
 @click.argument("project", type=click.Path(exists=True, file_okay=False, path_type=Path), default=EXAMPLE)
 @click.option("--rows", default=10_000_000, show_default=True, help="About how many rows the seeds grow to.")
-@click.option("--repeats", default=2, show_default=True)
-def main(project: Path, rows: int, repeats: int) -> None:
+def main(project: Path, rows: int) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(shutil.copytree(project, Path(scratch, "project"), copy_function=shutil.copyfile))
         for path in (folder, *folder.rglob("*/")):
             path.chmod(0o755)
         os.chdir(folder)
         os.environ.update(TALLYSTICK_URL=f"{scratch}/ledger", XDG_CACHE_HOME=scratch, DO_NOT_TRACK="1")
-        cpu_of("dbt", "seed")
+        run("dbt", "seed")
         (file,) = folder.glob("*.duckdb")
         seeds = seeds_of(file)
-        cpu_of("dbt", "run")
-        cpu_of(TALLYSTICK, "dbt", "accept")
-        cold, cached = derivation(models_of_project(), Path(scratch, "laws"))
+        run("dbt", "run")
+        run(TALLYSTICK, "dbt", "accept")
+        small_build, small_check, models = build_and_check()
+        cold, cached = derivation(models, Path(scratch, "laws"))
         click.echo(f"Deriving {MODELS} models: {cold:.1f} s (target {MOST_SECONDS}), and {cached:.2f} s from the cache")
-
-        small = build_and_check(repeats)
         grown = multiply(file, seeds, rows // multiply(file, seeds, 1))
-        large = build_and_check(repeats)
-    build = large[0] - small[0]
-    check = large[1] - small[1] - build
-    click.echo(f"On the seeds: dbt run {small[0]:.1f} s, and {small[1]:.1f} s with the check")
-    click.echo(f"Warehouse CPU on {grown:,} rows: build {build:.1f} s, check {check:.1f} s")
-    click.echo(f"Check over build: {check / build:.2f} (target {MOST_RATIO})")
+        large_build, large_check, _ = build_and_check()
+    build, check = large_build - small_build, large_check - small_check
+    click.echo(f"On the seeds, in dbt's process: build {small_build:.1f} s, check {small_check:.1f} s")
+    click.echo(f"More on {grown:,} rows: build {build:.1f} s, check {check:.1f} s")
+    click.echo(f"Warehouse CPU, check over build: {check / build:.2f} (target {MOST_RATIO})")
 
 
 if __name__ == "__main__":

@@ -28,7 +28,8 @@ def hook(node: Node) -> Literal["alters", "deletes"] | None:
     text = "\n".join(given["sql"] for given in node.config.get("post-hook", ()))
     if re.search(rf"\bdelete\s+from\s+{own}", text, re.IGNORECASE):
         return "deletes"
-    alters = rf"\b(?:insert\s+into|update|merge\s+into)\s+{own}|\{{\{{-?\s*[\w.]*(?:insert|unknown|default)\w*\([^)]*\bthis\b"
+    by_macro = r"\{\{-?\s*[\w.]*(?:insert|unknown|default)\w*\([^)]*\bthis\b"
+    alters = rf"\b(?:insert\s+into|update|merge\s+into)\s+{own}|{by_macro}"
     return "alters" if re.search(alters, text, re.IGNORECASE) else None
 
 

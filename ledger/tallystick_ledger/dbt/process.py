@@ -31,6 +31,7 @@ class Answer(NamedTuple):
 class Dbt:
     def __init__(self, child: subprocess.Popen[bytes], connection: socket.socket) -> None:
         self._child, self._channel = child, connection.makefile("rwb")
+        self.pid = child.pid
 
     def pauses(self) -> Iterator[tuple[str, Project]]:
         """dbt waits "before" it builds and "after" it is done, and answers until the loop goes on."""

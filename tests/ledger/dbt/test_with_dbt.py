@@ -74,7 +74,6 @@ def _trust(shop):
     }
 
 
-@pytest.mark.xfail(reason="The view of datasets has no trust yet.")
 def test_every_materialization_through_faults_and_harmless_changes(shop):
     summary = shop.tallystick("dbt", "build").stdout
     assert "unchecked  nothing: there are no rows" in summary
