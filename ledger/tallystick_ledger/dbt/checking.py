@@ -35,6 +35,7 @@ class Checked:
     problem: str | None = None
     """Why it has no verdicts."""
     tainted_by: str | None = None
+    failed_test: str | None = None
     hosts: list[str] = field(default_factory=list)
     """For an ephemeral model, the models within which it was checked."""
 
@@ -57,6 +58,8 @@ class Checked:
     def doubt(self) -> str | None:
         """Why the model cannot be called checked."""
         differing = sorted((v for v in self.unaccepted if v.is_unequal), key=lambda v: v.law.kind == "total")
+        if self.failed_test:
+            return f"dbt's test {self.failed_test} failed on it"
         if self.gap or not differing:
             return self.gap
         return f"{differing[0].reason}. If that is meant, run `tallystick dbt accept {self.name}`"
@@ -117,8 +120,9 @@ class Check:
         found = [
             Checked(node, labels[node], self._file.policy(project.target, labels[node])) for node in project.models
         ]
+        failed_tests = {result.tests: result.name for result in project.results.values() if result.has_failed}
         for checked in found:
-            checked.problem = self._absence(checked.node)
+            checked.problem, checked.failed_test = self._absence(checked.node), failed_tests.get(checked.node.id)
         self.models = models = dict(self._described([checked for checked in found if not checked.problem]))
         readable = {checked.name: models[checked.name] for checked in found if checked.sql and checked.name in models}
         derived = cache.derived(readable, cache.file_of(project.root, project.target))

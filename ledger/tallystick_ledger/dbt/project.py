@@ -48,8 +48,15 @@ class Node(Struct, frozen=True, eq=False):
 
 
 class Result(Struct, frozen=True):
+    name: str
     status: str
     rows: int | None
+    tests: str | None
+    """For a data test, the node that it is attached to."""
+
+    @property
+    def has_failed(self) -> bool:
+        return self.status in ("error", "fail", "partial success")
 
 
 class Project(Struct, frozen=True, dict=True):

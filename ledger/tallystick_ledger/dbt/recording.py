@@ -18,6 +18,8 @@ Event = dict[str, Any]
 
 _SQL_CHARACTERS = 200_000
 _DIAGNOSIS_CHARACTERS = 2_000
+_FAILURES_NAMED = 5
+_UNTRIED = "laws"
 
 
 def events(
@@ -33,7 +35,7 @@ def events(
             whole = {"run": name, "job": job, "emitter": "dbt", "seq": seq, "time": time} | body
             yield whole | {"emitters": {"dbt": seq}} if body["type"] == "end" else whole
 
-    error = {"outcome": "failed", "error": f"dbt {command} exited with status {status}"} if status else {}
+    error = {"outcome": "failed", "error": _failure(project, command, status)} if status else {}
     params = {"command": command, "target": project.target, "adapter": project.adapter}
     whole = of_run(run, project.job, {"type": "start", "params": params}, {"type": "end"} | error)
     yield next(whole)
@@ -56,6 +58,13 @@ def events(
     yield from whole
 
 
+def _failure(project: Project, command: str, status: int) -> str:
+    failed = [result.name for result in project.results.values() if result.has_failed]
+    more = f" and {len(failed) - _FAILURES_NAMED:,} more" * (len(failed) > _FAILURES_NAMED)
+    named = f": {', '.join(failed[:_FAILURES_NAMED])}{more} failed" if failed else ""
+    return f"dbt {command} exited with status {status}{named}"
+
+
 def _aliases(project: Project, built: list[Checked]) -> Iterator[Event]:
     """OpenLineage's dbt integration calls a source by its name in the project, and all others by its table's."""
     for node in dict.fromkeys(node for checked in built for node, _ in checked.inputs):
@@ -65,7 +74,7 @@ def _aliases(project: Project, built: list[Checked]) -> Iterator[Event]:
 
 
 def _checkpoints(checked: Checked, dataset: str, version: str) -> list[Event]:
-    """The laws' two sides. A law in force that could not be measured is on one side only, which leaves it unchecked."""
+    """The laws' two sides. A doubt is a measure on one side only, which leaves the write unchecked."""
     figures = checked.figures
     actual, rounding = (dict(figures.measures), dict(figures.rounding or {})) if figures else ({}, {})
     expected: dict[str, str] = {}
@@ -78,13 +87,16 @@ def _checkpoints(checked: Checked, dataset: str, version: str) -> list[Event]:
             expected[name], actual[name] = verdict.expected, verdict.actual
             rounding |= {name: verdict.rounding} if verdict.rounding else {}
             tolerance |= {name: verdict.tolerance} if verdict.tolerance else {}
-        elif verdict.state == "unchecked" and checked.policy.enforces(law):
-            expected[fitted(f"law({law.name})")] = "0"
+    said_why = None
+    if checked.status == "broken":
+        said_why = diagnosis(checked.name, checked.verdicts)
+    elif checked.doubt:
+        expected[_UNTRIED], said_why = "0", f"{checked.name} is unchecked: {checked.doubt}"
     write = {"type": "checkpoint", "name": checked.name, "writes": dataset, "version": version, "measures": actual}
     said = {
         "rounding": rounding,
         "tolerance": tolerance,
-        "diagnosis": checked.status == "broken" and diagnosis(checked.name, checked.verdicts)[:_DIAGNOSIS_CHARACTERS],
+        "diagnosis": said_why and said_why[:_DIAGNOSIS_CHARACTERS],
         "info": {"materialized": checked.node.materialized} | ({"unchecked": checked.doubt} if checked.doubt else {}),
     }
     write |= {key: value for key, value in said.items() if value}

@@ -65,13 +65,15 @@ def of_outcome(run: str, job: str, outcome: Outcome) -> Fault:
     return Fault(alert, failure_id(alert, run), f"run {run} of {job} {verb}")
 
 
-def unchecked(comparisons: Iterable[Comparison], checkpoint: str, run: str, job: str) -> str | None:
+def unchecked(
+    comparisons: Iterable[Comparison], checkpoint: str, run: str, job: str, diagnosis: str | None = None
+) -> str | None:
     """The first that could not be made."""
     found = next((comparison for comparison in comparisons if comparison.ok is None), None)
     if found is None:
         return None
-    reason = f"in run {run} of {job}, {found.measure} at {checkpoint} is unchecked: {found.reason}"
-    return _cut(reason, _REASON_CHARACTERS)
+    reason = diagnosis or f"{found.measure} at {checkpoint} is unchecked: {found.reason}"
+    return _cut(f"in run {run} of {job}, {reason}", _REASON_CHARACTERS)
 
 
 def uncompared(run: str, job: str) -> str:

@@ -16,6 +16,10 @@ LATEST = "select id, amount::int as amount from orders qualify row_number() over
 TWICE = "insert into products values ('JAF-001', 13, true)"
 UNKNOWN_SKU = "insert into orders values (4, 1, 'JAF-009', 'paid', 40, '2024-01-04')"
 NEW_CUSTOMER = "insert into customers values (4, 'Elm', 9)"
+CURRENT = "with p as (from products where is_current) select o.* from orders o join p on p.sku = o.sku"
+CURRENT_ON = "select o.* from orders o join products p on p.sku = o.sku and p.is_current"
+RETIRED = "update products set is_current = false where sku = 'JAF-002'"
+ODD_AMOUNT = "update orders set amount = 10.37 where id = 1"
 
 FAULTS = [
     (ITEMS, TWICE, "m, CTE joined, join products: 2 extra rows, key JAF-001; count is 5, against 3 in its inputs (+2)"),
@@ -54,8 +58,36 @@ FAULTS = [
         "m, CAST((cents / 100) AS INT): it loses a part of the amount; sum(amount) is 60, against 60.49",
     ),
     (LATEST, "update orders set amount = 10.25 where id = 1", "m, CAST(amount AS INT): it loses a part of the amount"),
+    (CURRENT, UNKNOWN_SKU, "m, join p: 1 row dropped for want of a match, key JAF-009"),
+    (CURRENT, TWICE, "m, join p: 2 extra rows, key JAF-001"),
+    (CURRENT_ON, UNKNOWN_SKU, "m, join products p: 1 row dropped for want of a match, key JAF-009"),
+    (
+        "select id, label from orders join (values ('JAF-001', 'a'), ('JAF-002', 'b')) v(sku, label) using (sku)",
+        UNKNOWN_SKU,
+        "m, join v: 1 row dropped for want of a match, key JAF-009",
+    ),
+    (
+        "select o.id from orders o asof join products p on p.sku = o.sku and o.amount * 2 >= p.price",
+        UNKNOWN_SKU,
+        "m, join products p: 1 row dropped for want of a match, key JAF-009",
+    ),
 ]
 HARMLESS = [
+    (CURRENT, RETIRED),
+    (CURRENT_ON, RETIRED),
+    ("select round(amount * 0.2, 2) as tax from orders", ODD_AMOUNT),
+    ("select tax::decimal(9, 2) as tax from (select amount * 0.2 as tax from orders)", ODD_AMOUNT),
+    ("select customer_id, round(sum(amount) / count(*)) as order_value from orders group by 1", ODD_AMOUNT),
+    (
+        "select o.* from orders o join (select id, max(day) as last from orders group by 1) x "
+        "on x.id = o.id and x.last = o.day",
+        "insert into orders values (1, 1, 'JAF-001', 'void', 10, '2024-02-01')",
+    ),
+    (
+        "select customers.id, sum(o.amount) as spent from customers join orders o on o.customer_id = customers.id "
+        "where o.id > 1 and customers.id < 3 group by 1",
+        "insert into orders values (4, 2, 'JAF-001', 'paid', 40, '2024-01-04')",
+    ),
     (ITEMS, "insert into products values ('JAF-003', 13, true)"),
     (ITEMS, "delete from orders"),
     (PAID, "insert into orders values (4, 3, 'JAF-001', 'open', 40, '2024-01-04')"),
@@ -128,6 +160,32 @@ def test_moving_inputs_do_not_excuse_a_fan_out_that_the_table_has():
     assert "2 extra rows" in Lab().build(ITEMS).accept().run(TWICE).rebuild().message(inputs_moved=lambda: True)
 
 
+def test_an_orphan_that_arrives_during_the_build_proves_nothing():
+    lab = Lab().build(ITEMS).accept().run(UNKNOWN_SKU)
+    assert lab.message(is_fresh=True) is not None
+    assert lab.message(is_fresh=True, inputs_moved=lambda: True) is None
+
+
+def test_a_query_that_may_waver_excuses_a_stale_total_and_no_join():
+    lab = Lab().build(ITEMS).accept().run("delete from orders where id = 1")
+    assert lab.message(may_waver=lambda: True) is None
+    assert "1 extra row" in lab.run(TWICE).message(may_waver=lambda: True)
+
+
+def test_a_left_join_to_filtered_rows_that_becomes_inner_is_named():
+    lab = Lab().run(RETIRED).build(CURRENT.replace("join", "left join")).accept()
+    assert lab.build(CURRENT).message().startswith("m, join p: 1 row dropped for want of a match, key JAF-002")
+
+
+def test_a_hook_may_change_its_own_table_but_one_added_later_is_noticed():
+    unknown = "insert into built (id) values (-1)"
+    assert Lab().build("from orders", hook="alters").run(unknown).message() is None
+    assert Lab().build("from orders", hook="deletes").accept().run("delete from built").message() is None
+    assert (
+        "count is 4" in Lab().build("from orders").accept().build("from orders", hook="alters").run(unknown).message()
+    )
+
+
 def test_a_law_over_no_rows_does_not_hold():
     assert set(Lab().run("delete from orders").build(ITEMS).states().values()) == {"empty"}
 
@@ -168,6 +226,9 @@ def incremental(sql, *key):
 
 
 BATCHES = ROWS, History("microbatch", time="day", begin="2024-01-01", settled="2024-01-03")
+BY_VARIABLE = ROWS, History("incremental", ("id",), f"{ROWS} where day = '2024-01-03'")
+LOOKED_UP = "select o.id, day, name, amount * balance as value from orders o join customers c on c.id = customer_id"
+EXTREMES = "select sku, max(day) as day, min(amount) as amount from orders group by 1"
 SNAPSHOT = "select * from customers", History("snapshot", ("id",), current="balance >= 0")
 
 
@@ -195,6 +256,16 @@ SNAPSHOT = "select * from customers", History("snapshot", ("id",), current="bala
         (incremental(ROWS, "id"), "update orders set amount = 11, day = '2024-02-01' where id = 1", None),
         (incremental(ROWS), f"{NEW}; {PURGE}", None),
         (BATCHES, f"{LATE}; {PURGE}", "m, rows that no build picked up: 1, key 2024-01-02 00:00:00"),
+        ((DAYS, BATCHES[1]), LATE, "m, batches whose amounts are out of date: 1, key 2024-01-02 00:00:00"),
+        (incremental(DAYS), LATE, "m, keys whose amounts are out of date: 1, key 2024-01-02"),
+        (incremental(ROWS), "insert into built from built where id = 2", "m, rows appended again: 1, key 2"),
+        (incremental(ROWS), "insert into built select * replace ('void' as status) from built", None),
+        (incremental(LOOKED_UP, "id"), "update customers set name = 'Yew', balance = 1", None),
+        (incremental(EXTREMES, "sku"), PURGE, None),
+        (incremental("select uuid() as sk, * from orders", "sk"), NEW, None),
+        (incremental("select uuid() as sk, id, day from orders", "id"), NEW, None),
+        (BY_VARIABLE, NEW, None),
+        (BY_VARIABLE, LATE, "m, rows that no build picked up: 1, key 9"),
         (BATCHES, LATE.replace("01-02", "01-03"), None),
         (BATCHES, LATE.replace("2024", "2023"), None),
         (SNAPSHOT, "update built set balance = -1 where id = 2", "m, source keys with no current row: 1, key 2"),

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import msgspec
 import pytest
 
-from tallystick_ledger.dbt import cache, lawfile, materializations
+from tallystick_ledger.dbt import cache, lawfile, materializations, steadiness
 from tallystick_ledger.dbt.lawfile import Baseline, LawFile
 from tallystick_ledger.dbt.project import Node, Place, Project
 from tests.ledger.dbt.lab import Lab
@@ -56,6 +56,55 @@ def test_laws_can_be_accepted_into_any_file(tmp_path, text):
 def test_only_productions_baseline_is_lent(accepted, production, target, is_in_force):
     file = LawFile(production=production, accepted={accepted: {"orders": Baseline(holds=["count"])}})
     assert ("count" in file.policy(target, "orders").accepted) == is_in_force
+
+
+@pytest.mark.parametrize(
+    ("accepted", "production", "recorded"),
+    [
+        ([], None, {"prod", "dev"}),
+        (["prod"], None, {"prod"}),
+        (["prod", "dev"], None, {"prod", "dev"}),
+        (["prod", "dev"], ["prod"], {"prod"}),
+    ],
+)
+def test_a_target_that_borrows_productions_laws_is_not_recorded(accepted, production, recorded):
+    file = LawFile(production=production, accepted={target: {"orders": Baseline()} for target in accepted})
+    assert set(filter(file.records, ("prod", "dev"))) == recorded
+
+
+def _node(name, template="", parents=(), **config):
+    return Node(name, "model", name, "", Place(None, None, None, name), None, "sql", template, list(parents), config)
+
+
+@pytest.mark.parametrize(
+    ("sql", "effect"),
+    [
+        ("insert into {{ this }} values (-1)", "alters"),
+        ("{{ insert_unknown_member(this) }}", "alters"),
+        ('DELETE FROM "marts"."orders" where old', "deletes"),
+        ("insert into audit select count(*) from {{ this }}", None),
+        ("delete from orders_log", None),
+        ("grant select on {{ this }} to reporter", None),
+    ],
+)
+def test_only_a_hook_that_writes_to_its_own_table_counts(sql, effect):
+    assert materializations.hook(_node("orders", **{"post-hook": [{"sql": sql}]})) == effect
+
+
+@pytest.mark.parametrize(
+    ("template", "stamped", "slides"),
+    [
+        ("select id,\n cast(current_timestamp as date) as built_on from t", ["built_on"], False),
+        ("select '{{ invocation_id }}' as run_ref from t", ["run_ref"], False),
+        ("select id as order_id from t\nwhere day > current_date - 7", [], True),
+        ("select id as order_id from t where day > '2024-01-01'", [], False),
+    ],
+)
+def test_the_clock_is_seen_in_models_upstream(template, stamped, slides):
+    view, table = _node("view", template, materialized="view"), _node("table", parents=["view"])
+    project = Project("shop", "/", "prod", "duckdb", {}, False, [view, table], [], {})
+    assert steadiness.stamped_columns(project, table) == stamped
+    assert steadiness.reads_a_sliding_view(project, table) == slides
 
 
 @pytest.mark.parametrize(

@@ -14,11 +14,13 @@ from tests.ledger.dbt.lab import Lab
 AMOUNTS = [
     *("amount", "amount * 2", "-amount", "coalesce(amount, 0)", "coalesce(amount, 5)", "amount + k", "amount / 4"),
     *("case when tag = 'x' then amount else 0 end", "amount::int", "abs(amount)", "sum(amount) over ()", "1.5"),
+    *("round(amount * 0.333, 2)", "(amount / 3)::decimal(9, 2)"),
 ]
 SUMS = [
     *("sum(amount)", "count(*)", "count(amount)", "coalesce(sum(amount), 0)", "sum(amount) * 3", "sum(amount) + 1"),
     *("sum(amount) - sum(k)", "sum(amount) filter (tag = 'x')", "max(amount)", "sum(distinct amount)", "avg(amount)"),
     *("count(*) + coalesce(sum(k), 0)", "sum(amount) / 2", "count(*)::int", "sum(sum(amount)) over ()"),
+    *("(sum(amount) / 3)::decimal(9, 2)", "round(sum(amount) * 0.333, 2)"),
 ]
 JOINED = [
     "a.amount",

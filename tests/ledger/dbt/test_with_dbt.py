@@ -96,7 +96,7 @@ def test_every_materialization_through_faults_and_harmless_changes(shop):
     # A source purges its history, and another moves just after its model is built.
     shop.execute("delete from raw.order_rows where id = 1")
     laws = shop.laws("build", "--vars", "{hook: 'update raw.clicks set cost = cost + 1'}")
-    assert "may have changed" in next(
+    assert "changed during the build" in next(
         law["reason"] for law in laws if (law["model"], law["law"]) == ("spend", "sum(cost)")
     )
     assert shop.alerts() == {}
@@ -117,7 +117,9 @@ def test_every_materialization_through_faults_and_harmless_changes(shop):
         "tainted",
         "sound",
     )
-    shop.tallystick("gate", "--dataset", shop.dataset("prod.revenue"), status=1)
+    for model, status in {"stg_orders": 0, "items": 1, "revenue": 1}.items():
+        shop.tallystick("gate", "--dataset", shop.dataset(f"prod.{model}"), status=status)
+    assert "there are no rows" in shop.tallystick("gate", "--dataset", shop.dataset("prod.nothing"), status=3).stdout
 
     shop.execute("delete from raw.products where name = 'Apricot'")
     shop.tallystick("dbt", "run", "--target", "dev", "-s", "+revenue")
@@ -133,7 +135,8 @@ def test_every_materialization_through_faults_and_harmless_changes(shop):
 
 def test_a_failed_build_keeps_its_exit_status_and_what_it_built_is_still_checked(tmp_path):
     project = Project(shutil.copytree(ROOT / "examples/dbt", tmp_path / "bakery"))
-    project.write({"models/daily_revenue.sql": "select no_such_column"})
+    tested = "models: [{name: order_items, columns: [{name: sku, data_tests: [unique]}]}]"
+    project.write({"models/daily_revenue.sql": "select no_such_column", "models/tests.yml": tested})
     laws = project.laws("build", status=1)
     assert {(law["model"], law["ok"]) for law in laws} == {
         ("stg_sales", True),
@@ -141,6 +144,9 @@ def test_a_failed_build_keeps_its_exit_status_and_what_it_built_is_still_checked
         ("daily_revenue", None),
     }
     assert project.alerts().keys() == {"run_failed"}
+    assert "daily_revenue" in project.alerts()["run_failed"]
+    gate = project.tallystick("gate", "--dataset", "duckdb://bakery.duckdb/bakery.main.order_items", status=3)
+    assert "dbt's test unique_order_items_sku failed on it" in gate.stdout
     assert "No such option" in project.tallystick("dbt", "run", "--no-such-option", status=2).stderr
 
     assert "Nothing was checked" in project.tallystick("dbt", "run", "--empty", "-s", "stg_sales").stderr

@@ -7,7 +7,7 @@ breaks nothing, and neither does a row that has only just arrived.
 import re
 
 from msgspec.structs import replace
-from sqlglot import exp
+from sqlglot import exp, parse_one
 from sqlglot.errors import SqlglotError
 
 from tallystick_ledger.dbt.laws import amounts, shapes
@@ -139,16 +139,10 @@ def _appended_twice(model: Model, history: History, filtered_by: set[str]) -> li
 def _increment_columns(model: Model, history: History) -> set[str]:
     """The columns in the filters that only an increment has."""
     try:
-        full, increment = (
-            {
-                part
-                for where in exp.maybe_parse(sql, dialect=model.dialect).find_all(exp.Where)
-                for part in conjuncts(where)
-            }
-            for sql in (model.sql, history.pending or model.sql)
-        )
+        trees = [parse_one(sql, model.dialect) for sql in (model.sql, history.pending or model.sql)]
     except SqlglotError:
         return set()
+    full, increment = ({part for where in tree.find_all(exp.Where) for part in conjuncts(where)} for tree in trees)
     return {column.name.lower() for part in increment - full for column in part.find_all(exp.Column)}
 
 

@@ -50,6 +50,15 @@ def _node(node: Any) -> dict[str, Any]:
     }
 
 
+def _result(result: Any) -> dict[str, Any]:
+    return {
+        "name": result.node.name,
+        "status": result.status.value,
+        "rows": result.adapter_response.get("rows_affected"),
+        "tests": getattr(result.node, "attached_node", None),
+    }
+
+
 def _project(task: Any) -> dict[str, Any]:
     config, manifest = task.config, task.manifest
     nodes = [node for node in manifest.nodes.values() if node.resource_type.value in ("model", "seed", "snapshot")]
@@ -62,10 +71,7 @@ def _project(task: Any) -> dict[str, Any]:
         "is_partial": any(getattr(get_flags(), flag, None) for flag in _FLAGS),
         "nodes": [_node(node) for node in (*nodes, *manifest.sources.values())],
         "selected": [node.unique_id for node in task._flattened_nodes],
-        "results": {
-            result.node.unique_id: {"status": result.status.value, "rows": result.adapter_response.get("rows_affected")}
-            for result in task.node_results
-        },
+        "results": {result.node.unique_id: _result(result) for result in task.node_results},
     }
 
 

@@ -113,7 +113,8 @@ def _record(run: Run, judged: Judged[PlacedCheckpoint]) -> None:
         named = point.step.figures.sketch and _name_records(run, point, after, plus, results, against)
         _report(run, point, results, against, along, named or "")
         point.has_passed = point.has_passed or any(result.ok for result in results)
-        point.unchecked = point.unchecked or findings.unchecked(results, point.step.name, run.head.run, run.head.name)
+        unchecked = findings.unchecked(results, point.step.name, run.head.run, run.head.name, point.step.diagnosis)
+        point.unchecked = point.unchecked or unchecked
         run.save(point)
 
 
