@@ -36,17 +36,13 @@ def problems(source: EntryLines, log: Log) -> Iterator[str]:
     if survivors(source, through)[0] != kept:
         yield "the entries from before the last prune are not those that it kept"
         return
-    if _pruned(log) < leaves:
+    if sum(map(log.pruned, NAMES)) < leaves:
         with log.writing():
             for name in NAMES:
                 _close(source, log, name, through)
         log.db.execute("vacuum")
-    if (found := _pruned(log)) != leaves:
+    if (found := sum(map(log.pruned, NAMES))) != leaves:
         yield f"the logs lack {found:,} leaves, and the prunes account for {leaves:,}"
-
-
-def _pruned(log: Log) -> int:
-    return sum(stop - start for name in NAMES for start, stop in log.gaps(name))
 
 
 def _close(source: EntryLines, log: Log, name: Name, through: int) -> None:

@@ -86,6 +86,10 @@ class Log:
         rows = self.db.execute("select start, stop, hash from gaps where log = ?", [name])
         return {(start, stop): hashed for start, stop, hashed in rows}
 
+    def pruned(self, name: Name) -> int:
+        """How many leaves the gaps stand for."""
+        return sum(stop - start for start, stop in self.gaps(name))
+
     def extend(self, store: Store) -> None:
         """Take in the entries that were stored since the last time. A leaf, once written, is never made again."""
         after, last = self.through(), store.last_entry

@@ -25,6 +25,7 @@ MOST_BYTES = 256 * MIB
 MANIFEST, KEYS, REPORT, JOURNAL, PROOFS = "manifest.note", "keys.txt", "report.html", "journal.jsonl", "proofs.json"
 
 _EARLIER_HEADS = 1_000
+_ERASED = "select digest, original from entry.erasure where target in (select unnest($1::json::bigint[]))"
 
 
 class Manifest(Struct):
@@ -44,6 +45,8 @@ class Proofs(Struct):
     """For each line of the journal file, its index in the log and its inclusion proof."""
     growth: dict[Name, dict[int, list[str]]]
     """Consistency proofs, by the size of an earlier head."""
+    erased: dict[str, str] = {}
+    """By the digest of each line that a redaction has changed, the one that the logs know it by."""
 
 
 def make(store: Store, log: Log, subject: Subject) -> bytes:
@@ -60,7 +63,10 @@ def make(store: Store, log: Log, subject: Subject) -> bytes:
     )
     files = _run_files(log, signed, names, records)
     files[JOURNAL] = "".join(line + "\n" for _, line in journal)
-    files[PROOFS] = msgspec.json.encode(_proofs(log, signed, [n for n, _ in journal])).decode()
+    proved = _proofs(log, signed, [n for n, _ in journal])
+    numbers = [n for n, _ in journal] + [n for run in names for n, _ in records[run]]
+    proved.erased = dict(map(tuple, source.rows(_ERASED, [str(numbers)])))
+    files[PROOFS] = msgspec.json.encode(proved).decode()
     files[KEYS] = "".join(key + "\n" for key in signed.keys)
     made, signer = times.spell(time.time_ns() // 1000), signing.signer(log)
     entries = [json.loads(line) for _, line in [*(row for run in names for row in records[run]), *journal]]

@@ -6,9 +6,9 @@ from typing import Any
 from tallystick_ledger.formatting import cell, counted
 from tallystick_ledger.store.entry_lines import ERASABLE, EntryLines
 
-_SHARED = ("attachment", "trust")
+SHARED = ("attachment", "trust", "stream")
 """Their entries may hold the text of any run."""
-_RUNS = " union all ".join(f'select n, run from entry."{table}"' for table in ERASABLE if table not in _SHARED)
+_RUNS = " union all ".join(f'select n, run from entry."{table}"' for table in ERASABLE if table not in SHARED)
 _UNCOVERED = f"""
     select target from entry.erasure left join ({_RUNS}) erased on erased.n = target
     where erasure.run not in (select run from entry.redaction) or erased.run != erasure.run order by 1

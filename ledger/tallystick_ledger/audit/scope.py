@@ -1,16 +1,14 @@
 """Which runs and entries bear on a dataset."""
 
-import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from msgspec import Struct
 
 from tallystick_ledger.errors import QueryError
-from tallystick_ledger.store.entry_lines import EntryLines
-from tallystick_ledger.store.ledger import Ledger
+from tallystick_ledger.store.entry_lines import ERASABLE, EntryLines
 from tallystick_schemas import periods
 
 MOST_RUNS = 20_000
@@ -49,9 +47,8 @@ _IS_A_SOURCE_THAT_WAS_READ = f"""
 """
 _READS = """
     select distinct reads.dataset, reads.partition, version, started, time
-    from reads join runs using (run) where run in (select unnest($1::json::varchar[]))
+    from reads join runs using (run) where run in (select unnest($1::varchar[]))
 """
-_OF_ANOTHER_DATASET = "and (run, reads.dataset) not in (select (run, dataset) from entry.version where role != 'reads')"
 _WRITES = """
     select partition, version, role = 'writes' and state = 'committed', time, run from versions
     where dataset = $1 and role != 'reads' order by time desc
@@ -113,32 +110,14 @@ def runs_of(source: EntryLines, subject: Subject, chosen: Chosen) -> Runs:
     while newest:
         if len(seen) > MOST_RUNS:
             raise QueryError(f"A pack holds at most {MOST_RUNS:,} runs. Narrow it with --partition, --from or --to.")
-        found = _read_by(source, newest, writes, _READS)
+        found: dict[str, None] = {}
+        for dataset, *read in source.rows(_READS, [newest]):
+            if dataset not in writes:
+                writes[dataset] = _by_partition(source.rows(_WRITES, [dataset]))
+            found |= dict.fromkeys(_writers(writes[dataset], *read))
         newest = [run for run in found if run not in seen]
         seen |= found
     return Runs(attempts, list(seen)[len(attempts) :])
-
-
-def upstream_of(source: Ledger, runs: Iterable[str], hops: int) -> set[str]:
-    """A job that reads its own output would lead through all of its runs, so that is followed only one step."""
-    seen, writes = set(runs), dict[str, Any]()
-    newest = _read_by(source, list(seen), writes, _READS)
-    for _ in range(hops):
-        if not (names := [run for run in newest if run not in seen]):
-            break
-        seen.update(names)
-        newest = _read_by(source, names, writes, _READS + _OF_ANOTHER_DATASET)
-    return seen
-
-
-def _read_by(source: Ledger | EntryLines, runs: list[str], writes: dict[str, Any], sql: str) -> dict[str, None]:
-    """The runs whose writes these may have read. `writes` keeps what was looked up."""
-    found: dict[str, None] = {}
-    for dataset, *read in source.rows(sql, [json.dumps(runs)]):
-        if dataset not in writes:
-            writes[dataset] = _by_partition(source.rows(_WRITES, [dataset]))
-        found |= dict.fromkeys(_writers(writes[dataset], *read))
-    return found
 
 
 def journal_conditions(subject: Subject, chosen: Chosen, runs: list[str]) -> dict[str, tuple[str, list[Any]]]:
@@ -169,12 +148,13 @@ def journal_conditions(subject: Subject, chosen: Chosen, runs: list[str]) -> dic
         """,
     }
     params = [runs, subject.dataset, chosen.partitions, *subject.span]
-    # An erased alert or stray may be of a run that is not in the pack.
+    # An erased entry may hold the text of a run that is not in the pack.
     erased = " union ".join(
         f"select run from entry.erasure where target in (select n from entry.{table} where {conditions[table]})"
-        for table in ("alert", "stray")
+        for table in conditions
+        if table in ERASABLE
     )
-    conditions["erasure"] = conditions["redaction"] = f"run in {ours} or run in ({erased})"
+    conditions["redaction"] = f"run in {ours} or run in ({erased})"
     return {table: (condition, params) for table, condition in conditions.items()}
 
 

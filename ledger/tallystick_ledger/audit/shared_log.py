@@ -88,7 +88,7 @@ class SharedLog(Log):
         """The folder's own logs must have been held against the entries, and be no older than these."""
         for name in NAMES:
             count, first = self.db.execute(_LACKING.format(name=name), [0]).fetchone()
-            if count:
+            if (count := count - self.own.pruned(name)) > 0:
                 yield f"{count:,} of the entries in the {name} log were edited or dropped here, the first at {first:,}"
             if name in signed.heads and not self._gives(name, Head.parse(signed.heads[name])):
                 yield f"the leaves no longer give the root that was last signed for the {name} log"
@@ -110,12 +110,15 @@ def opened(own: Log) -> Iterator[SharedLog]:
         yield SharedLog(own, db)
 
 
-def create(own: Log, origin: str) -> None:
-    """The folder that the origin is of gives all that it has, so the heads that it signed before stay good."""
+def create(own: Log, origin: str | None) -> None:
+    """The folder that founds the logs gives all that it has, so the heads that it signed before stay good.
+
+    One that was pruned no longer has every leaf, so it founds logs of another origin.
+    """
     draft = own.folder / f"{FILE}.new"
     draft.unlink(missing_ok=True)
     with log.connected(draft) as db:
-        if origin == own.origin:
+        if origin in (None, own.origin) and not any(map(own.pruned, NAMES)):
             own.db.backup(db)
-        db.execute("update ledger set origin = ?", [origin])
+        db.execute("update ledger set origin = coalesce(?, origin)", [origin])
     draft.rename(own.folder / FILE)

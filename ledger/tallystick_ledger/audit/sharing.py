@@ -28,8 +28,11 @@ _RECORDS_AT_ONCE = 200
 _IN_A_COMMIT = _RECORDS_AT_ONCE * _IN_A_RECORD
 _CATCH_UP_SECONDS = 2
 _TAKEOVER_SECONDS = 30
-# Each server makes its own stray of such a record, with its own time.
-_NOTED_HERE = "select n from entry.stray where n > ? and reason = ?"
+# Each server makes its own stray of such a record, with its own time, and its own receipts for what it removes.
+_NOTED_HERE = """
+    select n from entry.stray where n > $1 and reason = $2
+    union all select n from entry.erasure where n > $1 union all select n from entry.pruning where n > $1
+"""
 
 
 class Sharing:
@@ -55,7 +58,7 @@ class Sharing:
                 if not is_level or origin != self._origin or not (origin or tenure):
                     return -1
                 if not shared_log.exists(self._folder):
-                    shared_log.create(own, origin or own.origin)
+                    shared_log.create(own, origin)
                 with shared_log.opened(own) as shared:
                     if origin:
                         self._take(shared, arrived)

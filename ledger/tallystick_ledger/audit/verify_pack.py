@@ -37,8 +37,12 @@ class _Erased(NamedTuple):
     def digest(self, line: bytes) -> bytes:
         """The one that the logs know the line by."""
         digest = merkle.leaf_hash(line)
-        original = self.originals.get(digest.hex())
-        return bytes.fromhex(original) if original and json.loads(line)["entry"] in ERASABLE else digest
+        if (original := self.originals.get(digest.hex())) is None:
+            return digest
+        entry = json.loads(line)
+        is_of_any_run = entry["entry"] in removals.SHARED or not entry.get("run")
+        is_covered = bool(self.runs) if is_of_any_run else entry["run"] in self.runs
+        return bytes.fromhex(original) if is_covered and entry["entry"] in ERASABLE else digest
 
 
 class _Stamp(msgspec.Struct):
@@ -61,8 +65,8 @@ def verify(file: IO[bytes], trusted: Sequence[Key], earlier: Sequence[str]) -> U
     found.add(_files(manifest, contents))
     erased = _Erased({}, set())
     try:
-        erased = _erased(contents[JOURNAL], found)
         given = msgspec.json.decode(contents[PROOFS], type=Proofs)
+        erased = _Erased(given.erased, _redacted(contents[JOURNAL], found))
         found.add(
             verify_heads.problems(
                 manifest.origin, manifest.heads, keys, earlier, lambda name, old, _: given.growth[name].get(old)
@@ -123,14 +127,12 @@ def _lines(data: bytes) -> list[bytes]:
     return data.removesuffix(b"\n").split(b"\n") if data else []
 
 
-def _erased(journal: bytes, found: Verification) -> _Erased:
+def _redacted(journal: bytes, found: Verification) -> set[str]:
     """These lines are proved with the rest of the journal, and no erasure can stand in for one of them."""
     entries = list(map(json.loads, _lines(journal)))
     redactions = [entry for entry in entries if entry["entry"] == "redaction"]
     found.removals = list(map(removals.of_redaction, redactions))
-    runs = {entry["run"] for entry in redactions}
-    erasures = [entry for entry in entries if entry["entry"] == "erasure" and entry["run"] in runs]
-    return _Erased({entry["digest"]: entry["original"] for entry in erasures}, runs)
+    return {entry["run"] for entry in redactions}
 
 
 def _journal(data: bytes, given: Proofs, head: Head, erased: _Erased, found: Verification) -> Iterator[str]:

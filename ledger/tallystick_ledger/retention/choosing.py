@@ -1,19 +1,19 @@
 """Which runs a prune may drop, and what the fold must then forget."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from importlib.resources import files
 from itertools import groupby, islice
 from operator import itemgetter
 from typing import Any
 
-from tallystick_ledger.audit import scope
-from tallystick_ledger.store.ledger import Ledger
+from tallystick_ledger.retention import upstream
+from tallystick_ledger.store.ledger import Ledger, Limits, Result
 from tallystick_ledger.workflows.plan.loading import Loader
 from tallystick_schemas import canonical
 from tallystick_stream.fold.messages import Forget, ForgetFailures, ForgetUses, Order
 
-_HOPS_UPSTREAM = 20
+_LIMITS = Limits(rows=100_000_000, seconds=3_600)
 _ROWS_IN_AN_ORDER = 5_000
 _LISTED = "(select unnest($1::json::varchar[]))"
 _WITH_CHILDREN = f"""
@@ -32,17 +32,27 @@ _FAILURES = f"""
 """
 
 
+class _Unlimited(Ledger):
+    """The limits that guard a server against a query would keep a large ledger from ever being pruned."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+
+    def query(self, sql: str, params: Sequence[Any] = (), limits: Limits | None = None) -> Result:
+        return self._ledger.query(sql, params, _LIMITS)
+
+
 def unneeded(ledger: Ledger, horizon: str, through: int, most: int) -> dict[str, bool]:
     """The oldest runs that nothing rests on, and for each whether all of its events say when they happened."""
+    ledger = _Unlimited(ledger)
     roots = {run for (run,) in ledger.rows(_sql("needed")) if run} | Loader(ledger).runs_in_use()
-    needed = {run for (run,) in ledger.rows(_WITH_CHILDREN, [_listed(roots)])}
-    needed |= scope.upstream_of(ledger, needed, _HOPS_UPSTREAM)
+    needed = upstream.of(ledger, [run for (run,) in ledger.rows(_WITH_CHILDREN, [_listed(roots)])])
     return dict(ledger.rows(_sql("old"), [horizon, through, _listed(needed), most]))
 
 
 def orders(ledger: Ledger, runs: dict[str, bool], horizon: str) -> Iterator[Order]:
     """A dataset forgets a run before the run does, or it could write to that run again."""
-    listed = _listed(runs)
+    ledger, listed = _Unlimited(ledger), _listed(runs)
     for dataset, uses in _by_subject(ledger.rows(_USES, [listed])):
         versions: dict[str, list[int]] = defaultdict(list)
         for _, partition, _, serial in uses:

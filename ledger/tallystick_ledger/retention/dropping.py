@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 from tallystick_ledger.retention.erasing import ATTACHMENTS_IN_USE
 from tallystick_ledger.store.amendment import Amendment
+from tallystick_ledger.store.entry_lines import ERASABLE
 from tallystick_ledger.store.folder import sync
 from tallystick_ledger.store.tables import tables
 from tallystick_schemas import canonical
 
 _GONE = "run in (from dropped)"
 _OF_NO_RUN = "run is null and {time} < getvariable('horizon')"
+_OLD = f"({_GONE} or received < getvariable('horizon')) is true"
 _OLD_ALERT = f"({_GONE} or {_OF_NO_RUN.format(time='changed')}) is true"
 # The other tables with a `run` lose the rows of the dropped runs.
 _CONDITIONS = {
@@ -25,6 +27,12 @@ _CONDITIONS = {
     "trust": f"""{_GONE} or {_OF_NO_RUN.format(time="received")} and n not in (
         select max(n) from entry.trust where run is null group by dataset, partition
     )""",
+    "stream": f"{_OLD} and n not in (select max(n) from entry.stream group by dataset, job, lane)",
+    "span": f"""{_OLD} and n not in (
+        select max(n) from entry.span group by dataset, job, lane, from_offset
+        having arg_max_null(state, n) is not null or not bool_and({_OLD})
+    )""",
+    "erasure": "false",
     # An alert's last entry goes only with all the others, or an earlier one would stand in its place.
     "alert": f"""{_OLD_ALERT} and n not in (
         select max(n) from entry.alert group by alert
@@ -35,9 +43,14 @@ _UNUSED_ATTACHMENTS = f"""
     delete from entry.attachment
     where n < $1 and (digest not in ({ATTACHMENTS_IN_USE}) or n not in (select n from derived.pieces))
 """
+_SPENT_ERASURES = f"""
+    delete from entry.erasure
+    where n <= $1 and target not in ({" union all ".join(f'select n from entry."{table}"' for table in ERASABLE)})
+"""
 _VIEWS_OF_RUNS = """
     select table_name from duckdb_columns() where schema_name = 'main' and database_name = current_database()
-    and column_name = 'run' and not internal and table_name not in ('alerts', 'datasets', 'redactions')
+    and column_name = 'run' and not internal
+    and table_name not in ('alerts', 'datasets', 'redactions', 'streams', 'spans')
 """
 _ARCHIVED = {
     # Putting every message together again could take more memory than there is, so their parts are written.
@@ -80,7 +93,8 @@ def drop(ledger: Amendment, selection: Selection, horizon_entry: int) -> int:
     count = 0
     for table, condition in conditions.items():
         count += ledger.rows(f'delete from entry."{table}" where n <= $1 and ({condition})', [selection.through])[0][0]
-    return int(count + ledger.rows(_UNUSED_ATTACHMENTS, [horizon_entry])[0][0])
+    count += ledger.rows(_UNUSED_ATTACHMENTS, [horizon_entry])[0][0]
+    return int(count + ledger.rows(_SPENT_ERASURES, [selection.through])[0][0])
 
 
 def _select(ledger: Amendment, selection: Selection) -> None:

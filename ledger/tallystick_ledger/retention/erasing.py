@@ -50,6 +50,10 @@ _Replacement = str | Callable[[str], str] | None
 
 def _erased(run: str) -> dict[str, tuple[str, dict[str, _Replacement]]]:
     """For each table: which rows hold the run's text, and what stands in each column. Attachments come first."""
+
+    def quoting(reason: str) -> str:
+        return reason and findings.redacted(reason, run)
+
     return {
         "attachment": (_ITS_OWN, {"body": "null"}),
         "event": ("run = $1", {"body": stripped, "message": None}),
@@ -60,8 +64,10 @@ def _erased(run: str) -> dict[str, tuple[str, dict[str, _Replacement]]]:
         "failure": ("run = $1", {"message": REDACTED}),
         "trust": (
             f"contains(concat({', '.join(_REASONS)}), $1)",
-            dict.fromkeys(_REASONS, lambda reason: reason and findings.redacted(reason, run)),
+            dict.fromkeys(_REASONS, quoting),
         ),
+        "stream": ("contains(reason, $1)", {"reason": quoting}),
+        "span": ("run = $1 and alert is not null", {"reason": REDACTED}),
         "stray": ("run = $1 or run is null and contains(body, to_json($1)::varchar)", {"body": "", "reason": REDACTED}),
     }
 

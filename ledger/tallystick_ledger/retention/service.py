@@ -50,6 +50,10 @@ _TO_ERASE = """
     )
     group by run
 """
+_ENTERED = """
+    from (select received from entry.horizon union all select received from entry.redaction)
+    where epoch_us(received) = $1
+"""
 _ANY_REDACTION = "select n from entry.redaction limit 1"
 _STILL_ON_DISK = "select n from entry.redaction where n > $1 union all select n from entry.erasure where n > $1 limit 1"
 _TEXTS = """
@@ -91,8 +95,7 @@ class Retention:
                 # Stored first, so that whoever finishes this prune drops nothing that is not archived.
                 _prove_writable(self._archive)
                 self._store.set_fact(_ARCHIVE + horizon, str(self._archive))
-            self._order([Prune(before, _now(), by, sender)])
-            self._catch_up("The prune is ordered, and a running server will carry it out.")
+            self._enter(Prune(before, _now(), by, sender))
             dropped = self._carry_out_prunes()
             return Pruned(horizon, dropped, *self._store.rows(_COUNTS, [horizon])[0])
 
@@ -107,8 +110,7 @@ class Retention:
                 raise QueryError(
                     f"Run {run} is still open, and may send more. End it, and redact it once it is sealed."
                 )
-            self._order([Redact(run, reason, _now(), by, sender)])
-            self._catch_up("The redaction is ordered, and a running server will carry it out.")
+            self._enter(Redact(run, reason, _now(), by, sender))
             return self._carry_out_redactions()
 
     def running(self, keep: int | None) -> AbstractContextManager[None]:
@@ -138,6 +140,17 @@ class Retention:
                 ((last,),) = self._store.rows("select coalesce(epoch_us(max(received)), 0) from entry.horizon")
                 if _now() - last >= min(keep // 10, 86_400 * times.SECOND):
                     self.prune(_now() - keep, "serve --keep")
+
+    def _enter(self, order: Prune | Redact) -> None:
+        """On Kafka the ticks that tell of progress can overtake it, so its own entry is waited for."""
+        self._order([order])
+        is_entered, deadline = False, time.monotonic() + _WAIT_SECONDS
+        otherwise = "It is ordered, and a running server will carry it out."
+        while not is_entered:
+            if time.monotonic() > deadline:
+                raise LedgerError(f"The workers have not taken it yet. {otherwise}")
+            is_entered = bool(self._store.rows(_ENTERED, [order.received]))
+            self._catch_up(otherwise)
 
     def _catch_up(self, otherwise: str) -> None:
         """With some entries still to come, a run could look unneeded, or its text be missed."""

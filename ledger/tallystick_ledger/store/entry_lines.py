@@ -17,7 +17,19 @@ PAGE = 50_000
 OF_A_RUN = {"event": "true", "check": "scope = 'run'"}
 """The entries that a seal's leaf holds besides the seal, in this order."""
 
-ERASABLE = ("attachment", "event", "seal", "progress", "records", "alert", "failure", "trust", "stray")
+ERASABLE = (
+    "attachment",
+    "event",
+    "seal",
+    "progress",
+    "records",
+    "alert",
+    "failure",
+    "trust",
+    "stream",
+    "span",
+    "stray",
+)
 """The tables whose entries a redaction may change."""
 
 _COLUMNS = """

@@ -40,6 +40,8 @@ def overruling(ledger, rng):
         yield {"type": "acknowledge", "alert": alert, "reason": "seen", "by": "ann", "accept": rng.random() < 0.7}
 
 
+@pytest.mark.integration
+@pytest.mark.timeout(600)
 @pytest.mark.parametrize("seed", [0, *repeats(*range(1, 12))])
 def test_the_present_is_the_same_after_each_prune(cli, tmp_path, seed):
     shop, rng, keys = Warehouse("shop", seed, fault_rate=0.05), random.Random(seed), []

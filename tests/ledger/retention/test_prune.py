@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 import duckdb
 import pytest
 
+from tests.ledger.retention.test_redact import holders
 from tests.support import shop, stories
 from tests.support.kafka import wait_for
 from tests.support.killing import killed_at
@@ -89,6 +90,38 @@ def test_a_pruned_ledger_goes_on_as_a_whole_one_does(cli, tmp_path, seed):
     assert (len(runs(cli)) < 45, cli("verify", "--since", tmp_path / "heads").status) == (True, 0)
 
 
+def test_a_read_of_another_level_and_a_named_input_keep_what_they_took(cli):
+    cli.emit(*(event for day in range(4) for event in load(day, partition="day=1/region=eu")))
+    at = datetime.now(UTC).replace(hour=1) - timedelta(days=500)
+    summed = shop.point("in", {"count": 100}, reads="orders", partition="day=1")
+    named = {"type": "lineage", "inputs": ["orders"], "outputs": ["copy"]}
+    cli.emit(*shop.run("sum", "sum", [summed], at), *shop.run("copy", "copy", [named], at + timedelta(days=1)))
+    assert cli("prune", "--before", "365d").status == 0
+    assert runs(cli) == {"load-0", "sum", "load-1", "copy", "load-3"}
+
+
+def test_a_stream_keeps_its_verdicts_and_loses_its_keys(cli):
+    def audit(day, stored, **fields):
+        span = {"lane": "t/0", "from": day * 1000, "to": day * 1000 + 1000, "expected": {"count": 1000}}
+        point = shop.point("stored", {"count": stored}, reads="pay", span=span, **fields)
+        return shop.run(f"audit-{day}", "audit", [point], datetime.now(UTC) - timedelta(days=500 - day))
+
+    for events in (
+        audit(0, 1000),
+        audit(1, 999, info={"records": [[1001, "ann.secret", "missing"]]}),
+        audit(2, 1000),
+        audit(3, 1000),
+    ):
+        cli.emit(*events)
+    verdicts = "select from_offset, to_offset, state from spans union all select 0, audited_to, trust from streams"
+    before = sorted(cli.rows(verdicts))
+    assert {"span", "stream", "state.sqlite"} <= set(holders(cli.folder, "ann.secret"))
+    assert cli("redact", "audit-1", "--reason", "personal data").status == cli("prune", "--before", "0s").status == 0
+    assert (runs(cli), sorted(cli.rows(verdicts))) == ({"audit-1", "audit-3"}, before)
+    cli.emit(*audit(500, 1000))
+    assert (holders(cli.folder, "ann.secret"), cli("verify").status) == ([], 0)
+
+
 def test_a_replay_brings_nothing_back(cli):
     untimed = [event for name in ("first", "second") for event in shop.leaking(name, "untimed", lost=0)]
     history = [*days(0, lost=1), *days(1, 2), *untimed]
@@ -139,6 +172,7 @@ def test_a_horizon_that_could_be_a_slip_is_refused(cli, before):
     assert (status, "--before" in said, len(runs(cli))) == (2, True, 2)
 
 
+@pytest.mark.integration
 def test_a_server_prunes_by_itself_and_for_an_admin(cli, tmp_path):
     cli.emit(*days(0, 1, 400, 499))
     options = ["--keep", "365d", "--archive", tmp_path / "archive"]
@@ -156,10 +190,14 @@ def test_a_server_prunes_by_itself_and_for_an_admin(cli, tmp_path):
 
 
 @pytest.mark.integration
+@pytest.mark.timeout(600)
 def test_on_kafka_every_server_and_worker_follows(cli, unstarted_stack):
     stack, secret = unstarted_stack.start(), "ann.secret@example.com"
-    failed = shop.run("leak", "leak", [], outcome="failed", error=secret)
+    failed = shop.run(
+        "leak", "leak", [shop.point("out", {"count": 1}, writes="people")], outcome="failed", error=secret
+    )
     stack.post([*days(*range(6)), *failed])
+    heads = cli("head", "--url", stack.url).out
     for command in (["prune", "--before", "365d"], ["redact", "leak", "--reason", "personal data"]):
         assert (outcome := cli(*command, "--url", stack.url)).status == 0, outcome
     ((alert,),) = stack.sql("select alert from alerts")
@@ -172,5 +210,10 @@ def test_on_kafka_every_server_and_worker_follows(cli, unstarted_stack):
     stack.ledger = stack.folder / "second"
     stack.start_server().wait()
     stack.wait_for(lambda: stack.sql("select run, error from runs order by 1") == expected, "a new server to follow")
-    assert cli("verify", "--url", stack.url).status == 0
-    assert [path for path in stack.ledger.iterdir() if path.is_file() and secret.encode() in path.read_bytes()] == []
+    (stack.folder / "heads").write_text(heads + cli("head", "--url", stack.url).out)
+    pack = stack.folder / "pack.zip"
+    assert cli("evidence", "--dataset", "people", "--out", pack, "--url", stack.url).status == 0
+    for what in ([pack], ["--url", stack.url]):
+        status, said, _ = cli("verify", *what, "--since", stack.folder / "heads")
+        assert (status, "was redacted" in said) == (0, True), said
+    stack.wait_for(lambda: not holders(stack.ledger, secret), "the text to leave the files")

@@ -153,6 +153,7 @@ def test_only_a_sealed_run_can_be_redacted(cli, run, named):
     assert (status, named in said, cli.rows("from redactions")) == (2, True, [])
 
 
+@pytest.mark.integration
 def test_a_server_redacts_for_an_admin_and_its_outbox_too(cli):
     def waiting():
         with closing(sqlite3.connect(cli.folder / "notifications.sqlite")) as db:

@@ -40,6 +40,7 @@ class Mirror:
                 self._restore(batch.db, rows)
             for table in self._keys:
                 self._watch(batch.db, table)
+            self._version = batch.db.execute("pragma data_version").fetchone()
 
     def save(self, *, even_if_unchanged: bool = False) -> bool:
         """Return False if another server has taken over."""
@@ -47,6 +48,11 @@ class Mirror:
             return True
         with self._saving:
             with self._outbox.batch() as batch:
+                # A redaction writes by another connection, which the triggers do not see.
+                if (version := batch.db.execute("pragma data_version").fetchone()) != self._version:
+                    self._version = version
+                    for table in self._keys:
+                        batch.db.execute(f"{self._noted(table, table)} from {table}")
                 unsaved = batch.db.execute("delete from unsaved returning name, key").fetchall()
                 changes = {f"{self._prefix}{table}/{key}": self._row(batch.db, table, key) for table, key in unsaved}
             try:
@@ -69,15 +75,16 @@ class Mirror:
                     f"replace into {table} ({', '.join(row)}) values ({', '.join('?' * len(row))})", [*row.values()]
                 )
 
-    def _watch(self, db: sqlite3.Connection, table: str) -> None:
-        def noted(row: str) -> str:
-            key = ", ".join(f"{row}.{column}" for column in self._keys[table])
-            return f"insert or ignore into unsaved select '{table}', json_array({key})"
+    def _noted(self, table: str, row: str) -> str:
+        key = ", ".join(f"{row}.{column}" for column in self._keys[table])
+        return f"insert or ignore into unsaved select '{table}', json_array({key})"
 
+    def _watch(self, db: sqlite3.Connection, table: str) -> None:
         for change, row in (("insert", "new"), ("update", "new"), ("delete", "old")):
-            db.execute(f"create temp trigger {table}_{change} after {change} on {table} begin {noted(row)}; end")
+            noted = self._noted(table, row)
+            db.execute(f"create temp trigger {table}_{change} after {change} on {table} begin {noted}; end")
         if not self.is_inherited:
-            db.execute(f"{noted(table)} from {table}")
+            db.execute(f"{self._noted(table, table)} from {table}")
 
     def _row(self, db: sqlite3.Connection, table: str, key: str) -> bytes | None:
         where = " and ".join(f"{column} = ?" for column in self._keys[table])

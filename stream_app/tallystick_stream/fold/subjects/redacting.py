@@ -9,6 +9,7 @@ from tallystick_schemas.entries import REDACTED
 from tallystick_stream.fold import findings
 from tallystick_stream.fold.messages import Finding, Use
 from tallystick_stream.fold.state import State
+from tallystick_stream.fold.subjects.streams.stretches import Stretch
 
 
 def redact(state: State, run: str) -> None:
@@ -31,6 +32,8 @@ def _redact(value: Any, run: str, messages: set[str]) -> None:
     for part in parts:
         if isinstance(part, Use) and part.run == run:
             part.figures = structs.replace(part.figures, sketch=None)
+        if isinstance(part, Stretch) and part.run == run and part.witness:
+            part.reason = REDACTED
         for name, item in structs.asdict(part).items():
             structs.force_setattr(part, name, _with_texts(item, without))
 
