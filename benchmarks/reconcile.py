@@ -50,13 +50,18 @@ def make_table(server: Any, name: str, query: str) -> None:
     )
 
 
+def _serves_a_client(process: psutil.Process) -> bool:
+    try:
+        return not (title := " ".join(process.cmdline())) or "127.0.0.1(" in title or "worker" in title
+    except psutil.NoSuchProcess:  # It has just ended, and may not be counted yet.
+        return True
+
+
 def database_seconds(server: Any) -> float:
     """A backend's time is counted once it has ended."""
     postmaster = psutil.Process(int((server.data / "postmaster.pid").read_text().split()[0]))
-    others = "SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()"
-    while server.sql(others, "-t").strip() != "0":
+    while any(map(_serves_a_client, postmaster.children())):
         time.sleep(0.1)
-    time.sleep(0.2)
     times = postmaster.cpu_times()
     return times.children_user + times.children_system
 

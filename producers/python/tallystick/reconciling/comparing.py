@@ -78,7 +78,7 @@ class Comparison:
             yield record(spelled(found[0][1], are_numbers), CHANGES[found[0][2]], rows, names)
 
     def _streamed(self, query: str) -> Iterator[tuple]:  # type: ignore[type-arg]
-        rows = self.workspace.duck.execute(query)
+        rows = self.workspace.with_room(lambda: self.workspace.duck.execute(query))
         while batch := rows.fetchmany(max(_VALUES_A_BATCH // len(self.ways), 1)):
             yield from batch
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import NamedTuple
 
-from duckdb import DuckDBPyRelation
+from duckdb import DuckDBPyRelation, OutOfMemoryException
 
 from tallystick.errors import MeasureError, SourceError
 from tallystick.measuring.row_sql import quoted
@@ -60,8 +60,17 @@ class Source(ABC):
         """Copy the rows to a table of the workspace, whose columns are the prefix and a number."""
         self.workspace.progress(f"Reading {self.label}")
         self.workspace.make_room(len(selection.columns))
-        with self.guarded(), self._rows(selection) as rows:
-            return self.workspace.keep(numbered(rows, prefix))
+
+        def attempt() -> str:
+            try:
+                with self._rows(selection) as rows:
+                    return self.workspace.keep(numbered(rows, prefix))
+            except OutOfMemoryException:
+                self.release()  # Its connection is in the middle of the rows.
+                raise
+
+        with self.guarded():
+            return self.workspace.with_room(attempt)
 
     def operands(self, table: str, columns: Sequence[str]) -> list[Operand]:
         loaded = self.workspace.duck.table(table)

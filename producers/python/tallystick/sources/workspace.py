@@ -9,12 +9,13 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import duckdb
 
 from tallystick.errors import SourceError, warn
 
+T = TypeVar("T")
 Say = Callable[[str], None]
 
 _PREFIX = "tallystick-rows-"
@@ -28,7 +29,7 @@ class Workspace:
     def __init__(self, folder: Path, note: Say, progress: Say) -> None:
         self.folder, self.progress = folder, progress
         self._note, self._said = note, set[str]()
-        self._numbers, self._columns = count(), 0
+        self._numbers, self._megabytes = count(), 0
         self._threads = min(os.cpu_count() or 1, _MOST_THREADS)
         settings: dict[str, Any] = {
             "autoinstall_known_extensions": False,
@@ -50,9 +51,21 @@ class Workspace:
 
     def make_room(self, columns: int) -> None:
         """Memory grows with the width of the rows, and not with their number."""
-        self._columns = max(self._columns, columns)
-        megabytes = _MEGABYTES + self._threads * (_MEGABYTES_A_THREAD + _MEGABYTES_A_COLUMN * self._columns)
-        self.duck.execute(f"SET memory_limit = '{megabytes}MB'")
+        megabytes = _MEGABYTES + self._threads * (_MEGABYTES_A_THREAD + _MEGABYTES_A_COLUMN * columns)
+        self._megabytes = max(self._megabytes, megabytes)
+        self.duck.execute(f"SET memory_limit = '{self._megabytes}MB'")
+
+    def with_room(self, work: Callable[[], T]) -> T:
+        """Long values need more memory than their columns suggest, so work that runs out is done again with more."""
+        while True:
+            try:
+                return work()
+            except (duckdb.Error, SourceError) as error:
+                most = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // 2_000_000
+                if "Out of Memory" not in str(error) or is_full(error) or self._megabytes >= most:
+                    raise
+                self._megabytes = min(3 * self._megabytes, most)
+                self.make_room(0)
 
     def new_path(self) -> Path:
         return self.folder / str(next(self._numbers))
@@ -61,13 +74,13 @@ class Workspace:
         """The name of a new table that holds the rows."""
         name = f"t{next(self._numbers)}"
         if isinstance(rows, str):
-            self.duck.execute(f"CREATE TABLE {name} AS {rows}")
+            self.with_room(lambda: self.duck.execute(f"CREATE TABLE {name} AS {rows}"))
         else:
             rows.create(name)
         return name
 
     def fetch(self, query: str) -> list[tuple[Any, ...]]:
-        return self.duck.execute(query).fetchall()
+        return self.with_room(lambda: self.duck.execute(query).fetchall())
 
 
 @contextmanager

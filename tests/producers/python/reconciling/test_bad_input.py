@@ -106,6 +106,7 @@ def test_passwords(request, cli, put, monkeypatch, caplog, scheme):
     copy, user = put("parquet", ROWS), f"{scheme}://{scheme}_reader"
     assert cli("reconcile", f"{user}:{TYPED_PASSWORD}@{place}", copy, "--key", "id").status == 0
     refused(cli("reconcile", f"{user}:s3cret-wrong@{place}", copy, "--job", "copy"), "Check the user and the password")
+    assert cli("checkpoint", "read", "--file", f"{user}:{TYPED_PASSWORD}@{place}").status == 0
     if scheme != "warehouse":
         monkeypatch.setenv(variable, PASSWORD)
         assert cli("reconcile", f"{user}@{place}", copy).status == 0

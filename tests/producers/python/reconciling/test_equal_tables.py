@@ -10,6 +10,7 @@ import pyarrow as pa
 import pytest
 
 import tallystick
+from tallystick.sources import workspace
 from tests.support.places import LAKES, SERVERS, kinds, pairs
 
 NOON = datetime(2026, 7, 1, 12, 0, 0, 123_789, tzinfo=UTC)
@@ -128,6 +129,19 @@ def test_another_spelling_or_zone_is_named(cli, tmp_path):
     assert "In at, 2 times are 1 h apart" in outcome.out
     options = ["--decimal", ",", "--target-decimal", ".", "--null", "NULL", "--type", "n=decimal", "--ignore", "at"]
     assert cli("reconcile", source, target, "--key", "id", *options).status == 0
+
+
+def test_a_file_as_a_spreadsheet_saves_it(put, tmp_path):
+    (saved := tmp_path / "saved.csv").write_text("Orders\r\n\r\nid;city;\r\n1;Tromsø;\r\n2;;\r\n", "utf-8-sig")
+    assert differences(put("parquet", {"id": [1, 2], "city": ["Tromsø", None]}), saved) == []
+
+
+@pytest.mark.parametrize("kind", kinds("csv", "postgres"))
+def test_long_values_get_the_memory_that_they_need(put, monkeypatch, kind):
+    for name, megabytes in {"_MEGABYTES": 30, "_MEGABYTES_A_THREAD": 0}.items():
+        monkeypatch.setattr(workspace, name, megabytes)
+    rows = {"id": range(2000), "text": [f"{n:x}z" * 5000 for n in range(2000)]}
+    assert differences(put(kind, rows), put("parquet", rows)) == []
 
 
 def test_a_lake_has_the_columns_of_its_folders(put, tmp_path):

@@ -44,10 +44,19 @@ class FileSource(RelationSource):
     @cached_property
     def _all(self) -> DuckDBPyRelation | None:
         self.workspace.progress(f"Reading {self.label}")
-        rows = self.files.rows(self.workspace.make_room)
+        rows = self.workspace.with_room(lambda: self.files.rows(self.workspace.make_room))
+        if rows is not None and self._ends_in_a_separator(rows):
+            rows = rows.project(", ".join(f"#{place}" for place in range(1, len(rows.columns))))
         self._is_text = rows is None or self.files.format != "parquet"
         self._documents = self.files.documents or set()
         return rows
+
+    def _ends_in_a_separator(self, rows: DuckDBPyRelation) -> bool:
+        """Then the last column has no name and no values."""
+        width = len(rows.columns)
+        if self.files.format != "csv" or not self._options.csv.has_header or width == 1:
+            return False
+        return rows.columns[-1] == f"column{width}" and not rows.filter(f"#{width} <> ''").limit(1).fetchall()
 
     def _columns(self) -> list[str]:
         return [] if self._all is None else self._all.columns
