@@ -46,7 +46,7 @@ def addresses(url: str) -> list[str]:
     run, alert = runs["items"][-1], get("/api/v1/alerts?state=all")["items"][0]
     return [
         *("/", "/?state=all", f"/alerts/{alert['alert']}", "/plan"),
-        *("/runs", "/runs?trust=broken", "/runs?q=job_15", f"/runs?after={runs['next']}", f"/runs/{run['run']}"),
+        *("/runs", "/runs?trust=broken", "/runs?q=job_15", f"/runs?after={runs['next'] or ''}", f"/runs/{run['run']}"),
         *("/jobs", f"/jobs/{run['job']}", "/datasets", "/datasets/warehouse.table_15"),
         *("/lineage", "/lineage?focus=job_15", "/strays", "/search?q=table_15", f"/search?q={run['run'][:8]}", "/sql"),
     ]
@@ -74,11 +74,13 @@ def main(runs: int, folder: Path | None, repeats: int) -> None:
         if not folder.exists():
             large_ledger.build(folder, runs)
         with served(folder) as (url, server):
+            # Until the audit logs have taken in the copies, that work would count as the pages'.
+            _open(f"{url}/api/v1/audit/head").close()
             *_, floor = milliseconds(server, f"{url}/api/v1/sql", _FLOOR, repeats)
             click.echo(f"floor: {floor:.0f} ms of CPU\n{'page':<32} first ms  median ms  CPU ms  floors")
             for address in addresses(url):
                 first, median, cpu = milliseconds(server, url + address, None, repeats)
-                click.echo(f"{address[:32]:<32} {first:8.0f} {median:10.0f} {cpu:7.0f} {cpu / floor:7.1f}")
+                click.echo(f"{address[:32]:<32} {first:8.0f} {median:10.0f} {cpu:7.0f} {cpu / max(floor, 1):7.1f}")
 
 
 if __name__ == "__main__":

@@ -142,7 +142,7 @@ def journal_conditions(subject: Subject, chosen: Chosen, runs: list[str]) -> dic
         "trust": f"run in {ours} or {here} and (received {within} or n in {latest_trust})",
         "stray": f"run in {ours} or run is null and received {within} and {names_it}",
         "statement": f"""
-            {here} or type = 'job' and job in {jobs}
+            {here} or type in ('job', 'retire') and job in {jobs}
             or type = 'retract' and dataset in (select dataset from entry.version where run in {ours}) and dataset != $4
             or type = 'acknowledge' and (body ->> 'alert') in (select alert from {alerts})
         """,

@@ -1,10 +1,11 @@
 """Every job at a glance, and the names that one has had."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tallystick_ledger.queries.lookup import Row
-from tallystick_ledger.queries.standing import LatestRun, Standing
+from tallystick_ledger.queries.standing import LatestRun, Standing, worst
 from tallystick_ledger.store.ledger import Ledger
 
 _JOBS = """
@@ -24,16 +25,22 @@ class Overview(NamedTuple):
     alerts: int = 0
     """How many are open."""
     is_retired: bool = False
+    left: Sequence[str] = ()
+    """The trust of any damaged content that it wrote."""
 
     @property
     def trust(self) -> str:
-        """Of its latest run, but never green while an earlier one's failure stands."""
-        return "broken" if self.alerts else self.latest.trust if self.latest else "unchecked"
+        """Of its latest run, but never green while an earlier one's failure or damage stands."""
+        return "broken" if self.alerts else worst([self.latest.trust if self.latest else "unchecked", *self.left])
 
 
 def overview(ledger: Ledger, standing: Standing) -> list[Overview]:
-    known = {job: Overview(job, standing.jobs.get(job), *rest) for job, *rest in ledger.rows(_JOBS)}
-    return [*({job: Overview(job, latest) for job, latest in standing.jobs.items()} | known).values()]
+    left: dict[str, set[str]] = defaultdict(set)
+    for damage in (one for dataset in standing.datasets.values() for one in dataset.damage if one.needs_writing):
+        left[damage.job].add(damage.trust)
+    known = {job: Overview(job, latest) for job, latest in standing.jobs.items()}
+    known |= {job: Overview(job, standing.jobs.get(job), *rest) for job, *rest in ledger.rows(_JOBS)}
+    return [one._replace(left=sorted(left[job])) for job, one in known.items()]
 
 
 def retired(ledger: Ledger) -> dict[str, Row]:

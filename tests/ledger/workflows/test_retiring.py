@@ -1,5 +1,8 @@
 import json
 
+from tallystick_ledger.client.connection import connect
+from tallystick_ledger.workflows.overrides import Recent
+from tallystick_ledger.workflows.schedule.sources.ledger import facts_of
 from tests.support.shop import leaking, point, run
 
 NIGHTLY = {"type": "job", "job": "old", "owner": "finance", "schedule": {"cron": "0 2 * * *"}, "requires": ["out"]}
@@ -55,6 +58,13 @@ def test_a_run_that_was_open_at_the_retirement_raises_nothing_when_it_dies(cli):
     cli("retire", "old", "--reason", "Ended")
     cli.emit(end)
     assert cli.rows("from alerts where state != 'resolved'") == []
+
+
+def test_a_generated_schedule_leaves_a_retired_job_out(cli):
+    cli.emit(NIGHTLY | {"outputs": ["d"]}, {"type": "job", "job": "reader", "inputs": ["d"]})
+    cli("retire", "old", "--reason", "Ended")
+    with connect(str(cli.folder)) as ledger:
+        assert list(facts_of(ledger, Recent()).jobs) == ["reader"]
 
 
 def test_a_misspelt_job_is_refused(cli):

@@ -77,6 +77,8 @@ def test_an_alert_shows_what_is_tainted_and_what_to_run_again_even_once_resolved
     assert "still tainted" in text
     assert "plan 1 lower d=1" in text
     assert "lower d=1" in page(shop, "/plan").text
+    shop.send(load("next-day", "lower", "below", "d=2"))
+    assert "lower: job · tainted" in page(shop, "/lineage", focus="lower").text
 
 
 def test_a_day_that_was_never_written_is_named_and_keeps_the_page_from_green(shop):

@@ -71,5 +71,5 @@ if (map && diagram) explore(map, diagram);
 
 for (const flow of document.querySelectorAll(".flow")) {
   const leak = flow.querySelector(".box.bad")?.getBoundingClientRect();
-  if (leak) flow.scrollBy(leak.right + 220 - flow.getBoundingClientRect().right, 0);
+  if (leak) flow.scrollBy(leak.right + Math.min(220, flow.clientWidth / 5) - flow.getBoundingClientRect().right, 0);
 }
