@@ -208,6 +208,14 @@ def test_a_dispute_ends_only_when_the_groups_agree(line):
     assert (line.trust(), line.fold.states()) == ({None: "sound"}, [("dataset_mismatch", "resolved")])
 
 
+def test_a_read_that_shows_a_failed_append_to_be_absent_ends_a_dispute(line):
+    line.put(money, MONEY, writes="d")
+    line.run("put", money("out", {"CZK": 4}, appends="d"), outcome="failed")
+    line.put(money, {"JPY": 1}, appends="d")
+    assert [line.read(money("in", counts | {"JPY": 1}))[None] for counts in (MOVED, MONEY)] == ["mismatched", "matched"]
+    assert line.trust() == {None: "sound"}
+
+
 @pytest.mark.parametrize("level", [None, "day=1"])
 def test_the_sum_of_partitions_is_compared_by_group(line, level):
     for zone, counts in (("a", MONEY), ("b", MONEY), ("b", MOVED)):

@@ -256,7 +256,10 @@ class Dataset:
         read, dispute = reading.read, None
         fault = findings.fault(reading.failure) if reading.failure else None
         if read.rule.expect == "same" and judgement.result == "matched":
-            self.verdicts.agree(read.partition, findings.agreed(read, judgement.comparisons), taker.until)
+            # A read that shows a write not to have landed is dated by the version that it matched, which may be old.
+            is_current = judgement.index is not None and judgement.index >= line.index_at(read.started)
+            until = max(taker.until, read.started) if is_current else taker.until
+            self.verdicts.agree(read.partition, findings.agreed(read, judgement.comparisons), until)
         elif fault is not None and read.rule.expect == "same" and judgement.result == "mismatched":
             differed = findings.differed(read, judgement.comparisons)
             top = next((version.serial for version in line.back_from(taker.until) if version.counts), None)
