@@ -13,6 +13,7 @@ import pytest
 
 import tallystick
 from tallystick.errors import ColumnNotFound, MeasureError, Mismatch
+from tallystick.sources.files.figures import groups_from_csv
 from tallystick.testing import capture
 from tests.support.group_cases import KEYS, MEASURES, by_filtering, payments
 from tests.support.sdk import checkpoint, inbox
@@ -189,7 +190,8 @@ def test_the_checkpoint_command_compares_a_file_with_the_groups_of_a_query(cli, 
         ("count\n4\n", "no column currency to group by"),
         ("currency,count\nEUR,1\nEUR,2\n", "two rows for currency=EUR"),
         ("currency,count,min(x)\nEUR,1,3\n", "give its total too"),
-        ("currency,count\nEUR,many\n", "count"),
+        ("currency,count\nEUR,many\nUSD,1\n", "'many' is not a number"),
+        ("currency,count\nEUR,1\nTotal,1\n", "a row of totals"),
     ],
 )
 def test_a_query_that_is_not_by_those_groups_is_refused(cli, tmp_path, text, problem):
@@ -214,3 +216,18 @@ def test_a_query_that_is_not_by_those_groups_is_refused(cli, tmp_path, text, pro
 def test_sums_by_group_neither_overflow_nor_lose_small_values(engine, values):
     table = pa.table({"k": ["a", "a", "a", "b"], "x": values})
     assert tallystick.measure(engine(table), "sum(x)", by="k") == by_filtering(table, ["k"], ["sum(x)"])
+
+
+@pytest.mark.parametrize(
+    ("texts", "keys"),
+    [
+        (["1.50", "-2", "NULL"], ["1.5", "-2", None]),
+        (["007", "7"], ["007", "7"]),
+        (["2026-01-02 00:00:00", "2026-01-02 03:04:05+01"], ["2026-01-02", "2026-01-02T02:04:05"]),
+        (["t", "f"], ["true", "false"]),
+        (["m", "f"], ["m", "f"]),
+    ],
+)
+def test_the_keys_that_a_database_prints_are_those_of_a_frame(texts, keys):
+    _, groups = groups_from_csv("\n".join(["k,count", *(f"{text},1" for text in texts)]).encode(), ["k"])
+    assert [key for (key,) in groups] == keys

@@ -2,10 +2,15 @@
 
 import io
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from datetime import datetime
+from decimal import Decimal
 
+from tallystick import wire
 from tallystick.errors import SourceError
 from tallystick.measuring.catalog import FUNCTIONS
+from tallystick.measuring.groups import key_of
 from tallystick.measuring.names import path_of
 from tallystick.sources.files.csv_layout import layout_of, records
 from tallystick_schemas.figures.groups import spell
@@ -16,6 +21,11 @@ from tallystick_schemas.text import decode
 _DECORATION = re.compile(r"\s*(?:[-+|=:, \t]*|```\w*|\(\d+ rows?(?: affected)?\)|\d+ rows? selected\.?)\s*")
 _ROW_COUNTS = ("count(*)", "count(1)", "count()", "count_star()")
 _NULL_KEYS = ("", "NULL", "\\N")
+_KEY_TYPES: dict[str, Callable[[str], object]] = {
+    r"-?(0|[1-9][0-9]*)(\.[0-9]+)?": Decimal,
+    r"[0-9]{4}-[0-9]{2}-[0-9]{2}[ T].+": datetime.fromisoformat,
+    "[tf]|(?i:true|false)": lambda text: text[0] in "tT",
+}
 _WIDE_BRACKETS = str.maketrans("\uff08\uff09", "()")
 _EXAMPLE = "It must be a header of measures and one row, such as count,sum(amount) and 10,99.50."
 
@@ -47,16 +57,30 @@ def groups_from_csv(data: bytes, by: Sequence[str]) -> tuple[dict[str, str], dic
     titles, wanted = [name.strip().lower() for name in header], [".".join(path_of(name)).lower() for name in by]
     if absent := [name for name in wanted if name not in titles]:
         raise SourceError(f"The CSV has no column {absent[0]} to group by. Its header is {', '.join(header)[:200]!r}.")
+    table = [_cells(header, row) for row in rows]
+    texts = [{name.strip().lower(): value.strip() for name, value in cells} for cells in table]
+    if any(row[wanted[0]].lower() in ("total", "grand total", wanted[0]) for row in texts):
+        raise SourceError("The CSV has a row of totals, or repeats its header. Give only a row for each group.")
+    keys = map(key_of, zip(*(_key_values([row[name] for row in texts]) for name in wanted), strict=True))
     groups: dict[GroupKey, dict[str, str]] = {}
-    for cells in (_cells(header, row) for row in rows):
-        values = {name.strip().lower(): value.strip() for name, value in cells}
-        key = tuple(None if values[name] in _NULL_KEYS else values[name] for name in wanted)
+    for key, cells in zip(keys, table, strict=True):
         if key in groups:
             raise SourceError(f"The CSV has two rows for {spell(by, key)}. Name every column of its GROUP BY.")
-        groups[key] = _figures_in(cell for cell in cells if cell[0].strip().lower() not in wanted)
+        found = _figures_in(cell for cell in cells if cell[0].strip().lower() not in wanted)
+        groups[key] = {name: wire.figure(name, value) for name, value in found.items()}
     measures = [_measure(name) for name, title in zip(header, titles, strict=True) if title and title not in wanted]
     adding = [name for name in measures if kind_of(name).adds]
     return {name: add(name, ["0", *(row[name] for row in groups.values())]) for name in adding}, groups
+
+
+def _key_values(texts: list[str]) -> list[object]:
+    """A column in which every value is a number, a time or a boolean holds those, as it would in a data file."""
+    present = [text for text in texts if text not in _NULL_KEYS]
+    for pattern, read in _KEY_TYPES.items():
+        if all(re.fullmatch(pattern, text) for text in present):
+            with suppress(ValueError):
+                return [None if text in _NULL_KEYS else read(text) for text in texts]
+    return [None if text in _NULL_KEYS else text for text in texts]
 
 
 def _table(data: bytes) -> tuple[list[str], list[list[str]]]:
