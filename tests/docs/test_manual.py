@@ -12,7 +12,19 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 @pytest.mark.parametrize(
     "name",
-    ["concepts", "gate", "planning", "events", "sql", "lineage", "openlineage", "records", "reconcile", "groups"],
+    [
+        "concepts",
+        "gate",
+        "planning",
+        "events",
+        "sql",
+        "lineage",
+        "openlineage",
+        "records",
+        "streams",
+        "reconcile",
+        "groups",
+    ],
 )
 def test_the_examples_print_what_the_page_says(name, tmp_path):
     steps = list(transcripts.steps(ROOT / "docs" / f"{name}.md"))

@@ -22,6 +22,7 @@ MENDED = [("dataset_mismatch", "resolved")]
             [(0, 300, "audited"), (300, 1000, "lost")],
         ),
         ([sent(0, 1000), read(0, 600), read(0, 400), read(400, 1000)], [(0, 1000, "audited")]),
+        ([sent(0, 5), sent(0, 9), read(5, 9), read(0, 5)], [(0, 9, "audited")]),
         ([sent(0, 1000), read(0, 600), read(400, 1000, 400)], []),
         ([sent(0, 10), read(0, 10, 9, info={"duplicates": 1})], [(0, 10, "lost")]),
         ([sent(0, 10), read(0, 10, info={"duplicates": 3})], [(0, 10, "duplicated")]),

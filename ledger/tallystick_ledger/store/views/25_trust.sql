@@ -60,7 +60,10 @@ from (
 );
 
 create or replace view datasets as
-select dataset, partition, version, state, run, job, measures, time, trust, trust_reason from derived.contents;
+select dataset, partition, version, state, run, job, measures, time, if(loss is null, trust, 'broken') as trust,
+       coalesce(loss, trust_reason) as trust_reason
+from derived.contents
+left join (select dataset, trust_reason as loss from derived.streamed where trust = 'broken') using (dataset);
 
 -- A run that has no entry had nothing against it but what its own row shows.
 -- `names` and `since`, a time before any of them opened, keep a question about a few runs from reading all.

@@ -113,7 +113,7 @@ class Follower:
             lane = self.lanes[partition] = Lane(name, self._resumed.get(name, first), is_new)
             lane.told_behind = now if name in self._resumed else None  # The last process may have said so.
         commit = None if commit is None else self._past_markers(lane, partition, commit, (start, end))
-        if commit is not None and commit < start - 1:
+        if commit is not None and commit < start - 1 and lane.audited < start:
             lane.expired_from = commit if lane.expired_from is None else lane.expired_from
         if commit is not None and commit != lane.committed:
             lane.commits.append((now, commit))

@@ -1,4 +1,5 @@
 from tests.ledger.server.pages.reading import page
+from tests.support.fold import end, point
 from tests.support.served import serving
 from tests.support.spans import read
 
@@ -22,5 +23,7 @@ def test_a_streams_page_and_its_targets_show_each_range(tmp_path):
                 assert part in text
             assert "unchecked 1020 its value is XML" in text
             assert f"{name} broken" in page(server, "/datasets").text
+        server.send([point("all", 5, "load", writes="shop.payments"), end("load")])
+        assert server.sql("select dataset, trust from datasets") == [["shop.payments", "broken"]]
         assert "partition 0, offsets 1000 to 1009" in page(server, f"/alerts/{server.alert_of('copy')}").text
         assert page(server, "/runs/reader").text and page(server, "/jobs/copy").text and page(server, "/").text

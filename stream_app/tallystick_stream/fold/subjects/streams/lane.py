@@ -118,6 +118,7 @@ class Lane:
         own = self._add(f"c{cell}\0{reader.job}", span, state.cells, cell)
         if pair := pairing.paired(span, own, self._spans(f"s{cell}")):
             reader.judge(pair[1], pair[0], event)
+            self._fill_holes(reader, cell, event)
         self._close(cell)
         if len(state.cells) > MOST_OPEN_CELLS:
             self._cut_off(reader, state.cells[0], "its source", event.received)
@@ -135,12 +136,22 @@ class Lane:
             reader.is_changed = True
             if pair := pairing.paired(span, own, self._spans(f"c{cell}\0{reader.job}")):
                 reader.judge(*pair, event)
+                self._fill_holes(reader, cell, event)
         self._close(cell)
         if len(head.cells) > MOST_OPEN_CELLS:
             oldest = head.cells.pop(0)
             self._group.put(f"s{oldest}", None)
             for reader in self.readers.values():
                 self._cut_off(reader, oldest, reader.job, event.received)
+
+    def _fill_holes(self, reader: Reader, cell: int, event: Spanned) -> None:
+        """Among resends, one span can complete a longer chain as well as the shortest."""
+        read, source = self._spans(f"c{cell}\0{reader.job}"), self._spans(f"s{cell}")
+        for start, end in reader.holes(cell * GRID, (cell + 1) * GRID):
+            over = (span for span in read if span.start <= start < span.end)
+            pair = next(filter(None, (pairing.paired(span, read, source) for span in over)), None)
+            if pair and reader.holes(start, end):
+                reader.judge(pair[1], pair[0], event)
 
     def _spans(self, key: str) -> list[Span]:
         cell: Cell | None = self._group.get(key)
