@@ -58,7 +58,8 @@ def multiply(file: Path, seeds: list[str], copies: int) -> int:
             seed: {name: kind for name, kind, *_ in database.sql(f"describe {seed}").fetchall()} for seed in seeds
         }
         keys = [f'select "{name}"::text from {seed}' for seed in seeds for name in columns[seed] if _KEY.search(name)]
-        database.execute(f"create temp table keys as {' union '.join(keys)}")
+        listed = f"({' union '.join(keys)}) listed(key)"
+        database.execute(f"create temp table keys as from {listed} where try_cast(key as timestamp) is null")
         for seed in seeds:
             values = [_copied(name, kind) for name, kind in columns[seed].items()]
             database.execute(f"insert into {seed} select {', '.join(values)} from {seed}, range(1, {copies}) r(nth)")

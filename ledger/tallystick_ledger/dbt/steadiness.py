@@ -7,6 +7,7 @@ from tallystick_ledger.dbt.project import Node, Project
 SEEN_THROUGH = ("ephemeral", "view")
 
 _INVOCATION = r"run_started_at|invocation_id|modules\.datetime|flags\.WHICH"
+_ASKS = r"run_query|get_single_value|call statement|date_spine"
 _CLOCK = rf"(?:{_INVOCATION}|current_(?:date|time)|localtime|\b(?:now|today|getdate|sysdate|random)\s*\()"
 _FILTERS_BY_CLOCK = re.compile(rf"\b(?:where|and|or|on|having)\b.{{0,200}}?{_CLOCK}", re.IGNORECASE)
 _MAY_WAVER = re.compile(
@@ -16,7 +17,9 @@ _STAMPED = re.compile(rf"{_CLOCK}.{{0,200}}?\bas\s+[\"`]?(\w++)(?![\"`]?\s*[()])
 
 
 def compiles_alike(node: Node) -> bool:
-    return not re.search(_INVOCATION, node.template)
+    """It asks neither the invocation nor, through a query, the warehouse's clock."""
+    asks_the_time = re.search(_ASKS, node.template) and re.search(_CLOCK, node.template, re.IGNORECASE)
+    return not re.search(_INVOCATION, node.template) and not asks_the_time
 
 
 def _views(project: Project, node: Node) -> list[Node]:

@@ -43,6 +43,8 @@ TOTALS = {
     "select p.cents from orders o left join payments p on p.order_id = o.id": "count observed, sum(cents) observed",
     "select c.balance from orders o join customers c on c.id = o.customer_id": "count observed, sum(balance) rerun",
     "select amount from orders, (select max(day) as last from orders)": "count proved, sum(amount) proved",
+    "select amount from orders, (select 7 as days)": "count proved, sum(amount) proved",
+    "select amount from orders, (select unnest([1, 2]) as n)": "count rerun, sum(amount) rerun",
     "select amount from orders, customers": "count rerun, sum(amount) rerun",
     "select amount, now() as loaded_at from orders": "count proved, sum(amount) proved",
     "select amount from orders where day < current_date": "",

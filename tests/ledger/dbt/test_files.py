@@ -108,6 +108,19 @@ def test_the_clock_is_seen_in_models_upstream(template, stamped, slides):
 
 
 @pytest.mark.parametrize(
+    ("template", "is_alike"),
+    [
+        ("select current_date as today", True),
+        ("{{ dbt_utils.date_spine('day', \"'2024-01-01'\", \"'2025-01-01'\") }}", True),
+        ("{{ dbt_utils.date_spine('day', \"'2024-01-01'\", 'current_date') }}", False),
+        ("select * from t where day < '{{ run_started_at }}'", False),
+    ],
+)
+def test_sql_that_the_time_of_compiling_shapes_is_not_run_again_later(template, is_alike):
+    assert steadiness.compiles_alike(_node("days", template)) == is_alike
+
+
+@pytest.mark.parametrize(
     ("text", "said"),
     [
         ("version: 2", "line 1: version: a newer Tallystick wrote this file"),

@@ -74,7 +74,7 @@ class Block:
             return None
         if self.parts:
             return None if self.query.args.get("by_name") else self.parts[0].names
-        if self.select is None or self._outputs[1]:
+        if self.select is None or self._outputs[1] or (self.select.is_star and not self.sources):
             return None
         return {name: identifier for name, (identifier, _) in self._outputs[0].items()}
 
@@ -281,15 +281,16 @@ class Query:
                 named = None if table.db else self._named.get(table.name.lower())
                 source.block = named if lifted or named in visible.values() else None
                 source.columns = self._tables.get(_key(table))
+            _spell_out_natural(source, block.sources)
             block.sources.append(source)
+        _drop_schemas(block)
 
     def _lift(self, part: exp.Expr, visible: dict[str, Block], place: str) -> bool:
         """Make a subquery in FROM a block of its own."""
         inner = part.this
-        if isinstance(inner, exp.Values) or (isinstance(inner, exp.Subquery) and inner.alias_column_names):
+        if isinstance(inner, exp.Values) or (_stands_alone(inner) and inner.alias_column_names):
             alias = exp.TableAlias(this=inner.args["alias"].this.copy()) if inner.alias else None
-            columns = [name.copy() for name in inner.args["alias"].columns] if inner.alias else []
-            listed = exp.select(*map(exp.column, columns) if columns else "*").from_(inner.copy())
+            listed = exp.select("*").from_(inner.copy())
             block = Block(listed, self._unused(None), place)
             self._named[block.name.name.lower()] = block
             self._point_at(listed, visible)
@@ -315,6 +316,28 @@ class Query:
             return name
         fresh = exp.to_identifier(f"tallystick_{len(self._named)}")
         return exp.TableAlias(this=fresh, columns=name.columns if name else None)
+
+
+def _stands_alone(relation: exp.Expr) -> bool:
+    """It looks at no other source, as a function of their columns would."""
+    return isinstance(relation, exp.Subquery) or (isinstance(relation, exp.Table) and not relation.find(exp.Column))
+
+
+def _spell_out_natural(source: Source, left: list[Source]) -> None:
+    if source.join and source.join.method == "NATURAL" and all(each.names for each in (source, *left)):
+        names = (source.names or {}).items()
+        if shared := [found.copy() for name, found in names if any(name in (each.names or ()) for each in left)]:
+            source.join.set("method", None)
+            source.join.set("using", shared)
+
+
+def _drop_schemas(block: Block) -> None:
+    """`{{ ref('orders') }}.id` gives a column its table's whole name, which a probe's subquery cannot have."""
+    names = [source.name for source in block.sources]
+    for column in block.query.find_all(exp.Column):
+        if column.db and names.count(column.table.lower()) == 1 and column.db.lower() not in names:
+            column.set("db", None)
+            column.set("catalog", None)
 
 
 def joined(*places: str) -> str:

@@ -282,6 +282,7 @@ def joins_of(query: Query) -> dict[Block, list[Join]]:
                 names = (
                     [source.alias.name] if not table or table.startswith("tallystick_") else [table, source.node.alias]
                 )
+                names = ["subquery" if name.startswith("tallystick_") else name for name in names]
                 label = "join " + " ".join(dict.fromkeys(filter(None, names)))
                 found.setdefault(block, []).append(
                     Join(block, source, source.join, unused(joined(block.place, label), taken))

@@ -139,6 +139,8 @@ def is_rank(block: Block, column: exp.Column) -> bool:
 @_once
 def unique_key(block: Block) -> set[str] | None:
     """Columns that the SQL proves no two rows of the result share."""
+    if block.select and not block.select.args.get("from_") and not block.select.find(*_MAKES_ROWS, exp.Anonymous):
+        return set()
     if not is_transparent(block) or block.names is None:
         return None
     if is_grouped(block):
