@@ -16,7 +16,7 @@ from benchmarks import kafka_host, workload
 from benchmarks.scale import served
 from tallystick_ledger.client.remote import Remote
 
-_REQUEST_EVENTS = 600
+_REQUEST_EVENTS = 300
 _WARMING_REQUESTS = 20
 _SENDERS = 400
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -65,7 +65,7 @@ def overload(url: str, processes: list[psutil.Process], runs: int) -> str:
 
 
 @click.command()
-@click.option("--runs", default=40_000, show_default=True)
+@click.option("--runs", default=30_000, show_default=True)
 @click.option("--kafka", is_flag=True, help="A server and a worker on a broker, in place of the embedded host.")
 def main(runs: int, kafka: bool) -> None:
     with ExitStack() as stack:

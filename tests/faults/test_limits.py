@@ -192,7 +192,7 @@ def test_while_the_fold_is_stuck_senders_get_503_and_no_event_is_lost(server, se
         state.execute("begin immediate")
         statuses = pool.map(send, range(senders))
         wait_for(lambda: answers, "a refusal")
-        assert server.http.get("/healthz").status_code == 200
+        assert [server.http.get(route).status_code for route in ("/healthz", "/readyz")] == [200, 200]
         state.rollback()
         refused = [sender for sender, status in enumerate(statuses) if status != 202]
     assert (503, "1") in answers.keys() <= {(503, "1"), (202, None)}

@@ -19,6 +19,7 @@ _LEVELS = """
     where dataset = $1 and trust in ('broken', 'accepted')
 """
 _CHILDREN = "from runs where parent in $1 and opened >= $2::timestamp - interval 1 day order by started"
+_TRUSTS = "from derived.trust_of_runs($1::varchar[], $2::timestamp - interval 7 day)"
 _REPAIRED = """
     select run from alert_failures where run in $1 group by run having bool_and(state = 'ended')
 """
@@ -111,7 +112,8 @@ def of_run(ledger: Ledger, name: str, *, strict: bool = False) -> list[Objection
         return [Objection(Kind.OPEN, f"the ledger has no run or job {name}")]
     family = family_of(ledger, run)
     parents = {member["parent"] for member in family[1:]}
-    trusts = {row["run"]: row for row in ledger.records("from run_trust where run in $1", [[m["run"] for m in family]])}
+    asked = [[member["run"] for member in family], min(member["opened"] for member in family)]
+    trusts = {row["run"]: row for row in ledger.records(_TRUSTS, asked)}
     found = []
     for member in family:
         is_wrapper = member["run"] in parents or (member["skipped"] and member is not run)

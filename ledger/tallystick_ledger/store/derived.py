@@ -51,9 +51,11 @@ _FOLD_EDGES = """
     from derived.edges group by all;
     delete from derived.edges; insert into derived.edges from folded; drop table folded;
 """
+# No run is sealed before it opens, so $1, the earliest opening, spares a look at the seals of all history.
 _DROP_OLD_PROGRESS = """
     delete from entry.progress
-    where n not in (select max(n) from entry.progress group by run) or run in (select run from entry.seal)
+    where n not in (select max(n) from entry.progress group by run)
+       or run in (select run from entry.seal where sealed >= $1)
 """
 _ROWS_BETWEEN_COMPACTIONS = 20_000
 
@@ -76,7 +78,9 @@ def is_due_for_compaction(before: int, after: int) -> bool:
 
 def compact(db: duckdb.DuckDBPyConnection) -> None:
     """Drop what later rows have replaced. The views give the same answers before and after."""
-    db.execute(_DROP_OLD_PROGRESS)
+    ((earliest,),) = db.execute("select min(opened) from entry.progress").fetchall()
+    if earliest is not None:
+        db.execute(_DROP_OLD_PROGRESS, [earliest])
     ((rows, distinct),) = db.execute(
         "select count(*), count(distinct (job, step, dataset)) from derived.edges"
     ).fetchall()

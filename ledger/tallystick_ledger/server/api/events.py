@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from anyio import to_thread
+from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, HTTPException, Request
 from pydantic import BaseModel, Field
 
@@ -17,6 +17,8 @@ router = APIRouter(tags=["events"])
 _MESSAGES_IN_A_REQUEST = 500_000
 _WARNINGS_SHOWN = 1_000
 _requests = Allowance(256, "The server has more requests waiting than it can take. Try again shortly.")
+# Senders have threads of their own. In an overload they would take all of those that pages and /readyz run on.
+_threads = CapacityLimiter(40)
 
 
 class Rejection(BaseModel):
@@ -69,7 +71,7 @@ async def take(request: Request, services: Services) -> tuple[Receipt, list[int]
     door: Channel = "direct" if request.headers.get(DOOR_HEADER) == "direct" else "http"
     with _requests.one():
         async with body_of(request) as body:
-            receipt, sizes = await to_thread.run_sync(_submit, body, door, services)
+            receipt, sizes = await to_thread.run_sync(_submit, body, door, services, limiter=_threads)
     services.metrics.count_intake(receipt)
     return receipt, sizes
 
