@@ -70,7 +70,10 @@ class Build:
         for day in days:
             partitions = self.world.partitions_of(source, partition_of(day))
             held[day] = self.run.look(partitions, has_figures=True)
-            if not partitions[0].is_as_claimed(held[day].rows):
+            # A partition that a read lacks was not read, so it must keep a row for its slip to show.
+            if partitions[0].is_measured and len(held[day].rows) > 1:
+                held[day] = self.run.slip(held[day], dataset=source)
+            if not partitions[0].is_as_claimed(held[day].rows) or held[day].has_moved_money:
                 partitions[0].contradicted = self.world.now
         self._checkpoint("input", held, reads=source)
         yield from self.run.pause()
@@ -160,8 +163,19 @@ class Build:
         return replace(data, rows=partition.content.rows) if self._is_scan and not data.rows else data
 
     def _slip(self, held, kinds=None):
-        extra = ["lose all"] if self._is_scan else ["move"] if self.job.by_currency else []
-        return {day: self.run.slip(d, kinds or ["lose", "duplicate", "alter", *extra]) for day, d in held.items()}
+        filled = [day for day, data in held.items() if data.rows]
+        if not kinds and len(filled) > 1 and self.world.strikes(1):
+            return self._misdated(held, *self.run.rng.sample(filled, 2))
+        kinds = kinds or [*self.run.mistakes, *["lose all"] * self._is_scan]
+        return {day: self.run.slip(data, kinds) for day, data in held.items()}
+
+    def _misdated(self, held, right, wrong):
+        """A row goes to another day, and the totals stay as they were."""
+        fault, (row, *others) = self.world.plant(Fault("misdate", self.job.name)), held[right].rows
+        return held | {
+            right: held[right].spoilt(fault, others),
+            wrong: held[wrong].spoilt(fault, [*held[wrong].rows, row]),
+        }
 
     def _checkpoint(self, name, held, **fields):
         if not fields.keys() & {"after", "reads", "frame"} and (self._last == "sharded" or self.run.rng.random() < 0.3):
@@ -210,7 +224,7 @@ def create(world, job):
 
 
 def upkeep(world, job):
-    """Compaction overwrites the table with its own rows. A purge deletes some."""
+    """Compaction overwrites the table with its own rows. A purge deletes some, and an upsert then appends them anew."""
     run, table = Run(world, f"{job.name}.upkeep", None, by_currency=job.by_currency), world.partition(job.name)
 
     def work():
@@ -222,11 +236,15 @@ def upkeep(world, job):
             announced = run.announce(table, "writes", data)
         else:
             expired = data.where(lambda row: row.key % 3 == len(table.writes) % 3)
-            run.checkpoint("expired", expired.rows, expect="subset")
-            run.checkpoint("deleted", (deleted := run.slip(expired, ["lose"])).rows, deletes=job.name)
+            run.checkpoint("expired", expired.rows, expect="subset", tolerance=None if expired.rows else "100%")
+            run.checkpoint("deleted", (deleted := run.slip(expired, ["lose"])).rows, deletes=job.name, version=run.id)
             rows, ideal = _without(data.rows, deleted.rows), _without(data.ideal, deleted.ideal)
             announced = run.announce(table, "deletes", replace(data + deleted.history, rows=rows, ideal=ideal))
-        yield from run.land([announced])
+        yield from run.land([announced], keeps_lock=job.upkeep == "upsert")
+        if job.upkeep == "upsert":
+            renewed = run.slip(expired)
+            run.checkpoint("renewed", renewed.rows, after=["expired"], appends=job.name, version=run.id)
+            yield from run.land([run.announce(table, "appends", renewed, day=run.id, version=run.id)])
 
     return run.perform(work())
 

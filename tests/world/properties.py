@@ -17,7 +17,10 @@ def complaints(world, trust, alerts):
             yield f"right content is stopped: {partition} is {word}"
         if word == "broken" and not any(_is_about(alert, partition) for alert in alerts):
             yield f"broken content has no open alert: {partition}"
-        for fault in partition.content.fresh:
+        # A lost event shows only at the seal, and a recalled input stops the content whatever else is wrong with it.
+        has_gap = any(batch.run.has_gap for batch in partition.stored)
+        is_recalled = word == "tainted" and any(batch.is_retracted for batch in partition.content.sources)
+        for fault in () if has_gap or is_recalled else partition.content.fresh:
             if _needs_an_alert(fault) and not any(_is_of(alert, fault) for alert in alerts):
                 yield f"damage has no open alert: {partition} holds a {fault.kind} by {fault.job}"
 
@@ -56,7 +59,10 @@ def _is_about(alert, partition):
     """It names the dataset, a job that wrote it, or a dataset that such a job read."""
     writers = {batch.run for batch in partition.writes}
     read = {dataset for run in writers for dataset in run.inputs}
-    return alert["job"] in {run.job for run in writers} or alert["dataset"] in {partition.dataset, *read}
+    return alert["job"] in {partition.dataset, *(run.job for run in writers)} or alert["dataset"] in {
+        partition.dataset,
+        *read,
+    }
 
 
 def could_be_meant(alert, fault):

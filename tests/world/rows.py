@@ -69,6 +69,11 @@ class Data:
     def is_wrong(self):
         return self._differs or any(batch.recall for batch in self.sources)
 
+    @property
+    def has_moved_money(self):
+        """Since it was read, in a way that leaves its totals as they were."""
+        return any(fault.kind == "move" for fault in self.fresh)
+
     def through(self, step):
         return replace(self, rows=tuple(step(self.rows)), ideal=tuple(step(self.ideal)))
 

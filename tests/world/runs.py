@@ -24,15 +24,16 @@ class Run:
         self.id, self.started, self.by_currency = f"{world.prefix}run{len(world.runs)}", world.now, by_currency
         self.outcome, self.could_write_until, self.is_suspect = None, inf, False
         self.batches, self.inputs, self._seqs = [], set(), {}
+        self.has_gap = False
         world.runs.append(self)
 
     @property
     def went_well(self):
-        return self.outcome == "succeeded" and not self.is_suspect
+        return self.outcome == "succeeded" and not self.is_suspect and not self.has_gap
 
     def say(self, kind, emitter="main", is_lost=False, **fields):
         seq = self._seqs[emitter] = self._seqs.get(emitter, 0) + 1
-        self.is_suspect |= is_lost
+        self.has_gap |= is_lost
         if not is_lost:
             self.world.emit({"type": kind, "run": self.id, "job": self.job, "emitter": emitter, "seq": seq} | fields)
 
@@ -69,22 +70,30 @@ class Run:
 
     def checkpoint(self, name, rows, **fields):
         """`rows` may be a dictionary by day, from a backfill that is done in one pass."""
-        groups = None
+        by, groups = [], {(): rows}
         if isinstance(rows, dict):
-            groups, rows = {str(day): part for day, part in rows.items()}, sum(rows.values(), ())
-            fields["partition_by" if fields.keys() & {"reads", "writes"} else "by"] = ["day"]
-        elif self.by_currency:
-            groups = {currency: [row for row in rows if row.currency == currency] for currency in CURRENCIES}
-            fields["by"] = ["currency"]
-        if groups is not None:
-            fields["groups"] = [{"key": [key], "measures": figures(part)} for key, part in groups.items() if part]
+            by, groups, rows = ["day"], {(day,): part for day, part in rows.items()}, sum(rows.values(), ())
+            fields["partition_by"] = ["day"]
+        if self.by_currency:
+            by.append("currency")
+            groups = {
+                (*key, c): [r for r in part if r.currency == c] for key, part in groups.items() for c in CURRENCIES
+            }
+        if by:
+            listed = [{"key": key, "measures": figures(part)} for key, part in groups.items() if part]
+            fields |= {"by": by, "groups": listed}
         self.say("checkpoint", name=name, measures=figures(rows), **fields)
 
-    def slip(self, data, kinds=("lose", "duplicate", "alter"), **about):
+    @property
+    def mistakes(self):
+        """Those that its figures can show."""
+        return ["lose", "duplicate", "alter", *["move"] * self.by_currency]
+
+    def slip(self, data, kinds=None, **about):
         """Now and then, get some rows wrong."""
         if not data.rows or not self.world.strikes(1):
             return data
-        kind = self.rng.choice(kinds)
+        kind = self.rng.choice(kinds or self.mistakes)
         return data.spoilt(self.world.plant(Fault(kind, self.job, **about)), damaged(self.rng, kind, data.rows))
 
     def look(self, partitions, *, has_figures):
@@ -111,7 +120,7 @@ class Run:
         data, seen = self.look(partitions, has_figures=True), alone and alone.stored
         if may_slip and not has_decayed:
             data = (alone and self._out_of_date(alone, data)) or self.slip(data, dataset=dataset)
-        is_as_claimed = alone and alone.is_as_claimed(data.rows)
+        is_as_claimed = alone and alone.is_as_claimed(data.rows) and not data.has_moved_money
         if not has_decayed and self.rng.random() < 0.3:
             yield from self._hold(partitions)
         self.checkpoint(name, data.rows, reads=dataset, partition=partition, **fields)
@@ -135,8 +144,10 @@ class Run:
         batch = partition.stored[-1] if partition.stored else None
         if not (batch and batch.data.rows and not partition.readers and self.world.strikes(0.3)):
             return False
-        fault = self.world.plant(Fault("decay", batch.run.job, partition.dataset))
-        batch.data = batch.data.spoilt(fault, damaged(self.rng, "lose", batch.data.rows))
+        left = damaged(self.rng, "lose", batch.data.rows)
+        if any(figures(left) == earlier.claimed for earlier in partition.writes):
+            return False  # No figure could tell it from a read of that earlier write.
+        batch.data = batch.data.spoilt(self.world.plant(Fault("decay", batch.run.job, partition.dataset)), left)
         partition.settle(self.world.now)
         return True
 
@@ -149,6 +160,8 @@ class Run:
         rows, recent = content_of(old[-1]).rows, [batches for until, batches in partition.past if until >= long_ago]
         if any(figures(rows) == figures(content_of(batches).rows) for batches in [*recent, partition.stored]):
             return None
+        if len(partition.stored) > 1 and self.world.jobs[partition.dataset].output == "blind append":
+            return None  # Taking back the later appends would make that read right.
         return data.spoilt(self.world.plant(Fault("stale", self.job, partition.dataset)), rows)
 
     def announce(self, partition, role, data, *, has_figures=True, **about):

@@ -21,7 +21,7 @@ class Job:
     style: str = "checked"
     """`careless` compares its write with nothing. `lineage` and `report` take no figures at all."""
     upkeep: str | None = None
-    """What a second job does to its output in place: `compact` or `purge`."""
+    """What a second job does to its output in place: `compact`, `purge` or `upsert`."""
     has_bounds: bool = False
     by_currency: bool = False
 
@@ -65,7 +65,7 @@ def pipeline(rng, prefix):
                 dimension=dimension,
                 # To name a dataset that it also measures says no more than those measures do.
                 measures_dimension=rng.random() < 0.5 or dimension is second,
-                upkeep=rng.choice([None, "compact", "purge"]) if "append" in output else None,
+                upkeep=rng.choice([None, "compact", "purge", "upsert"]) if "append" in output else None,
                 has_bounds=source is None and output == "daily" and rng.random() < 0.4,
                 by_currency=by_currency,
             )

@@ -27,3 +27,13 @@ def to_acknowledge(ledger: Ledger, alerts: Sequence[str]) -> list[tuple[str, lis
         for alert in alerts
         for start in range(0, len(seen.get(alert, [None])), FAILURES_IN_AN_ACK)
     ]
+
+
+def last_news(ledger: Ledger, dataset: str) -> str | None:
+    """As an acceptance's `time`, it covers nothing that came after the sender looked."""
+    tables = " union all ".join(
+        f"select max(received) as latest from entry.{table} where dataset = $1"
+        for table in ("event", "version", "trust")
+    )
+    latest: str | None = ledger.rows(f"select max(latest) from ({tables})", [dataset])[0][0]
+    return latest

@@ -415,6 +415,19 @@ class Named(Record, tag="named"):
         return Read(*use, "", self.since, "", "", Rule(), self.at)
 
 
+class Announced(Record, tag="announced"):
+    """A run has written, but the write waits for an earlier event or for its other shards. It ends at the seal."""
+
+    dataset: str
+    partition: str
+    run: str
+    is_over: bool = False
+
+    @property
+    def shard(self) -> int:
+        return shard_of(self.dataset)
+
+
 class Tested(Record, tag="tested"):
     """An assertion failed on a dataset that its step did not write."""
 
@@ -674,7 +687,7 @@ Order = Prune | ToBothStages
 ToEveryShard = Tick | ServerAlive | Prune | Redact
 ToRuns = Order | RunEvent | Beat | Died | StandaloneEvent | Attachment | Tick | ServerAlive
 BetweenSubjects = Paths | Took | ReadChecked | Breach | Accepted | Basis | Hold | Spanned | Watch | Waived | Fed
-ToDatasets = Write | Read | Named | Tested | Settled | Spared
+ToDatasets = Announced | Write | Read | Named | Tested | Settled | Spared
 ToSubjects = ToDatasets | Finding | Activity | Closed | StandaloneEvent | Tick | ToBothStages | BetweenSubjects
 
 encode = msgspec.msgpack.Encoder().encode

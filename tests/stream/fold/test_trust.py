@@ -3,7 +3,7 @@
 import pytest
 
 from tallystick_stream.fold.subjects.builds import Build
-from tests.support.fold import Fold, point
+from tests.support.fold import Fold, at, end, point
 from tests.support.loads import LOSS, copy, load, run
 
 
@@ -59,11 +59,7 @@ STORIES = {
         run(
             "j/1",
             0,
-            *(
-                p
-                for day, n in (("1", 5), ("2", 4))
-                for p in (point("in", 5), point("out", n, writes="a", partition=day))
-            ),
+            *(p for n in (5, 4) for p in (point("in", 5), point("out", n, writes="a", partition=str(n)))),
         ),
         {"a/5": "sound", "a/4": "broken"},
     ),
@@ -83,6 +79,22 @@ STORIES = {
     ),
     "another run's assertion": (load("j/1", 0, 5, 5) + run("test/1", 10, FAILED_TEST), {"a": "broken"}),
     "a source": (copy("m/1", 0, 5, "a", "b"), {"a": "unchecked", "b": "sound"}),
+    "a write behind a gap": (
+        load("j/1", 0, 5, 5) + run("j/2", 10, point("out", 4, writes="a", seq=3), outcome=None),
+        {"a": "pending"},
+    ),
+    "one shard of two": (
+        load("j/1", 0, 5, 5) + run("j/2", 10, point("out", 2, writes="a", shard=1, shards=2), outcome=None),
+        {"a": "pending"},
+    ),
+    "a read that may have come before a repair landed": (
+        [*LOSS, *load("load/2", 10, 9, 9, outcome=None), *copy("m/1", 15, 9, "a", "b"), end("load/2", time=at(20))],
+        {"a": "sound", "b": "tainted"},
+    ),
+    "unless its figures show otherwise": (
+        [*LOSS, *load("load/2", 10, 8, 8, outcome=None), *copy("m/1", 15, 8, "a", "b"), end("load/2", time=at(20))],
+        {"a": "sound", "b": "sound"},
+    ),
     "a read of pending content": (
         load("j/1", 0, 5, 5, outcome=None) + copy("m/1", 10, 5, "a", "b"),
         {"a": "pending", "b": "pending"},

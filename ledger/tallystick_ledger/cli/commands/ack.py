@@ -54,7 +54,8 @@ def command(
             where = partitions.named(dataset, partition)
             if not gate.contents(ledger, dataset, partition) and (partition or not streams.of_dataset(ledger, dataset)):
                 raise LedgerError(f"The ledger has no version of {where}. Nothing was sent.")
-            sending.annotate(ledger.submit, by, **event, dataset=dataset, partition=partition)
+            seen = failures.last_news(ledger, dataset)
+            sending.annotate(ledger.submit, by, **event, dataset=dataset, partition=partition, time=seen)
             click.echo(printable(f"Accepted {where} as it is."))
         for found in _meant(ledger, alert, job):
             for _, named in failures.to_acknowledge(ledger, [found["alert"]]):

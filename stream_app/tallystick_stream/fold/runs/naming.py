@@ -2,11 +2,12 @@
 
 from tallystick_schemas.entries import REPORTED
 from tallystick_schemas.figures.measures import Figures
-from tallystick_stream.fold.messages import DatasetUse, Edges, Named, Reported, RunEvent, Write
-from tallystick_stream.fold.runs import life
+from tallystick_stream.fold.messages import Announced, DatasetUse, Edges, Named, Reported, RunEvent, Step, Write
+from tallystick_stream.fold.runs import life, slices
 from tallystick_stream.fold.runs.state import Link, Run
 
 _LABEL_CHARACTERS = 16
+_PLACES_SEARCHED = 100
 
 
 def note_lineage(run: Run, event: RunEvent, edges: Edges) -> None:
@@ -23,6 +24,15 @@ def note_report(run: Run, event: RunEvent, report: Reported) -> None:
         link.since, link.at = min(link.since, event.at), max(link.at, event.at)
         link.inputs |= _by_place(report.inputs)
         run.save_link(link)
+
+
+def announce(run: Run, step: Step) -> None:
+    """The rows may be there already, so what the partition held before must not pass in their place."""
+    if step.dataset and step.role != "reads":
+        for part in slices.of(step):
+            if (place := (step.dataset, part.partition)) not in run.head.announced[-_PLACES_SEARCHED:]:
+                run.head.announced.append(place)
+                run.messages.append(Announced(*place, run.head.run))
 
 
 def write_outputs(run: Run, links: list[Link], measured: set[str], at: int) -> list[Write]:

@@ -11,6 +11,7 @@ from tallystick_schemas.times import SECOND
 from tallystick_stream.fold import findings
 from tallystick_stream.fold.clock import Clock
 from tallystick_stream.fold.messages import (
+    Announced,
     Attachment,
     Beat,
     Closed,
@@ -204,8 +205,11 @@ class RunStage:
             detail = reporting.take(run, event, detail) or detail
         elif isinstance(detail, Edges):
             naming.note_lineage(run, event, detail)
-        for ready, at in order.admit(run, event):
+        admitted = order.admit(run, event)
+        for ready, at in admitted:
             _apply(run, ready, at)
+        if isinstance(detail, Step) and (detail.is_sharded or not admitted):
+            naming.announce(run, detail)
         if isinstance(detail, Ended):
             life.end(run, event, detail)
             judging.settle_writes(run)
@@ -302,6 +306,7 @@ class RunStage:
         seal = summary.seal(run, hashes, complete, missing, max(at, head.closed))
         ended = (head.end and head.end.time) or head.closed
         tracing.tell(run, _report_seal(run, seal, at), min(ended, head.closed))
+        self._messages += (Announced(*place, head.run, is_over=True) for place in head.announced)
         self._entries.append(seal)
         if head.timer is not None:
             self._state.timers.cancel(head.timer, head.run)

@@ -85,6 +85,8 @@ class RunState(Record, tag="head"):
     has_links: bool = False
     slices: int = 0
     """How many partitions its `partition_by` checkpoints have read and written."""
+    announced: list[tuple[str, str]] = field(default_factory=list)
+    """The datasets and partitions that were told to expect a write."""
 
     @property
     def name(self) -> str:

@@ -21,6 +21,24 @@ class Parts(NamedTuple):
     """The content also holds what came before the window."""
 
 
+class Doubt(NamedTuple):
+    """What a read can tell of a write whose run had not ended, and whose rows may not have landed yet."""
+
+    run: str
+    started: int
+    measures: list[str]
+
+    @classmethod
+    def of(cls, read: Read) -> "Doubt":
+        return cls(read.run, read.started, list(read.figures.measures) if read.rule.expect == "same" else [])
+
+    def may_have_missed(self, version: Version) -> bool:
+        if version.use.run == self.run or version.doubt_until <= self.started or version.is_streaming:
+            return False
+        old, new = (content.total.measures if content.total else {} for content in (version.before, version.content))
+        return all(old[name] == new[name] for name in self.measures if name in old and name in new)
+
+
 def first_basis(write: Write) -> Trust | None:
     """What is known of a write until its run's paths are."""
     match write.origin:
@@ -81,6 +99,7 @@ def parts(
     stop: int = 0,
     *,
     whole_history: bool = False,
+    doubt: Doubt | None = None,
 ) -> Parts:
     """The versions in any content that was current between two times, or now. It goes no further back than `stop`."""
     is_old = whole_history or since < line.head.exact_from
@@ -101,10 +120,11 @@ def parts(
                 break
         else:
             found.append(version)
-            if use.at <= since and not use.appends:
+            if use.at > since or (doubt is not None and doubt.may_have_missed(version)):
+                continue
+            if not use.appends:
                 return Parts(found, False)
-            if use.at <= since:
-                replaced.update(version.same_label)
+            replaced.update(version.same_label)
     reaches_base = not is_old and line.head.base_trust is not None
     return Parts([opening] if opening and not found and not reaches_base else found, reaches_base)
 
@@ -125,10 +145,10 @@ def last_repair(line: Timeline) -> Version | None:
     """The latest overwrite in the window that is known to have landed, and whose inputs are known."""
     for version in line.back_from(FOR_EVER):
         use = version.use
-        if isinstance(use, Write) and not use.appends and version.counts and (version.is_traced or not use.origin):
-            is_streaming = use.outcome is None and version.basis is not None and not version.basis.waits_for
-            if use.outcome == "succeeded" or version.fate == "happened" or is_streaming:
-                return version
+        if isinstance(use, Read) or use.appends or not version.counts or (use.origin and not version.is_traced):
+            continue
+        if use.outcome == "succeeded" or version.fate == "happened" or version.is_streaming:
+            return version
     return None
 
 

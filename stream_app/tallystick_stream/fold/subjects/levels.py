@@ -9,6 +9,7 @@ from tallystick_schemas import partitions
 from tallystick_schemas.partitions import WHOLE
 from tallystick_stream.fold.messages import Read
 from tallystick_stream.fold.subjects import reads, rollup, sums, takers
+from tallystick_stream.fold.subjects.contents import Doubt
 from tallystick_stream.fold.subjects.lines import Lines
 from tallystick_stream.fold.subjects.reads import SLACK, Judgement
 from tallystick_stream.fold.subjects.rollup import Rollup
@@ -102,4 +103,4 @@ def taken(lines: Lines, read: Read, judged: Judged | None) -> Taker:
             lacked = [v for v in later if earlier < v.use.at <= until and v.before.total != v.content.total]
             spans = [(since, until)]
     absent = [(version.use.partition, version.serial) for version in lacked]
-    return Taker(read.run, read.name, read.partition, read.at, spans, absent)
+    return Taker(read.run, read.name, read.partition, read.at, spans, absent, doubt=Doubt.of(read))

@@ -134,14 +134,15 @@ class Spread:
         absent = [serial for name, serial in taker.absent if name == partition]
         last = None if absent else self._last.get(partition)
         stop = last[0].serial if last and last[0].use.at <= span[0] else 0
-        parts = contents.parts(line, *span, absent, stop)
+        parts = contents.parts(line, *span, absent, stop, doubt=taker.doubt)
         if partition != WHOLE and -FOR_EVER < cleared <= span[0]:
             found = contents.trust_in(line, contents.after(line, parts, cleared))
         elif last and parts.versions and parts.versions[-1].serial == stop:
             found = trust.merged((last[1], *map(contents.as_read, parts.versions[:-1])))
         else:
             found = contents.trust_in(line, parts)
-        is_plain = not absent and cleared == line.head.last_retraction == -FOR_EVER
+        is_sure = all(version.doubt_until <= span[0] or version.use.run == taker.run for version in parts.versions)
+        is_plain = is_sure and not absent and cleared == line.head.last_retraction == -FOR_EVER
         if is_plain and parts.versions and parts.versions[0].is_append and parts.versions[0].use.at <= span[0]:
             self._last[partition] = (parts.versions[0], found)
         return found.passed_on(self._lines.name, partition)

@@ -14,6 +14,7 @@ from tallystick_stream.fold.clock import Clock
 from tallystick_stream.fold.messages import (
     Accepted,
     Activity,
+    Announced,
     Basis,
     BetweenSubjects,
     Breach,
@@ -57,9 +58,10 @@ from tallystick_stream.fold.subjects.streams.lane import TIMER
 from tallystick_stream.fold.subjects.streams.stage import OfStreams, Streams
 from tallystick_stream.fold.subjects.takers import Taker
 from tallystick_stream.fold.subjects.timeline import FOR_EVER, PartitionState, Reading, Serials, Version
+from tallystick_stream.fold.subjects.verdicts import Early
 
 _OfAlerts = Alert | Failure | RightReads
-_OfDatasets = DatasetState | Rollup | Opening | Taker | Place | PartitionState | Version | Reading | Serials
+_OfDatasets = Early | DatasetState | Rollup | Opening | Taker | Place | PartitionState | Version | Reading | Serials
 _OfJobs = (
     expectations.Declaration | expectations.Baseline | expectations.Parts | timetable.Timetable | timetable.LastStart
 )
@@ -118,6 +120,8 @@ class SubjectStage:
                 self._post.send(replace(message, job=None))
             case Named():
                 self._dataset(message.dataset).name_as_input(message)
+            case Announced():
+                self._dataset(message.dataset).verdicts.expect(message)
             case Tested():
                 self._dataset(message.dataset).verdicts.test(message)
             case StandaloneEvent():

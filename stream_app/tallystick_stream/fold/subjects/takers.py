@@ -4,6 +4,7 @@ from msgspec import field
 
 from tallystick_schemas.figures import balance
 from tallystick_stream.fold.messages import Read, Record
+from tallystick_stream.fold.subjects.contents import Doubt
 from tallystick_stream.fold.subjects.reads import Judgement
 from tallystick_stream.fold.subjects.timeline import WINDOW, Content, Timeline, Version
 
@@ -23,6 +24,7 @@ class Taker(Record, tag="taker"):
     """But for these versions, by partition and serial, which its figures show that it did not."""
     latest: int = 0
     """The last time in the spans of this read, or of any of the dataset's reads before it."""
+    doubt: Doubt | None = None
 
     @property
     def until(self) -> int:
@@ -57,10 +59,11 @@ def of_partition(line: Timeline, read: Read, judgement: Judgement) -> Taker:
     since, until = window(read, [line.at(index) for index in range(max(first + 1, last - WINDOW), last + 1)])
     spans = [] if judgement.flipped or judgement.result in ("mismatched", "stale") else _spans(line, read, since, until)
     if not spans and judgement.index is not None and judgement.index >= 0:
-        spans = [(line.head.times[judgement.index],) * 2]
+        times = line.head.times[judgement.index : judgement.index + 2]
+        spans = [(max(times[0], min([until, *(time - 1 for time in times[1:])])),) * 2]
     spans = spans or [(until, until)]
     absent = [(read.partition, serial) for serial in _absent(line, read, judgement, min(read.started, spans[-1][0]))]
-    return Taker(read.run, read.name, read.partition, read.at, spans, absent)
+    return Taker(read.run, read.name, read.partition, read.at, spans, absent, doubt=Doubt.of(read))
 
 
 def _spans(line: Timeline, read: Read, since: int, until: int) -> list[Span]:

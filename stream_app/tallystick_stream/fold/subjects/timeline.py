@@ -90,6 +90,10 @@ class Version(Record, tag="version", omit_defaults=True):
         return other.is_append and (self.deletes, self.lacks) == (other.deletes, other.lacks)
 
     @property
+    def is_streaming(self) -> bool:
+        return self.outcome is None and self.basis is not None and not self.basis.waits_for
+
+    @property
     def is_overwrite(self) -> bool:
         return isinstance(self.use, Write) and not self.use.appends
 
@@ -193,6 +197,8 @@ class PartitionState(Record, tag="partition"):
     is_listed: bool = False
     pruned: list[int] = field(default_factory=list)
     """The versions of pruned runs that could not go yet."""
+    expected: list[str] = field(default_factory=list)
+    """The open runs with a write here that has not been handed on yet."""
 
 
 class Timeline:

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from tallystick_schemas.partitions import WHOLE
 from tallystick_stream.fold import trust
-from tallystick_stream.fold.messages import Accepted, Basis, Hold, Tested, Write
+from tallystick_stream.fold.messages import Accepted, Announced, Basis, Hold, Record, Tested, Write
 from tallystick_stream.fold.subjects import builds, contents
 from tallystick_stream.fold.subjects.alerts import Acknowledgement
 from tallystick_stream.fold.subjects.lines import Lines, Place
@@ -14,6 +14,11 @@ from tallystick_stream.fold.subjects.timeline import FOR_EVER, WINDOW, Dispute, 
 from tallystick_stream.fold.trust import SOUND, Trust
 
 _CULPRITS_NAMED = 200
+_EARLY_KEPT = 8
+
+
+class Early(Record, tag="early"):
+    bases: list[Basis]
 
 
 class Verdicts:
@@ -35,6 +40,24 @@ class Verdicts:
             version.basis, version.is_traced = basis.trust, basis.is_traced
             version.excuse, version.run_failure = basis.excuse, basis.failure
             self.note(line, version)
+        else:  # It comes by another way than its write, and may overtake it.
+            early: Early = line.group.get("e") or Early([])
+            line.group.put("e", Early([*early.bases[-_EARLY_KEPT:], basis]))
+
+    def catch_up(self, line: Timeline, write: Write) -> None:
+        """Give a new version what was heard of it before it came."""
+        if (early := line.group.get("e")) is not None:
+            own = [basis for basis in early.bases if (basis.run, basis.id) == (write.run, write.id)]
+            others = [basis for basis in early.bases if basis not in own]
+            line.group.put("e", Early(others) if others else None)
+            for basis in own:
+                self.base(basis)
+
+    def expect(self, announced: Announced) -> None:
+        head = self._lines(announced.partition).head
+        others = [run for run in head.expected if run != announced.run]
+        head.expected = others if announced.is_over else [*others, announced.run]
+        self._touch(announced.partition)
 
     def test(self, tested: Tested) -> None:
         """An assertion that names no partition of a partitioned dataset is taken to test the one last written."""
@@ -147,7 +170,7 @@ class Verdicts:
             trusts = ((version.use.run, contents.trust_of(version)) for version in reversed(parts.versions))
             culprits += [run for run, own in trusts if own.broken or own.tainted]
         self._list_trouble(line, partition, found)
-        found = trust.merged((found, *self._disputes(line)))
+        found = trust.merged((found, *self._disputes(line), *(Trust(waits_for=(run,)) for run in head.expected)))
         told = (found, list(dict.fromkeys(culprits))[:_CULPRITS_NAMED])
         if told != (head.told or (None if head.versions else (SOUND, []))):
             head.told = told

@@ -150,12 +150,13 @@ with names as (select unnest($2::varchar[]) as dataset, unnest($3::varchar[]) as
 , reads_for as not materialized (
     select reads.*, in_step.partition as only_unit from reads left join in_step using (attempt, dataset, partition)
 )
--- One that wrote nothing says nothing of its partition, so any later attempt at a partition replaces it.
+-- One that wrote nothing, or failed before it wrote a partition, says nothing of its own. Any later attempt at a
+-- partition replaces it.
 , latest as materialized (
     select * exclude (is_open, is_idle) from placed
     semi join (
         select hash(job, unit) as place, arg_max(attempt, started) as chosen from placed where not is_open group by all
     ) on place = hash(job, unit) and chosen = attempt
     left join (select job, max(started) as last_placed from placed where unit != '' group by job) using (job)
-    where not (is_idle and started < coalesce(last_placed, started))
+    where not ((is_idle or (unit = '' and trouble is not null)) and started < coalesce(last_placed, started))
 )
