@@ -164,6 +164,7 @@ def _advise(event: Checkpoint, warnings: list[str]) -> None:
         and event.seq is None
         and event.time is None
         and event.version is None
+        and event.span is None
     ):
         warnings.append(
             f"{event.role}: with no id, seq, time or version, a second one of the same figures in this run "
