@@ -17,9 +17,9 @@ _MOST_IN_A_COMMENT = 40
 
 
 def rows(found: list[Checked]) -> Iterator[tuple[Any, ...]]:
-    """One for each law, and one with no law for a model that is tainted or has none."""
+    """One for each law, and one with no law for a model that is tainted, unchecked or has none."""
     for checked in found:
-        if checked.status == "tainted" or not checked.verdicts:
+        if checked.status in ("tainted", "unchecked") or not checked.verdicts:
             yield checked.name, None, None, _reason(checked), checked.status, None, None, None
         for verdict in checked.verdicts:
             law = verdict.law

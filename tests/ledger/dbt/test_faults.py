@@ -291,3 +291,10 @@ def test_an_incremental_models_joins_are_judged_on_its_query():
     lab = Lab().build(sql, mirrors_query=False, history=msgspec.structs.replace(history, pending=None)).accept()
     assert lab.run(PURGE).message() is None
     assert lab.run(TWICE).message().startswith("m, CTE joined, join products: 1 extra row, key JAF-001")
+
+
+def test_checking_draws_nothing_from_a_sequence():
+    sql, history = incremental("select nextval('keys') as sk, id, day from orders", "sk")
+    lab = Lab().run("create sequence keys").build(sql, mirrors_query=False, history=history).accept()
+    assert lab.run(LATE).message() == "m, rows that no build picked up: 1, key 9"
+    assert lab.database.sql("select nextval('keys')").fetchall() == [(4,)]

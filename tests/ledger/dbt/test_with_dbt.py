@@ -141,6 +141,7 @@ def test_a_failed_build_keeps_its_exit_status_and_what_it_built_is_still_checked
     assert {(law["model"], law["ok"]) for law in laws} == {
         ("stg_sales", True),
         ("order_items", True),
+        ("order_items", None),
         ("daily_revenue", None),
     }
     assert project.alerts().keys() == {"run_failed"}

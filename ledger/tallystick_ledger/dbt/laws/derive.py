@@ -13,9 +13,11 @@ from tallystick_ledger.dbt.laws.law import Derived, Law, Model, Scan
 from tallystick_schemas.sql_lineage.statements import SqlError, dialect_named, statements
 
 _LAST_SEMICOLON = re.compile(r";(?:\s|--[^\n]*+)*+$")
+_NEXT_VALUE = re.compile(r"""\bnextval\s*\([^()]*+\)|(?<![\w".])[\w".]+\.nextval\b""", re.IGNORECASE)
 
 
 def derive(model: Model) -> Derived:
+    model = _only_reading(model)
     dialect = dialect_named(model.dialect)
     try:
         trees = [tree for _, tree in statements(model.sql, dialect)]
@@ -30,6 +32,14 @@ def derive(model: Model) -> Derived:
         return without_laws(model, "its SQL is nested too deeply")
     except Exception as error:  # SQL has more shapes than any test, and one model must not stop the rest.
         return without_laws(model, f"its SQL could not be followed ({error!r:.200}). Please report this")
+
+
+def _only_reading(model: Model) -> Model:
+    """Drawing from a sequence is a write. Dice give values that are as little to be expected again."""
+    kept, dice = model.history, "cast(random() as bigint)"
+    if kept and kept.pending:
+        kept = replace(kept, pending=_NEXT_VALUE.sub(dice, kept.pending))
+    return replace(model, sql=_NEXT_VALUE.sub(dice, model.sql), history=kept)
 
 
 def without_laws(model: Model, problem: str) -> Derived:
