@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterator, Sequence
 
+from tallystick.measuring import row_sql
 from tallystick.reconciling import aligning
 from tallystick.reconciling.aligning import FLOATS, TIMES, Way
 from tallystick.reconciling.comparing import Comparison, comparands
@@ -87,7 +88,7 @@ def _count(found: Comparison, way: Way, test: str) -> int:
 def _of_the_spelling(found: Comparison, way: Way, changes: int) -> str | None:
     for side, operand in zip(("source", "target"), way, strict=True):
         if operand.is_read and operand.kind in _SPELLINGS:
-            unread = f"{operand.value} IS NOT NULL AND {operand.typed(operand.value)} IS NULL"
+            unread = f"{operand.field()} = {row_sql.field(operand.value, 'text')}"
             count = _count(found, way, f"{unread} AND {_differs(way)}")
             if count >= _ENOUGH * changes:
                 return f"{count:,} value(s) of the {side} cannot be read as {_SPELLINGS[operand.kind]}"

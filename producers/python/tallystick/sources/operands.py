@@ -114,7 +114,7 @@ class Operand(NamedTuple):
             return (
                 f"CASE WHEN regexp_full_match({x}, '0|-?[1-9][0-9]{{0,5}}') THEN {x} "
                 f"WHEN regexp_full_match({x}, '{_NUMBER}') THEN {exact} "
-                f"WHEN lower({x}) = 'true' THEN '1' WHEN lower({x}) = 'false' THEN '0' "
+                f"WHEN lower({x}) IN ('true', 't') THEN '1' WHEN lower({x}) IN ('false', 'f') THEN '0' "
                 f"ELSE {row_sql.field(x, 'text')} END"
             )
         form = "timestamp" if self.kind == "date" else self.kind

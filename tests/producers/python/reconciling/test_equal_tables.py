@@ -34,9 +34,11 @@ def test_equal_values_in_other_types_are_equal(put, ours, theirs):
         "day": [NOON.date(), None, None],
         "rate": pa.array([0.1, 1e10, None], pa.float32()),
         "code": [10, 20, None],
+        "flag": ["t", "f", None],
     }
     target = {
         "code": ["10", "20", None],
+        "flag": [1, 0, None],
         "ID": pa.array([1, 2, 3], pa.decimal128(18, 4)),
         "AMOUNT": pa.array(amounts, pa.decimal128(18, 4)),
         "price": [1.5, -0.07, None],
