@@ -28,9 +28,9 @@ _TIMESTAMP = re.compile(r"TIMESTAMP[A-Z_ ]*")
 class Rows:
     """A query's whole answer. Times are in UTC, and exact figures stay text, as they are in the views."""
 
-    def __init__(self, result: Result) -> None:
+    def __init__(self, result: Result, types: list[str]) -> None:
         self.columns = result.columns
-        self._types = types = result.types or [""] * len(result.columns)
+        self._types = types
         self._values = [list(map(_reader(kind), (row[i] for row in result.rows))) for i, kind in enumerate(types)]
 
     def __len__(self) -> int:
@@ -108,7 +108,7 @@ def _ask(ledger: Ledger, query: str, params: list[Any], limits: Limits) -> Rows:
         raise QueryError(
             f"The answer has more than {limits.rows:,} rows. Narrow the query, or use `tallystick export` for Parquet."
         )
-    return Rows(result)
+    return Rows(result, list(result.types) or [""] * len(result.columns))
 
 
 def _reader(kind: str) -> Callable[[Any], Any]:

@@ -45,7 +45,7 @@ def test_a_server_needs_only_the_address_and_delivers_across_a_kill(cli, tmp_pat
         assert server.metric("tallystick_notifications_outbox_depth") == 1
         first_url = server.url
         server.stop(signal.SIGKILL)
-        cli.emit(*load("while down", job="other"))
+        cli.emit(*load("while down", job="other", writes="other"))
         with Listener(port) as listener:
             server = serve()
             listener.wait(2)

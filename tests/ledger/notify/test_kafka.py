@@ -17,7 +17,7 @@ def test_a_new_folder_and_a_restored_one_send_only_what_nobody_has_sent(unstarte
         stack.start_server("--notifications", settings).wait()
 
     def fail(name):
-        stack.produce(load(name, job=name))
+        stack.produce(load(name, job=name, writes=name))
         stack.await_entries("alerts", run=name)
 
     def expect(*news):
@@ -47,6 +47,6 @@ def test_a_new_folder_and_a_restored_one_send_only_what_nobody_has_sent(unstarte
 
     shutil.rmtree(stack.ledger)
     shutil.copytree(tmp_path / "backup", stack.ledger)
-    stack.produce(load("repair", 1000, job="while down"))
+    stack.produce(load("repair", 1000, job="while down", writes="while down"))
     serve()
     expect(("alert.resolved", "while down"))

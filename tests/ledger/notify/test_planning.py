@@ -5,6 +5,12 @@ from tallystick_ledger.queries import alerts
 from tests.support.receivers import load
 
 
+def one_day(run, day, loaded=990):
+    """It writes only that partition, so it repairs no other."""
+    events = load(run, loaded, partition=f"day={day}")
+    return [event | {"partition": f"day={day}"} if "writes" in event else event for event in events]
+
+
 def test_an_alert_is_told_when_it_fires_and_when_it_resolves_and_never_between(bench, listener):
     bench.start().emit(*load("blip"), *load("healed", 1000)).after(600)
     bench.emit(*load("slow blip")).after(2).emit(*load("healed again", 1000)).after(600)
@@ -21,7 +27,7 @@ def test_a_backfill_of_300_partitions_is_one_message_and_so_is_its_repair(bench,
     for name, loaded in (("bad", 990), ("good", 1000)):
         for start in range(0, 300, 100):
             days = range(start, start + 100)
-            bench.emit(*(e for day in days for e in load(f"{name} {day}", loaded, partition=f"day={day}"))).after(1)
+            bench.emit(*(e for day in days for e in one_day(f"{name} {day}", day, loaded))).after(1)
         bench.after(6)
     firing, resolved = (request.json()["data"] for request in listener.requests)
     assert (firing["title"], resolved["count"]) == ("FIRING: 300 alerts (mismatch) in load_orders", 300)
@@ -34,7 +40,7 @@ def test_a_backfill_of_300_partitions_is_one_message_and_so_is_its_repair(bench,
 def test_a_slow_storm_is_told_ever_less_often_and_none_of_it_is_lost(bench, listener):
     bench.start()
     for day in range(16):
-        bench.emit(*load(f"r{day}", partition=f"day={day}")).after(20)
+        bench.emit(*one_day(f"r{day}", day)).after(20)
     bench.after(300)
     assert [run for _, *runs in listener.news() for run in runs] == [f"r{day}" for day in range(16)]
     assert len(listener.news()) <= 6
@@ -49,13 +55,17 @@ def test_the_end_goes_to_whoever_heard_the_beginning(bench, listener):
 
 
 def test_restarts_and_a_rebuild_repeat_nothing_and_lose_nothing(bench, listener):
-    bench.emit(*load("old", job="a"), *load("old fix", 1000, job="a"), *load("before the first start", job="b"))
+    bench.emit(
+        *load("old", job="a", writes="a"),
+        *load("old fix", 1000, job="a", writes="a"),
+        *load("before the first start", job="b", writes="b"),
+    )
     bench.start().after(6)
-    bench.emit(*load("held at the stop", job="c")).after(1)
+    bench.emit(*load("held at the stop", job="c", writes="c")).after(1)
     bench.close()
     bench.open()
     bench.store.rebuild()
-    bench.emit(*load("while down", job="d")).start().after(6).start().after(600)
+    bench.emit(*load("while down", job="d", writes="d")).start().after(6).start().after(600)
     assert listener.news() == [
         ("alert.firing", run) for run in ("before the first start", "held at the stop", "while down")
     ]
@@ -72,11 +82,13 @@ def test_a_ledger_restored_without_its_outbox_pages_nobody_and_still_tells_the_e
 
 def test_an_outbox_older_than_its_ledger_repeats_nothing(bench, listener, tmp_path):
     listener.answers = [503]
-    bench.start().emit(*load("waiting", job="a")).after(6).emit(*load("held", job="b")).planner.step()
+    bench.start().emit(*load("waiting", job="a", writes="a")).after(6).emit(
+        *load("held", job="b", writes="b")
+    ).planner.step()
     bench.close()
     shutil.copy(bench.folder.path / "notifications.sqlite", tmp_path / "copy")
     bench.open()
-    bench.start().emit(*load("later", job="c")).after(6)
+    bench.start().emit(*load("later", job="c", writes="c")).after(6)
     bench.close()
     assert len(listener.requests) == 4
     shutil.copy(tmp_path / "copy", bench.folder.path / "notifications.sqlite")
@@ -86,19 +98,21 @@ def test_an_outbox_older_than_its_ledger_repeats_nothing(bench, listener, tmp_pa
 
 
 def test_an_outbox_newer_than_its_ledger_misses_nothing(bench, listener):
-    bench.start().emit(*load("r1", job="a"), *load("r2", job="a")).after(6)
+    bench.start().emit(*load("r1", job="a", writes="a"), *load("r2", job="a", writes="a")).after(6)
     bench.close()
     for file in (bench.folder.database, bench.folder.state):
         file.unlink()
     bench.open()
-    bench.emit(*load("r3", job="b"), *load("r4", 1000, job="c"), *load("r5", 1000, job="c")).start().after(6)
+    bench.emit(
+        *load("r3", job="b", writes="b"), *load("r4", 1000, job="c", writes="c"), *load("r5", 1000, job="c", writes="c")
+    ).start().after(6)
     assert listener.news() == [("alert.firing", "r2"), ("alert.firing", "r3")]
 
 
 def test_a_subscriber_gets_each_seal_from_when_it_subscribed_and_no_alert(bench, listener):
     settings = {"receivers": {"seals": {"webhook": listener.url, "seals": "load_*"}}, "link": "http://127.0.0.1:1/"}
     bench.emit(*load("before", 1000)).start(**settings)
-    bench.emit(*load("a/b"), *load("not wanted", job="other")).after(6)
+    bench.emit(*load("a/b"), *load("not wanted", job="other", writes="other")).after(6)
     bench.emit(*load("while down", 1000)).start(**settings).after(6)
     assert listener.news() == [("run.sealed", "a/b"), ("run.sealed", "while down")]
     seal = listener.requests[0].json()["data"]
