@@ -19,6 +19,7 @@ from tallystick_stream.kafka.records import Span
 from tallystick_stream.kafka.topics import STAGES, Partition, Topics
 from tallystick_stream.kafka.writer import open_writer
 from tallystick_stream.worker import dealing
+from tallystick_stream.worker.fetching import Fetcher
 from tallystick_stream.worker.transactions import KafkaLog
 from tests.simulation.hosts import Kafka
 from tests.stream.kafka.runs import rest, start, whole
@@ -88,6 +89,36 @@ def test_on_a_broker_a_new_block_stops_the_commit_of_one_that_overlaps_and_of_no
             return await asyncio.gather(*(log.commit() for log in logs), return_exceptions=True)
 
     assert [isinstance(outcome, KafkaError) for outcome in asyncio.run(outcomes())] == [True, True, False, False]
+
+
+def test_a_broker_with_nothing_to_send_holds_up_no_other_and_is_asked_once(broker, prefix):
+    """Each partition has a connection of its own, as it would with a leader of its own."""
+
+    async def rounds():
+        cluster = Cluster(broker, prefix, 2)
+        events = (await cluster.refresh()).topics.events
+        sources, asked, found = [Partition(events, 0), Partition(events, 1)], [], []
+        async with AsyncExitStack() as stack:
+            stack.callback(cluster.close)
+            readers = [await stack.enter_async_context(open_reader(cluster.options, [events])) for _ in sources]
+            writer = await stack.enter_async_context(open_writer(cluster.options, cluster.clock, [events]))
+
+            def fetch(offsets, wait_ms):
+                asked.extend(source.partition for source in offsets)
+                return readers[asked[-1]].fetch(offsets, wait_ms)
+
+            brokers = SimpleNamespace(leader=lambda source: source.partition, fetch=fetch)
+            fetcher, offsets = Fetcher(brokers, cluster.clock, sources), dict.fromkeys(sources, 0)
+            stack.push_async_callback(fetcher.close)
+            for number, value in ((0, b"a"), (0, b"b"), (1, b"c")):
+                await writer.send({sources[number]: [(None, value, ())]})
+                (answer,) = await fetcher.fetch(offsets, 600_000)
+                (span,) = answer.fetched[sources[number]].spans()
+                offsets[sources[number]] = span.end
+                found += [record.value for record in span.records]
+        return found, asked.count(1)
+
+    assert asyncio.run(rounds()) == ([b"a", b"b", b"c"], 1)
 
 
 class Dealt(Kafka):
