@@ -91,11 +91,14 @@ class Server:
         self.cost(iter(listed), len(listed))
 
     def compare(self, what: str, events: Iterator[dict[str, Any]], count: int) -> None:
-        """The cost once a tenth of the events are in, against the cost at the end."""
-        sample = count // 20
-        self.cost(events, sample)
+        """The cost once a tenth of the events are in, against the cost at the end.
+
+        Each is taken over a tenth, since a shorter stretch may hold one of DuckDB's checkpoints or none.
+        """
+        sample = count // 10
+        self.cost(events, sample // 2)
         early = self.cost(events, sample)
-        self.cost(events, count - 3 * sample)
+        self.cost(events, count - sample // 2 - 2 * sample)
         late = self.cost(events, sample)
         click.echo(f"{what}: {early:.0f} µs an event at a tenth, {late:.0f} µs at the end ({late / early:.2f} times)")
 
