@@ -122,6 +122,20 @@ def test_a_run_that_reads_back_its_own_appends_is_not_judged_again_for_each(monk
     assert len(passes) < 10
 
 
+def test_a_dispute_of_a_named_version_ends_when_that_version_is_read_rightly(fold):
+    fold.send(*load("j/1", 0, 5, 5, version="v1"), *run("m/1", 10, point("in", 4, reads="a", version="v1")))
+    assert trust(fold) == {"a": "broken"}
+    fold.send(*run("m/2", 20, point("in", 5, reads="a", version="v1")))
+    assert (trust(fold), fold.states()) == ({"a": "sound"}, [("dataset_mismatch", "resolved")])
+
+
+def test_a_right_read_of_the_version_before_ends_neither_the_dispute_nor_its_alert(fold):
+    fold.send(*load("j/1", 0, 5, 5), *load("j/2", 10, 7, 7), *run("m/1", 10.2, point("in", 6, reads="a")))
+    fold.send(*run("m/2", 10.4, point("in", 5, reads="a")))
+    assert (fold.read("m/2"), trust(fold)) == ("matched", {"a": "broken"})
+    assert fold.states() == [("dataset_mismatch", "firing")]
+
+
 def test_a_loss_that_is_heard_last_still_taints(fold):
     assert trust(fold.send(*copy("m/1", 10, 9, "a", "b")).send(*LOSS)) == {"a": "broken", "b": "tainted"}
 

@@ -88,11 +88,11 @@ class Alerts:
         if closed.is_conclusive and not closed.skipped:
             self._succeed(closed)
 
-    def read_rightly(self, read: Read, compared: list[str]) -> None:
+    def read_rightly(self, read: Read, compared: list[str], at: int) -> None:
         group, key = self._reads_of(read.dataset, read.partition, read.job)
         right: RightReads = group.get(key) or RightReads()
         for name in {"", *read_in(read, compared), *(PART + name for name in compared)}:
-            right.times[name] = max(read.at, right.times.get(name, _NEVER))
+            right.times[name] = max(at, right.times.get(name, _NEVER))
         where = (read.dataset, read.partition or None, read.frame, read.checkpoint)
 
         def ends(finding: Finding) -> bool:

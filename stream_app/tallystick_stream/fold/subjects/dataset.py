@@ -256,11 +256,11 @@ class Dataset:
         """What a read's own check means for the content that it read, and for what its run builds from it."""
         read, dispute = reading.read, None
         fault = findings.fault(reading.failure) if reading.failure else None
-        if read.rule.expect == "same" and judgement.result == "matched":
-            # A read that shows a write not to have landed is dated by the version that it matched, which may be old.
-            is_current = judgement.index is not None and judgement.index >= line.index_at(read.started)
-            until = max(taker.until, read.started) if is_current else taker.until
-            self.verdicts.agree(read.partition, findings.agreed(read, judgement.comparisons), until)
+        if judgement.result == "matched":
+            agreed, until = findings.agreed(read, judgement.comparisons), takers.vouches_until(line, read, taker)
+            self._alerts.read_rightly(read, agreed, until if read.version is None else read.at)
+            if read.rule.expect == "same":
+                self.verdicts.agree(read.partition, agreed, until)
         elif fault is not None and read.rule.expect == "same" and judgement.result == "mismatched":
             differed = findings.differed(read, judgement.comparisons)
             top = next((version.serial for version in line.back_from(taker.until) if version.counts), None)

@@ -165,7 +165,5 @@ def _tell_alerts(reading: Reading, judgement: Judgement, alerts: Alerts, named: 
         about = (witness(read), read.run, read.job, read.dataset, message + named, findings.amount(failed))
         reading.failure = Finding("failed", rule, *where, *about, read_in(read, findings.differed(read, failed)))
         alerts.hear(reading.failure)
-    elif judgement.result == "matched":
-        alerts.read_rightly(read, findings.agreed(read, judgement.comparisons))
     if before is not None and (reading.failure is None or reading.failure.rule != before.rule):
         alerts.hear(replace(before, result="withdrawn"))

@@ -66,6 +66,12 @@ def of_partition(line: Timeline, read: Read, judgement: Judgement) -> Taker:
     return Taker(read.run, read.name, read.partition, read.at, spans, absent, doubt=Doubt.of(read))
 
 
+def vouches_until(line: Timeline, read: Read, taker: Taker) -> int:
+    """A read that agrees says nothing of what was written after the content that it took."""
+    took_the_latest = line.head.versions and line.index_at(taker.until) >= line.index_at(read.at)
+    return read.at if took_the_latest else taker.until
+
+
 def _spans(line: Timeline, read: Read, since: int, until: int) -> list[Span]:
     first, last = line.index_at(since), line.index_at(until)
     if first == last and (read.at == until or not read.figures.measures):
