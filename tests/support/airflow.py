@@ -11,13 +11,13 @@ import httpx
 
 from tests.support import environments
 from tests.support.kafka import free_port, wait_for
-from tests.support.parts import ROOT
+from tests.support.parts import ROOT, TALLYSTICK
 
 LOGIN = {"username": "ledger", "password": "not-a-secret"}
 
 
 class Airflow:
-    def __init__(self, home):
+    def __init__(self, home, **variables):
         self.home, self.dags, self._port = home, home / "dags", free_port()
         self.url = f"http://127.0.0.1:{self._port}"
         self.dags.mkdir(parents=True)
@@ -33,7 +33,7 @@ class Airflow:
             "API_AUTH__JWT_SECRET": "k" * 64,
         }
         self._programs = environments.programs(environments.AIRFLOW)
-        settings = {f"AIRFLOW__{name}": value for name, value in settings.items()}
+        settings = {f"AIRFLOW__{name}": value for name, value in settings.items()} | variables
         self._variables = environments.variables(self._programs, AIRFLOW_HOME=home, NO_PROXY="127.0.0.1", **settings)
         self._processes = []
 
@@ -42,6 +42,15 @@ class Airflow:
         answer = self.home / "answer.json"
         self._run("python", ROOT / "tests/ledger/workflows/schedule/probes/airflow_dags.py", self.dags, answer)
         return json.loads(answer.read_text())
+
+    def try_once(self, dag):
+        """Run a DAG with no scheduler, and return its log, whatever the outcome."""
+        if not (self.home / "airflow.db").exists():
+            self._run("airflow", "db", "migrate")
+        variables = self._variables | {"PATH": f"{self._variables['PATH']}{os.pathsep}{Path(TALLYSTICK).parent}"}
+        command = [self._programs / "airflow", "dags", "test", dag]
+        done = subprocess.run(command, env=variables, cwd=self.home, capture_output=True, text=True, check=False)
+        return done.stdout + done.stderr
 
     @contextmanager
     def running(self):

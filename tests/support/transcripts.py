@@ -5,7 +5,7 @@ import re
 import subprocess
 from pathlib import Path
 
-from tests.support.parts import TALLYSTICK
+from tests.support.parts import ROOT, TALLYSTICK
 
 _BLOCK = re.compile(r"^```console\n(.*?)^```", re.DOTALL | re.MULTILINE)
 # A command runs to the end of its line, of its here-document, or of a quotation that spans lines.
@@ -23,6 +23,15 @@ def run(command, folder):
     environment = os.environ | {"PATH": path, "TALLYSTICK_URL": str(folder / "ledger")}
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "check": False}
     return subprocess.run(["bash", "-c", command], cwd=folder, env=environment, **options).stdout
+
+
+def follow(page, folder):
+    """Run every command of a page of the manual, and hold its output to the page."""
+    found = list(steps(ROOT / "docs" / page))
+    assert found
+    for command, promised in found:
+        output = run(command, folder)
+        assert is_as_promised(output, promised), f"{command}\n{output}"
 
 
 def is_as_promised(output, promised):
