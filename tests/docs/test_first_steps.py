@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from tests.support import transcripts
+from tests.support.pages import page
 from tests.support.parts import ROOT, TALLYSTICK, missing
 
 README = (ROOT / "README.md").read_text()
@@ -38,8 +39,12 @@ def test_the_demo_prints_what_the_readme_shows_and_can_be_run_again(cli):
 
 def test_the_readmes_tables_differ_as_it_shows(tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
-    ((command, promised),) = transcripts.steps(ROOT / "README.md")
+    command, promised = next(transcripts.steps(ROOT / "README.md"))
     assert transcripts.is_as_promised(transcripts.run(command, tmp_path), promised)
+
+
+def test_the_readmes_dbt_output_is_that_of_the_recipe_which_is_run():
+    assert re.search(r"```shell\n(.*?)```", README, re.DOTALL)[1] in page("dbt-project.md").read_text()
 
 
 def test_the_readmes_job_catches_a_row_with_no_amount(cli, tmp_path):

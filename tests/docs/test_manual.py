@@ -27,26 +27,28 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
     ],
 )
 def test_the_examples_print_what_the_page_says(name, tmp_path):
-    steps = list(transcripts.steps(ROOT / "docs" / f"{name}.md"))
-    assert steps
-    for command, promised in steps:
-        output = transcripts.run(command, tmp_path)
-        assert transcripts.is_as_promised(output, promised), f"{command}\n{output}"
+    transcripts.follow(f"{name}.md", tmp_path)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    links = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text())
+    targets = [(page.parent / file if file else page, anchor) for file, anchor in links]
+    assert [(to, anchor) for to, anchor in targets if not to.exists() or (anchor and anchor not in anchors(to))] == []
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 def test_every_page_can_be_reached_from_the_readme():
     readme = PAGES[0].read_text()
-    assert [page.name for page in ROOT.glob("docs/*.md") if f"docs/{page.name}" not in readme] == []
+    assert [page.name for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in readme] == []
 
 
 def test_every_command_is_in_the_manual():
-    text = (ROOT / "docs" / "commands.md").read_text()
+    text = (ROOT / "docs/reference/commands.md").read_text()
     assert [name for name in tallystick.list_commands(None) if not re.search(rf"`{name}[ `]", text)] == []
 
 

@@ -76,7 +76,7 @@ def over_http(server, **more):
 
 
 def over_kafka(stack, language):
-    manual = (ROOT / "docs/openlineage.md").read_text()
+    manual = (ROOT / "docs/reference/openlineage.md").read_text()
     text = re.search(rf"# openlineage.yml, for {language}\n(.*?)```", manual, re.DOTALL)[1]
     text = text.replace("localhost:9092", stack.broker).replace("tallystick.events", stack.topic("events"))
     return yaml.safe_load(text)["transport"]

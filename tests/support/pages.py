@@ -1,9 +1,14 @@
-"""The examples in the docs."""
+"""The pages of the manual, and the examples in them."""
 
 import re
 
 from tests.support.parts import ROOT
 
 
-def examples(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / "docs" / page).read_text(), re.DOTALL | re.MULTILINE)
+def page(name):
+    (found,) = ROOT.glob(f"docs/**/{name}")
+    return found
+
+
+def examples(name, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page(name).read_text(), re.DOTALL | re.MULTILINE)

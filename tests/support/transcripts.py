@@ -5,15 +5,16 @@ import re
 import subprocess
 from pathlib import Path
 
-from tests.support.parts import ROOT, TALLYSTICK
+from tests.support.pages import page
+from tests.support.parts import TALLYSTICK
 
 _BLOCK = re.compile(r"^```console\n(.*?)^```", re.DOTALL | re.MULTILINE)
 # A command runs to the end of its line, of its here-document, or of a quotation that spans lines.
 _COMMAND = re.compile(r"""^\$ ([^\n]*<<'END'\n.*?^END|(?:[^"'\n]|"[^"]*"|'[^']*')*)\n""", re.DOTALL | re.MULTILINE)
 
 
-def steps(page):
-    for block in _BLOCK.findall(page.read_text()):
+def steps(path):
+    for block in _BLOCK.findall(path.read_text()):
         _, *parts = _COMMAND.split(block)
         yield from zip(parts[::2], parts[1::2], strict=True)
 
@@ -25,9 +26,9 @@ def run(command, folder):
     return subprocess.run(["bash", "-c", command], cwd=folder, env=environment, **options).stdout
 
 
-def follow(page, folder):
+def follow(name, folder):
     """Run every command of a page of the manual, and hold its output to the page."""
-    found = list(steps(ROOT / "docs" / page))
+    found = list(steps(page(name)))
     assert found
     for command, promised in found:
         output = run(command, folder)

@@ -75,7 +75,9 @@ class Admin:
             if refusal is None:
                 self._client.wait_for_topics(list(counts))
                 return
-        raise Refusal(f"Kafka refused to create {refusal} Allow it, or create the topics as docs/kafka.md lists them.")
+        raise Refusal(
+            f"Kafka refused to create {refusal} Allow it, or create the topics as docs/reference/kafka.md lists them."
+        )
 
     def grow(self, counts: dict[str, int]) -> None:
         try:

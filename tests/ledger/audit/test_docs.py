@@ -9,11 +9,7 @@ from tests.support.parts import ROOT
 @pytest.mark.integration
 @pytest.mark.parametrize("name", ["evidence", "moving-data"])
 def test_the_examples_print_what_the_page_says(name, tmp_path):
-    steps = list(transcripts.steps(ROOT / "docs" / f"{name}.md"))
-    assert steps
-    for command, promised in steps:
-        output = transcripts.run(command, tmp_path)
-        assert transcripts.is_as_promised(output, promised), f"{command}\n{output}"
+    transcripts.follow(f"{name}.md", tmp_path)
 
 
 def test_every_test_that_a_guarantee_names_is_there():

@@ -158,8 +158,4 @@ def test_the_manuals_first_steps_print_what_it_says(tmp_path, monkeypatch):
     project = Project(shutil.copytree(ROOT / "examples/dbt", tmp_path / "bakery"))
     for name in ("PATH", "DO_NOT_TRACK", "XDG_CACHE_HOME"):
         monkeypatch.setenv(name, project.variables[name])
-    steps = list(transcripts.steps(ROOT / "docs/dbt.md"))
-    assert steps
-    for command, promised in steps:
-        output = transcripts.run(command, project.folder)
-        assert transcripts.is_as_promised(output, promised), f"{command}\n{output}"
+    transcripts.follow("dbt-project.md", project.folder)

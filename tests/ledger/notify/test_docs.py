@@ -3,13 +3,13 @@ import shlex
 
 from tallystick_ledger.notify import destinations
 from tallystick_ledger.queries.alerts import AlertDetails
+from tests.support.pages import examples
 from tests.support.parts import ROOT
 from tests.support.receivers import DECLARED, SECRET, load
 
 
 def blocks(page, *languages):
-    found = re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / "docs" / page).read_text(), re.DOTALL | re.MULTILINE)
-    return [text for language, text in found if language in languages]
+    return [text for language in languages for text in examples(page, language)]
 
 
 def write_files(page, folder):
@@ -51,5 +51,5 @@ def test_the_message_on_the_notifications_page(bench, listener):
     bench.emit(*load("r2", partition="day=2026-03-01")).after(6)
     data = listener.requests[0].json()["data"]
     assert steady(f"{data['title']}\n{data['text']}") == steady(*blocks("notifications.md", "text"))
-    page = (ROOT / "docs/notifications.md").read_text()
+    page = (ROOT / "docs/reference/notifications.md").read_text()
     assert [key for key in AlertDetails.model_fields if f"`{key}`" not in page] == []

@@ -21,7 +21,7 @@ class Installed(NamedTuple):
 
 def manual(heading, language):
     """The first block of this language under a heading."""
-    section = (ROOT / "docs/producers.md").read_text().split(f"\n## {heading}\n")[1]
+    section = (ROOT / "docs/reference/producers.md").read_text().split(f"\n## {heading}\n")[1]
     return re.search(rf"```{language}\n(.*?)```", section, re.DOTALL)[1]
 
 

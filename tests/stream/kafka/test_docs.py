@@ -1,4 +1,4 @@
-"""docs/kafka.md says what the product does."""
+"""docs/reference/kafka.md says what the product does."""
 
 import os
 import re
@@ -11,7 +11,7 @@ from tallystick_stream.kafka.topics import Topics
 from tests.support.kafka_stack import http
 from tests.support.parts import ROOT, TALLYSTICK
 
-PAGE = (ROOT / "docs" / "kafka.md").read_text()
+PAGE = (ROOT / "docs/reference/kafka.md").read_text()
 
 
 def test_every_option_variable_topic_and_setting_is_listed():

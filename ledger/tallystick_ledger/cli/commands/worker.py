@@ -41,7 +41,7 @@ def command(
     """Fold the events on Kafka into checks, alerts and seals. Start more to scale.
 
     It waits for its broker and creates the topics that are missing. SASL and TLS come from the TALLYSTICK_KAFKA_*
-    variables in docs/kafka.md. To query what it puts out, run `tallystick serve --kafka`.
+    variables in docs/reference/kafka.md. To query what it puts out, run `tallystick serve --kafka`.
     """
     from tallystick_stream.kafka.cluster import Cluster
     from tallystick_stream.kafka.topics import Refusal

@@ -106,7 +106,7 @@ class Follower:
                     f"History has expired: the ledger needs {partition} from offset {offset}, and Kafka holds "
                     f"{first} to {end}. What this server shows is incomplete, so it takes no events and opens no "
                     "gate. Start it on a newer backup, which `tallystick backup` makes from a running server's "
-                    "folder. If there is none, see docs/operating.md."
+                    "folder. If there is none, see docs/recipes/operating.md."
                 )
 
     async def _append(self, lines: list[bytes], positions: dict[str, int]) -> None:

@@ -4,7 +4,7 @@ from tallystick_ledger.workflows.overrides import JobOverrides, Overrides, Setti
 from tests.support import transcripts
 from tests.support.parts import ROOT
 
-PAGE = ROOT / "docs/schedules.md"
+PAGE = ROOT / "docs/reference/schedules.md"
 
 
 def test_the_examples_print_what_the_page_says(tmp_path):
