@@ -75,9 +75,7 @@ class Admin:
             if refusal is None:
                 self._client.wait_for_topics(list(counts))
                 return
-        raise Refusal(
-            f"Kafka refused to create {refusal} Allow it, or create the topics as docs/reference/kafka.md lists them."
-        )
+        raise Refusal(f"Kafka refused to create {refusal} Allow it, or create the topics of docs/reference/kafka.md.")
 
     def grow(self, counts: dict[str, int]) -> None:
         try:
