@@ -98,6 +98,14 @@ def test_every_stored_value_of_the_state_decodes(unpacked, dump, cli):
 
 
 @SAMPLES
+def test_an_old_folder_can_be_redacted_and_pruned(unpacked, cli):
+    present = "select dataset, trust from datasets union all select alert, state from alerts where state != 'resolved'"
+    before = sorted(cli.rows(present))
+    for command in (["redact", "leak", "--reason", "personal data"], ["prune", "--before", "0s"], ["verify"]):
+        assert (outcome := cli(*command)).status == 0, outcome
+    assert sorted(cli.rows(present)) == before
+
+
 def test_old_content_is_unchecked_until_it_is_accepted_and_the_upgrade_raises_nothing(unpacked, cli):
     assert cli("gate", "--dataset", "orders_1").status == 3
     assert cli("ack", "--accept", "--dataset", "orders_1", "--reason", "from before").status == 0

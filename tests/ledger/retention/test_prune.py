@@ -138,7 +138,7 @@ def test_a_replay_brings_nothing_back(cli):
     [
         "audit.gaps._close",
         "store.duckdb_file.put_in_place",
-        *repeats("retention.dropping.sync", "retention.choosing.orders", "audit.gaps.survivors"),
+        *repeats("retention.dropping.sync", "retention.choosing.orders", "store.amendment.Amendment.add"),
     ],
 )
 def test_one_that_is_killed_loses_nothing_and_is_finished_by_the_next(cli, tmp_path, step):

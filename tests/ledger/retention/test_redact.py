@@ -4,9 +4,11 @@ import json
 import sqlite3
 import zipfile
 from contextlib import closing
+from itertools import takewhile
 
 import duckdb
 import pytest
+from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 
 import tallystick
 from tests.support import openlineage, shop
@@ -151,6 +153,27 @@ def test_one_that_is_killed_is_reported_and_finished_by_the_next(cli, step):
 def test_only_a_sealed_run_can_be_redacted(cli, run, named):
     status, _, said = cli.emit({"type": "start", "run": "open"})("redact", run, "--reason", "why")
     assert (status, named in said, cli.rows("from redactions")) == (2, True, [])
+
+
+@pytest.mark.integration
+@pytest.mark.timeout(600)
+def test_the_next_holder_of_the_lease_inherits_a_waiting_message_without_the_text(cli, unstarted_stack):
+    def last_copy():
+        reader = Consumer({"bootstrap.servers": stack.broker, "group.id": "unused", "enable.partition.eof": True})
+        reader.assign([TopicPartition(stack.topic("internal.servers"), 0, OFFSET_BEGINNING)])
+        with closing(reader):
+            records = takewhile(lambda record: not record.error(), iter(lambda: reader.poll(60), None))
+            return str({record.key(): record.value() for record in records})
+
+    stack, settings = unstarted_stack, cli.folder.with_name("notifications.yml")
+    settings.write_text(f"receivers: {{away: {{webhook: 'http://127.0.0.1:{free_port()}'}}}}\ntiming: {{wait: 0}}")
+    stack.start_worker("--partitions", 1).wait()
+    stack.start_server("--notifications", settings).wait()
+    stack.post(leaky())
+    stack.wait_for(lambda: SECRET in last_copy(), "a message that waits")
+    assert cli("redact", "leak", "--reason", "personal data", "--url", stack.url).status == 0
+    stack.wait_for(lambda: SECRET not in last_copy(), "the servers' copy to be replaced")
+    assert "[redacted]" in last_copy()
 
 
 @pytest.mark.integration
