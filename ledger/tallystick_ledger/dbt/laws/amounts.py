@@ -38,12 +38,12 @@ def type_of(spelled: str, dialect: str) -> exp.DataType:
 
 
 def is_number(kind: exp.DataType) -> bool:
-    return kind.is_type(*exp.DataType.NUMERIC_TYPES) and not kind.is_type(_Type.BIT, _Type.MONEY)
+    return kind.this in exp.DataType.NUMERIC_TYPES and kind.this not in (_Type.BIT, _Type.MONEY)
 
 
 def precision_of(kind: exp.DataType) -> str:
     """The share of a sum's size that rounding may move."""
-    return "1e-5" if kind.is_type(_Type.FLOAT) else "1e-9" if kind.is_type(*exp.DataType.FLOAT_TYPES) else "0"
+    return "1e-5" if kind.this == _Type.FLOAT else "1e-9" if kind.this in exp.DataType.FLOAT_TYPES else "0"
 
 
 def of(model: Model, root: Block | None) -> list[str]:
@@ -54,7 +54,7 @@ def of(model: Model, root: Block | None) -> list[str]:
         return [name for name in numbers if name.lower() in map(str.lower, model.amounts)]
 
     def is_amount(name: str) -> bool:
-        is_whole = types[name].is_type(*exp.DataType.INTEGER_TYPES)
+        is_whole = types[name].this in exp.DataType.INTEGER_TYPES
         if not _NOT_ADDITIVE.search(name.lower()) and (not is_whole or _NAMED.search(name.lower())):
             return True
         return root is not None and is_added_up(root, name)
@@ -132,7 +132,7 @@ def _casts(value: exp.Expr) -> Iterator[exp.Expr]:
 
 def _rounds(kind: exp.DataType) -> bool:
     """A float's own rounding is allowed for, and so is that of a decimal with many places or no stated limit."""
-    if kind.is_type(*exp.DataType.INTEGER_TYPES):
+    if kind.this in exp.DataType.INTEGER_TYPES:
         return True
     limits = [int(limit.name) for limit in kind.expressions if limit.name.isdigit()] if is_number(kind) else []
     return precision_of(kind) == "0" and bool(limits) and sum(limits[1:]) < _WIDE_PLACES

@@ -257,7 +257,7 @@ def _where(condition: str) -> str:
 
 
 def _is(model: Model, column: str, *types: exp.DType) -> bool:
-    return amounts.type_of(model.columns[column], model.dialect).is_type(*types)
+    return amounts.type_of(model.columns[column], model.dialect).this in types
 
 
 def _quoted(model: Model, column: str) -> str:
