@@ -19,7 +19,7 @@ def complaints(world, trust, alerts):
             yield f"broken content has no open alert: {partition}"
         # A lost event shows only at the seal, and a recalled input stops the content whatever else is wrong with it.
         has_gap = any(batch.run.has_gap for batch in partition.stored)
-        is_recalled = word == "tainted" and any(batch.is_retracted for batch in partition.content.sources)
+        is_recalled = any(batch.is_retracted for batch in partition.content.sources)
         for fault in () if has_gap or is_recalled else partition.content.fresh:
             if _needs_an_alert(fault) and not any(_is_of(alert, fault) for alert in alerts):
                 yield f"damage has no open alert: {partition} holds a {fault.kind} by {fault.job}"
@@ -41,6 +41,8 @@ def deserves_to_pass(partition):
     """It is right, fully checked, built by runs that succeeded, and no event suggests otherwise."""
     content = partition.content
     if not partition.stored or partition.contradicted or content.all_faults or not content.is_checked:
+        return False
+    if any(batch.run.has_gap and not batch.run.is_long_over for batch in partition.writes):
         return False
     behind = content.sources | content.lookalikes
     return all(batch.is_blameless for batch in (*behind, *partition.in_question()))

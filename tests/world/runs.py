@@ -31,6 +31,11 @@ class Run:
     def went_well(self):
         return self.outcome == "succeeded" and not self.is_suspect and not self.has_gap
 
+    @property
+    def is_long_over(self):
+        """A gap keeps a run open for a while after its end."""
+        return self.world.now > self.could_write_until + LOST_AFTER
+
     def say(self, kind, emitter="main", is_lost=False, **fields):
         seq = self._seqs[emitter] = self._seqs.get(emitter, 0) + 1
         self.has_gap |= is_lost
@@ -126,7 +131,7 @@ class Run:
         self.checkpoint(name, data.rows, reads=dataset, partition=partition, **fields)
         if alone and not is_as_claimed and not any(fault.kind == "stale" for fault in data.fresh):
             alone.contradicted = self.world.now
-        elif alone and is_as_claimed and alone.stored == seen and (alone.contradicted or inf) < self.started:
+        elif alone and is_as_claimed and alone.stored == seen and alone.is_settled_since(self.started):
             alone.contradicted = None
         return self.unsure(data, self.world.partitions_of(dataset, partition), has_figures=True)
 

@@ -69,6 +69,11 @@ class Partition:
         claims = [batch.claimed for batch in self.stored]
         return all(claims) and figures(rows) == {name: sum(claim[name] for claim in claims) for name in figures(())}
 
+    def is_settled_since(self, time):
+        """Whether the last contradiction came before a time, and every write that was announced has landed or died."""
+        is_under_way = any(not batch.has_landed and batch.run.outcome is None for batch in self.writes)
+        return self.contradicted is not None and self.contradicted < time and not is_under_way
+
     def in_question(self):
         """The writes that, for all the events say, could be part of what is stored."""
         found = []
