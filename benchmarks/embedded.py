@@ -47,7 +47,7 @@ def cpu_at(commit: str, source: Path, repeats: int) -> float:
     subprocess.run(["tar", "-x", "-C", code], input=archive, check=True)
     path = os.pathsep.join(str(code / package) for package in _PACKAGES)
     emits = [(TALLYSTICK, "emit", source, "--url", code / f"ledger-{repeat}") for repeat in range(repeats + 1)]
-    return statistics.median([cpu_seconds(*emit, PYTHONPATH=path) for emit in emits][1:])
+    return statistics.median([cpu_seconds(*emit, PYTHONPATH=path, PYTHONDONTWRITEBYTECODE="") for emit in emits][1:])
 
 
 @click.command()
