@@ -81,3 +81,9 @@ def load(run, loaded=990, job="load_orders", partition=None, writes="warehouse.o
         {"type": "end", "emitters": {"e": 4}},
     ]
     return [event | {"run": run, "emitter": "e", "seq": seq} for seq, event in enumerate(events, 1)]
+
+
+def one_day(run, day, loaded=990):
+    """It writes only that partition, so it repairs no other."""
+    events = load(run, loaded, partition=f"day={day}")
+    return [event | {"partition": f"day={day}"} if "writes" in event else event for event in events]

@@ -9,7 +9,7 @@ from apprise.plugins.splunk import NotifySplunk
 
 from tallystick_ledger.queries.alerts import brief
 from tests.support.kafka import free_port
-from tests.support.receivers import DECLARED, load
+from tests.support.receivers import DECLARED, load, one_day
 
 
 def facts(bench, **where):
@@ -26,7 +26,7 @@ def test_the_message_holds_the_answer(bench, listener):
     data = listener.requests[0].json()["data"]
     assert data["title"] == "FIRING: mismatch in load_orders (day=1)"
     assert data["text"].splitlines() == [
-        "count is 990 at loaded, against 1000 at extracted (-10)",
+        "count is 990 at loaded, against 1000 at extracted (-10) (partition day=1)",
         "",
         "Job: load_orders",
         "Run: it's bad",
@@ -36,6 +36,7 @@ def test_the_message_holds_the_answer(bench, listener):
         "Against: extracted",
         "count: expected 1000, actual 990, difference -10",
         f"Raised: {alert['raised'][:10]} {alert['raised'][11:19]}Z, 2 failures since",
+        "Not to be used: warehouse.orders is broken",
         f"Last good run: good, started {started}",
         "Downstream: revenue, board_report",
         "Owner: finance",
@@ -166,11 +167,11 @@ def test_an_incident_closes_with_the_last_alert_that_opened_it(
     monkeypatch.setitem(pagerduty.PAGERDUTY_API_LOOKUP, "us", listener.url)
     monkeypatch.setattr(NotifySplunk, "notify_url", listener.url)
     bench.start(receivers={"pager": {"apprise": url}})
-    bench.emit(*load("a", partition="day=1"), *load("b", partition="day=2")).after(6)
-    bench.emit(*load("c", partition="day=3")).after(600)
+    bench.emit(*one_day("a", 1), *one_day("b", 2)).after(6)
+    bench.emit(*one_day("c", 3)).after(600)
     (_, backfill), (_, alone) = events()
     assert backfill != alone
     bench.start(receivers={"pager": {"apprise": url}})
     for day in (1, 3, 2):
-        bench.emit(*load(f"again {day}", 1000, partition=f"day={day}")).after(600)
+        bench.emit(*one_day(f"again {day}", day, 1000)).after(600)
     assert events() == [(opens, backfill), (opens, alone), (closes, alone), (closes, backfill)]

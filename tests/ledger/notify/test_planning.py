@@ -2,13 +2,7 @@ import shutil
 
 from tallystick_ledger.errors import QueryError
 from tallystick_ledger.queries import alerts
-from tests.support.receivers import load
-
-
-def one_day(run, day, loaded=990):
-    """It writes only that partition, so it repairs no other."""
-    events = load(run, loaded, partition=f"day={day}")
-    return [event | {"partition": f"day={day}"} if "writes" in event else event for event in events]
+from tests.support.receivers import load, one_day
 
 
 def test_an_alert_is_told_when_it_fires_and_when_it_resolves_and_never_between(bench, listener):
