@@ -4,7 +4,8 @@ import pytest
 from tallystick_schemas import formats
 from tallystick_schemas.formats import Format, NewerFormat, Upgrade
 from tallystick_stream.fold import messages
-from tallystick_stream.fold.messages import Died, Record
+from tallystick_stream.fold.messages.base import Record
+from tallystick_stream.fold.messages.to_runs import Died
 from tallystick_stream.fold.state import State
 from tests.support.fold import Memory
 

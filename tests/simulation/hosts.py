@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from tallystick_ledger.ingest.embedded.commit import Committer
 from tallystick_schemas.times import SECOND
-from tallystick_stream.fold.messages import ServerAlive, Tick
+from tallystick_stream.fold.messages.base import ServerAlive, Tick
 from tallystick_stream.kafka.layout import Layout
 from tallystick_stream.kafka.records import BROKER_TIME, Record, Span
 from tallystick_stream.kafka.topics import STAGES, Partition, Topics

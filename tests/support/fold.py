@@ -4,7 +4,8 @@ import json
 from datetime import UTC, datetime, timedelta
 
 from tallystick_schemas.times import SECOND, micros
-from tallystick_stream.fold.messages import Died, ServerAlive, Tick
+from tallystick_stream.fold.messages.base import ServerAlive, Tick
+from tallystick_stream.fold.messages.to_runs import Died
 from tallystick_stream.fold.pipeline import Pipeline
 
 NOW = datetime(2026, 6, 1, tzinfo=UTC)

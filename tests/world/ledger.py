@@ -11,7 +11,7 @@ from tallystick_ledger.cli import tallystick
 from tallystick_ledger.client import connection
 from tallystick_ledger.store.database import Store
 from tallystick_schemas import entries
-from tallystick_stream.fold.messages import Tick
+from tallystick_stream.fold.messages.base import Tick
 from tallystick_stream.fold.pipeline import Pipeline
 from tallystick_stream.fold.route import Router
 from tallystick_stream.fold.runs import RunStage

@@ -13,7 +13,7 @@ from tallystick_ledger.store.database import Store
 from tallystick_ledger.store.folder import Folder
 from tallystick_ledger.store.ledger import Ledger, Limits, Result
 from tallystick_schemas.submission import Receipt
-from tallystick_stream.fold.messages import Order
+from tallystick_stream.fold.messages.orders import Order
 
 
 class Local(Ledger):

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 from tallystick_ledger.errors import LedgerError
 from tallystick_schemas.submission import Channel, Receipt
-from tallystick_stream.fold.messages import Order
+from tallystick_stream.fold.messages.orders import Order
 
 _MOST_BEHIND_SECONDS = 60
 

@@ -11,7 +11,7 @@ from tallystick_ledger.retention import upstream
 from tallystick_ledger.store.ledger import Ledger, Limits, Result
 from tallystick_ledger.workflows.plan.loading import Loader
 from tallystick_schemas import canonical
-from tallystick_stream.fold.messages import Forget, ForgetFailures, ForgetUses, Order
+from tallystick_stream.fold.messages.orders import Forget, ForgetFailures, ForgetUses, Order
 
 _LIMITS = Limits(rows=100_000_000, seconds=3_600)
 _ROWS_IN_AN_ORDER = 5_000

@@ -27,7 +27,7 @@ from tallystick_ledger.store.folder import Folder
 from tallystick_ledger.store.receipts import PruningEntry
 from tallystick_schemas import times
 from tallystick_stream import sqlite_file
-from tallystick_stream.fold.messages import Order, Prune, Redact
+from tallystick_stream.fold.messages.orders import Order, Prune, Redact
 
 _WAIT_SECONDS, _SECONDS_BETWEEN_LOOKS = 60, 2
 _RUNS_AT_ONCE, _ORDERS_AT_ONCE = 200_000, 2_000

@@ -4,7 +4,7 @@ from msgspec import field
 
 from tallystick_schemas.submission import Channel
 from tallystick_schemas.times import SECOND
-from tallystick_stream.fold.messages import Record, ServerAlive, Tick
+from tallystick_stream.fold.messages.base import Record, ServerAlive, Tick
 
 _LONGEST_GAP_BETWEEN_PULSES = 5 * SECOND
 _LEAST_ALLOWANCE = 600 * SECOND

@@ -9,7 +9,8 @@ from tallystick_schemas.entries import REDACTED, AlertRule, Outcome
 from tallystick_schemas.figures import groups
 from tallystick_schemas.figures.balance import Comparison
 from tallystick_schemas.figures.measures import kind_of
-from tallystick_stream.fold.messages import Finding, Read, shard_of, shard_of_id
+from tallystick_stream.fold.messages.base import shard_of, shard_of_id
+from tallystick_stream.fold.messages.to_subjects import Finding, Read
 from tallystick_stream.fold.trust import Fault
 
 _ID = re.compile(r"[0-9a-f]{16}")

@@ -8,7 +8,7 @@ from tallystick_schemas import times
 from tallystick_schemas.entries import Entry, StrayEntry
 from tallystick_schemas.limits import EVENT_BYTES
 from tallystick_schemas.submission import Channel, Receipt
-from tallystick_stream.fold.messages import ServerAlive, Tick
+from tallystick_stream.fold.messages.base import ServerAlive, Tick
 from tallystick_stream.fold.route import Router
 from tallystick_stream.fold.stage import Stage
 from tallystick_stream.fold.state import SPACES, Backing, Timers, Uncommitted

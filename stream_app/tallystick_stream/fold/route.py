@@ -7,10 +7,13 @@ from typing import Any
 from tallystick_schemas import canonical, events, framing, intake, limits, times
 from tallystick_schemas.entries import Entry, StrayEntry
 from tallystick_schemas.figures.balance import Rule
+from tallystick_schemas.run_checks.records import Step
 from tallystick_schemas.submission import Channel, Receipt
 from tallystick_stream.fold import spans
 from tallystick_stream.fold.findings import shard_of_alert
-from tallystick_stream.fold.messages import (
+from tallystick_stream.fold.messages import ToRuns
+from tallystick_stream.fold.messages.base import shard_of
+from tallystick_stream.fold.messages.to_runs import (
     Asserted,
     Attachment,
     Beat,
@@ -23,9 +26,6 @@ from tallystick_stream.fold.messages import (
     RunEvent,
     StandaloneEvent,
     Started,
-    Step,
-    ToRuns,
-    shard_of,
 )
 
 _SAME = Rule()

@@ -14,7 +14,7 @@ from tallystick_schemas.figures.balance import Comparison, Rule
 from tallystick_schemas.figures.differences import Difference, Differences
 from tallystick_schemas.figures.measures import Figures, combine
 from tallystick_stream.fold import findings, records
-from tallystick_stream.fold.messages import Span
+from tallystick_stream.fold.messages.to_runs import Span
 
 _TEXT_CHARACTERS = 300
 _NO_MEASURE = "the two sides share no measure that adds up, such as count"

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from tallystick_stream.fold.messages import shard_of
+from tallystick_stream.fold.messages.base import shard_of
 
 _TIME_BYTES = 8
 

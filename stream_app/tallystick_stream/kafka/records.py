@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from tallystick_schemas import entries, formats, kafka_pieces
 from tallystick_stream.fold import messages
-from tallystick_stream.fold.messages import ToEveryShard, ToRuns, ToSubjects, shard_of
+from tallystick_stream.fold.messages import ToEveryShard, ToRuns, ToSubjects
+from tallystick_stream.fold.messages.base import shard_of
 from tallystick_stream.kafka.topics import Partition, Topics
 
 Headers = Sequence[tuple[str, bytes | None]]

@@ -10,12 +10,9 @@ import msgspec
 from tallystick_schemas import formats, framing, times
 from tallystick_schemas.limits import EVENT_BYTES, MIB
 from tallystick_schemas.submission import Channel
-from tallystick_stream.fold.messages import (
-    Died,
-    Tick,
-    ToRuns,
-    decode_for_subjects,
-)
+from tallystick_stream.fold.messages import ToRuns, decode_for_subjects
+from tallystick_stream.fold.messages.base import Tick
+from tallystick_stream.fold.messages.to_runs import Died
 from tallystick_stream.fold.quarantine import GuardedStage, rejected
 from tallystick_stream.fold.route import Router
 from tallystick_stream.fold.stage import Effects, Stage

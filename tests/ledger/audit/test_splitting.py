@@ -5,7 +5,7 @@ from collections import defaultdict
 import pytest
 
 from tallystick_schemas.times import SECOND, micros
-from tallystick_stream.fold.messages import ServerAlive, Tick
+from tallystick_stream.fold.messages.base import ServerAlive, Tick
 from tallystick_stream.fold.route import Router
 from tallystick_stream.fold.runs import RunStage
 from tallystick_stream.fold.splitting import place_of

@@ -5,7 +5,7 @@ import pytest
 
 from tallystick_schemas import limits
 from tallystick_schemas.times import SECOND
-from tallystick_stream.fold.messages import Tick
+from tallystick_stream.fold.messages.base import Tick
 from tests.support.fold import end, point
 
 START = {"type": "start", "run": "r", "job": "j", "overdue_after": 10, "lost_after": 30}

@@ -7,7 +7,7 @@ import pytest
 from tallystick_ledger.ingest.kafka import event_records
 from tallystick_schemas import intake
 from tallystick_schemas.times import SECOND, micros
-from tallystick_stream.fold.messages import Tick
+from tallystick_stream.fold.messages.base import Tick
 from tallystick_stream.fold.pipeline import Pipeline
 from tallystick_stream.fold.quarantine import GuardedRouter, GuardedStage
 from tallystick_stream.fold.runs import RunStage

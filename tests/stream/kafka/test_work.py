@@ -7,7 +7,9 @@ import sqlite3
 import pytest
 
 from tallystick_schemas.times import SECOND
-from tallystick_stream.fold.messages import Died, RunEvent, Tick, decode_for_runs, encode, shard_of
+from tallystick_stream.fold.messages import decode_for_runs, encode
+from tallystick_stream.fold.messages.base import Tick, shard_of
+from tallystick_stream.fold.messages.to_runs import Died, RunEvent
 from tallystick_stream.fold.route import Router
 from tallystick_stream.fold.runs import RunStage
 from tallystick_stream.fold.state import Uncommitted

@@ -15,7 +15,10 @@ from tallystick_schemas.limits import MIB
 from tallystick_schemas.submission import Channel, Receipt
 from tallystick_stream import sqlite_file
 from tallystick_stream.fold.clock import SET_BACK
-from tallystick_stream.fold.messages import Died, Order, ServerAlive, Tick, ToRuns
+from tallystick_stream.fold.messages import ToRuns
+from tallystick_stream.fold.messages.base import ServerAlive, Tick
+from tallystick_stream.fold.messages.orders import Order
+from tallystick_stream.fold.messages.to_runs import Died
 from tallystick_stream.sqlite_state import Disk
 
 # A commit is held in memory, and its entries can be twenty times the size of its events.

@@ -15,7 +15,7 @@ from tallystick_ledger.store.folder import Folder
 from tallystick_schemas.limits import REQUEST_BYTES
 from tallystick_schemas.submission import Channel, Receipt
 from tallystick_schemas.times import SECOND
-from tallystick_stream.fold.messages import Order
+from tallystick_stream.fold.messages.orders import Order
 
 log = logging.getLogger(__name__)
 

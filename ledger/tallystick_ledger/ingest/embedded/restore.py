@@ -18,8 +18,12 @@ from tallystick_ledger.store.entry_lines import PAGE, EntryLines
 from tallystick_ledger.store.folder import Folder
 from tallystick_schemas import entries, times
 from tallystick_schemas.entries import AlertEntry
+from tallystick_schemas.run_checks.records import Step
 from tallystick_stream import sqlite_file
-from tallystick_stream.fold.messages import Beat, Died, Prune, Reported, RunEvent, Step, Tick, ToRuns
+from tallystick_stream.fold.messages import ToRuns
+from tallystick_stream.fold.messages.base import Tick
+from tallystick_stream.fold.messages.orders import Prune
+from tallystick_stream.fold.messages.to_runs import Beat, Died, Reported, RunEvent
 from tallystick_stream.fold.pipeline import Pipeline
 from tallystick_stream.fold.quarantine import GuardedRouter, GuardedStage
 from tallystick_stream.fold.state import Uncommitted

@@ -23,7 +23,7 @@ from tallystick_ledger.ingest.kafka.sender import Sender
 from tallystick_ledger.store.database import Store
 from tallystick_schemas.submission import Channel, Receipt
 from tallystick_stream import logs
-from tallystick_stream.fold.messages import Order
+from tallystick_stream.fold.messages.orders import Order
 from tallystick_stream.kafka.cluster import Cluster
 from tallystick_stream.kafka.layout import Layout
 from tallystick_stream.kafka.topics import Refusal

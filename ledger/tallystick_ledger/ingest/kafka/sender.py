@@ -9,7 +9,9 @@ from contextlib import suppress
 from tallystick_ledger.ingest.host import Unavailable
 from tallystick_ledger.ingest.kafka.event_records import EventRecord
 from tallystick_schemas.limits import MIB
-from tallystick_stream.fold.messages import Order, ServerAlive, ToRuns, shard_of
+from tallystick_stream.fold.messages import ToRuns
+from tallystick_stream.fold.messages.base import ServerAlive, shard_of
+from tallystick_stream.fold.messages.orders import Order
 from tallystick_stream.kafka.cluster import Cluster
 from tallystick_stream.kafka.layout import Layout
 from tallystick_stream.kafka.records import RECEIVED, Output, Sends

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from tallystick_schemas import partitions
 from tallystick_schemas.figures import groups
 from tallystick_stream.fold import findings
-from tallystick_stream.fold.messages import read_name
+from tallystick_stream.fold.messages.to_subjects import read_name
 from tallystick_stream.fold.runs import slices
 from tallystick_stream.fold.runs.paths import Graph, Marks, Traced
 from tallystick_stream.fold.runs.state import PlacedCheckpoint

@@ -7,7 +7,8 @@ from hashlib import blake2b
 
 from tallystick_schemas import times
 from tallystick_schemas.entries import HorizonEntry, RedactionEntry, StrayEntry
-from tallystick_stream.fold.messages import Prune, Redact, RunEvent
+from tallystick_stream.fold.messages.orders import Prune, Redact
+from tallystick_stream.fold.messages.to_runs import RunEvent
 from tallystick_stream.fold.state import Group, State
 
 GROUP = "\0pruned"

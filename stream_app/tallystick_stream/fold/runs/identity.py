@@ -6,7 +6,9 @@ from typing import Literal
 from tallystick_schemas import times
 from tallystick_schemas.entries import Entry, StrayEntry
 from tallystick_schemas.limits import quoted
-from tallystick_stream.fold.messages import Finding, Reported, RunEvent, ToSubjects
+from tallystick_stream.fold.messages import ToSubjects
+from tallystick_stream.fold.messages.to_runs import Reported, RunEvent
+from tallystick_stream.fold.messages.to_subjects import Finding
 from tallystick_stream.fold.runs.state import RunMemory, Tombstone
 
 _ID_BYTES, _HASH_BYTES = 8, 12

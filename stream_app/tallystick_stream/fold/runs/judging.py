@@ -10,8 +10,11 @@ from tallystick_schemas.figures.balance import Comparison
 from tallystick_schemas.figures.measures import Figures
 from tallystick_schemas.run_checks import judging, placing
 from tallystick_schemas.run_checks.judging import Judged
+from tallystick_schemas.run_checks.records import Step
 from tallystick_stream.fold import findings, records, spans
-from tallystick_stream.fold.messages import Finding, Reached, Read, RunEvent, Settled, Span, Spanned, Step, Write
+from tallystick_stream.fold.messages.between_subjects import Spanned
+from tallystick_stream.fold.messages.to_runs import RunEvent, Span
+from tallystick_stream.fold.messages.to_subjects import Finding, Reached, Read, Settled, Write
 from tallystick_stream.fold.runs import slices
 from tallystick_stream.fold.runs.state import FailedGroup, PlacedCheckpoint, Run, RunState
 

@@ -17,7 +17,8 @@ from msgspec.structs import astuple, replace
 from tallystick_schemas.entries import Outcome
 from tallystick_schemas.times import SECOND
 from tallystick_stream.fold.clock import Clock
-from tallystick_stream.fold.messages import Ended, Finding, RunEvent, Started
+from tallystick_stream.fold.messages.to_runs import Ended, RunEvent, Started
+from tallystick_stream.fold.messages.to_subjects import Finding
 from tallystick_stream.fold.runs import order
 from tallystick_stream.fold.runs.state import Ending, Run, RunState
 

@@ -2,7 +2,9 @@
 
 from tallystick_schemas.entries import REPORTED
 from tallystick_schemas.figures.measures import Figures
-from tallystick_stream.fold.messages import Announced, DatasetUse, Edges, Named, Reported, RunEvent, Step, Write
+from tallystick_schemas.run_checks.records import Step
+from tallystick_stream.fold.messages.to_runs import DatasetUse, Edges, Reported, RunEvent
+from tallystick_stream.fold.messages.to_subjects import Announced, Named, Write
 from tallystick_stream.fold.runs import life, slices
 from tallystick_stream.fold.runs.state import Link, Run
 

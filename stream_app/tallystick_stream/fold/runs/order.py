@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from tallystick_stream.fold.messages import RunEvent
+from tallystick_stream.fold.messages.to_runs import RunEvent
 from tallystick_stream.fold.runs.state import Emitter, Run
 
 _GAPS_NAMED = 20

@@ -7,7 +7,8 @@ from graphlib import CycleError, TopologicalSorter
 
 from tallystick_schemas import partitions
 from tallystick_stream.fold import findings, trust
-from tallystick_stream.fold.messages import Node, read_name
+from tallystick_stream.fold.messages.between_subjects import Node
+from tallystick_stream.fold.messages.to_subjects import read_name
 from tallystick_stream.fold.runs import slices
 from tallystick_stream.fold.runs.state import PlacedCheckpoint, RunState
 from tallystick_stream.fold.trust import SOUND, Fault, Trust

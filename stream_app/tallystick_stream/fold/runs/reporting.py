@@ -11,19 +11,8 @@ from tallystick_schemas.entries import REPORTED, CheckEntry, Outcome
 from tallystick_schemas.figures.balance import Rule
 from tallystick_schemas.figures.measures import AT_LEAST, Figures
 from tallystick_stream.fold import findings
-from tallystick_stream.fold.messages import (
-    Asserted,
-    DatasetUse,
-    Ended,
-    Finding,
-    Reached,
-    Read,
-    Reported,
-    RunEvent,
-    Settled,
-    Tested,
-    Write,
-)
+from tallystick_stream.fold.messages.to_runs import Asserted, DatasetUse, Ended, Reported, RunEvent
+from tallystick_stream.fold.messages.to_subjects import Finding, Reached, Read, Settled, Tested, Write
 from tallystick_stream.fold.runs import life, naming, summary
 from tallystick_stream.fold.runs.state import Known, Progress, Run, RunState, Tombstone
 

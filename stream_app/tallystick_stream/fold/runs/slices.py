@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from tallystick_schemas import partitions
 from tallystick_schemas.figures import groups
 from tallystick_schemas.figures.measures import Figures, GroupKey, Groups, combine, taken_out
-from tallystick_stream.fold.messages import Change, Step
+from tallystick_schemas.run_checks.records import Step
+from tallystick_stream.fold.messages.to_subjects import Change
 
 
 class Slice(NamedTuple):

@@ -7,36 +7,28 @@ from msgspec.structs import replace
 from tallystick_schemas import limits
 from tallystick_schemas.entries import AlertRule, AttachmentEntry, Entry, SealEntry
 from tallystick_schemas.figures.measures import keys_alone
+from tallystick_schemas.run_checks.records import Step
 from tallystick_schemas.times import SECOND
 from tallystick_stream.fold import findings
 from tallystick_stream.fold.clock import Clock
-from tallystick_stream.fold.messages import (
-    Announced,
+from tallystick_stream.fold.messages import ToRuns, ToSubjects
+from tallystick_stream.fold.messages.base import ServerAlive, Tick
+from tallystick_stream.fold.messages.between_subjects import Spanned
+from tallystick_stream.fold.messages.orders import Forget, ForgetFailures, ForgetUses, Prune, Redact
+from tallystick_stream.fold.messages.to_runs import (
     Attachment,
     Beat,
-    Closed,
     Died,
     Edges,
     Ended,
-    Forget,
-    ForgetFailures,
-    ForgetUses,
     Noted,
-    Prune,
-    Redact,
     Reported,
     RunEvent,
-    ServerAlive,
     Span,
-    Spanned,
     StandaloneEvent,
     Started,
-    Step,
-    Tick,
-    ToRuns,
-    ToSubjects,
-    Write,
 )
+from tallystick_stream.fold.messages.to_subjects import Announced, Closed, Write
 from tallystick_stream.fold.runs import (
     forgetting,
     identity,

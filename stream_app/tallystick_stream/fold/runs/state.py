@@ -10,17 +10,10 @@ from tallystick_schemas.run_checks.index import CheckpointIndex
 from tallystick_schemas.run_checks.records import NameUse, Placement, ShardUse, Waiting
 from tallystick_schemas.submission import Channel
 from tallystick_stream.fold.clock import Clock
-from tallystick_stream.fold.messages import (
-    Activity,
-    Asserted,
-    DatasetUse,
-    Finding,
-    Reached,
-    Record,
-    RunEvent,
-    Started,
-    ToSubjects,
-)
+from tallystick_stream.fold.messages import ToSubjects
+from tallystick_stream.fold.messages.base import Record
+from tallystick_stream.fold.messages.to_runs import Asserted, DatasetUse, RunEvent, Started
+from tallystick_stream.fold.messages.to_subjects import Activity, Finding, Reached
 from tallystick_stream.fold.state import Group
 from tallystick_stream.fold.trust import Fault
 

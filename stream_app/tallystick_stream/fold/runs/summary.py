@@ -4,7 +4,8 @@ from typing import Any
 
 from tallystick_schemas import canonical, merkle, times
 from tallystick_schemas.entries import EventEntry, ProgressEntry, SealEntry, Verdict
-from tallystick_stream.fold.messages import Edges, Noted, Reported, RunEvent, Span, Step
+from tallystick_schemas.run_checks.records import Step
+from tallystick_stream.fold.messages.to_runs import Edges, Noted, Reported, RunEvent, Span
 from tallystick_stream.fold.runs import life
 from tallystick_stream.fold.runs.state import Notes, Run, RunState
 

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from tallystick_schemas import partitions
 from tallystick_schemas.times import SECOND
 from tallystick_stream.fold import findings
-from tallystick_stream.fold.messages import Node, PathEnd, Paths, Spared, Waits
+from tallystick_stream.fold.messages.between_subjects import Node, PathEnd, Paths, Waits
+from tallystick_stream.fold.messages.to_subjects import Spared
 from tallystick_stream.fold.runs import judging, naming, paths, slices
 from tallystick_stream.fold.runs.backfills import Backfill
 from tallystick_stream.fold.runs.paths import Graph, Marks

@@ -7,7 +7,8 @@ from msgspec import field
 
 from tallystick_schemas import times
 from tallystick_schemas.entries import AlertEntry, AlertState
-from tallystick_stream.fold.messages import Finding, Record
+from tallystick_stream.fold.messages.base import Record
+from tallystick_stream.fold.messages.to_subjects import Finding
 from tallystick_stream.fold.subjects.failures import Failure
 from tallystick_stream.fold.subjects.timeline import FOR_EVER
 

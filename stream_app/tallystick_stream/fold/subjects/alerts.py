@@ -7,7 +7,9 @@ from msgspec import field
 
 from tallystick_stream.fold import findings
 from tallystick_stream.fold.findings import alert_id
-from tallystick_stream.fold.messages import Accepted, Closed, Finding, Hold, Read, Record, shard_of
+from tallystick_stream.fold.messages.base import Record, shard_of
+from tallystick_stream.fold.messages.between_subjects import Accepted, Hold
+from tallystick_stream.fold.messages.to_subjects import Closed, Finding, Read
 from tallystick_stream.fold.state import Group, State
 from tallystick_stream.fold.subjects.alert import Alert
 from tallystick_stream.fold.subjects.failures import OF_READS, OF_RUNS, PART, Failure

@@ -6,7 +6,8 @@ from msgspec.structs import replace
 from tallystick_schemas import times
 from tallystick_schemas.entries import TrustEntry
 from tallystick_stream.fold import trust
-from tallystick_stream.fold.messages import Accepted, Basis, Breach, Node, Paths, ReadChecked, Record, Took
+from tallystick_stream.fold.messages.base import Record
+from tallystick_stream.fold.messages.between_subjects import Accepted, Basis, Breach, Node, Paths, ReadChecked, Took
 from tallystick_stream.fold.state import Group
 from tallystick_stream.fold.subjects.post import Post
 from tallystick_stream.fold.trust import SOUND, Fault, Trust

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from tallystick_schemas import partitions
 from tallystick_stream.fold import findings, trust
-from tallystick_stream.fold.messages import Read, Write
+from tallystick_stream.fold.messages.to_subjects import Read, Write
 from tallystick_stream.fold.subjects.timeline import FOR_EVER, Timeline, Version
 from tallystick_stream.fold.trust import SOUND, Cause, Trust
 

@@ -7,7 +7,9 @@ from tallystick_schemas.entries import VersionState
 from tallystick_schemas.partitions import WHOLE
 from tallystick_stream.fold import findings
 from tallystick_stream.fold.clock import Clock
-from tallystick_stream.fold.messages import Fed, ForgetUses, Named, Read, ReadChecked, Settled, Spared, Waived, Write
+from tallystick_stream.fold.messages.between_subjects import Fed, ReadChecked, Waived
+from tallystick_stream.fold.messages.orders import ForgetUses
+from tallystick_stream.fold.messages.to_subjects import Named, Read, Settled, Spared, Write
 from tallystick_stream.fold.state import State
 from tallystick_stream.fold.subjects import contents, entries, forgetting, levels, settling, takers
 from tallystick_stream.fold.subjects.alerts import Alerts

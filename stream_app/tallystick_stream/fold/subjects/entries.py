@@ -10,7 +10,8 @@ from tallystick_schemas.entries import AlertRule, CheckEntry, Entry, ReadEntry, 
 from tallystick_schemas.figures import differences, sketches
 from tallystick_schemas.figures.measures import Figures, negate
 from tallystick_stream.fold import findings, records
-from tallystick_stream.fold.messages import Finding, Read, Use, encode
+from tallystick_stream.fold.messages import encode
+from tallystick_stream.fold.messages.to_subjects import Finding, Read, Use
 from tallystick_stream.fold.subjects.alerts import Alerts, read_in
 from tallystick_stream.fold.subjects.reads import Judgement
 from tallystick_stream.fold.subjects.timeline import Reading, Version

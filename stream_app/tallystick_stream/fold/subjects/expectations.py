@@ -13,7 +13,8 @@ from tallystick_schemas import events, times
 from tallystick_schemas.entries import AlertRule, CheckEntry, Entry, ReviewEntry
 from tallystick_schemas.figures import exact
 from tallystick_schemas.figures.balance import Comparison, allowance
-from tallystick_stream.fold.messages import Activity, Closed, Finding, Reached, Record
+from tallystick_stream.fold.messages.base import Record
+from tallystick_stream.fold.messages.to_subjects import Activity, Closed, Finding, Reached
 from tallystick_stream.fold.state import Group
 from tallystick_stream.fold.subjects.timeline import FOR_EVER
 

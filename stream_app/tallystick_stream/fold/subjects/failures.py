@@ -4,7 +4,9 @@ from msgspec import field
 
 from tallystick_schemas import partitions, times
 from tallystick_schemas.entries import AlertRule, FailureEntry, FailureState
-from tallystick_stream.fold.messages import Finding, Hold, Record
+from tallystick_stream.fold.messages.base import Record
+from tallystick_stream.fold.messages.between_subjects import Hold
+from tallystick_stream.fold.messages.to_subjects import Finding
 
 OF_READS: tuple[AlertRule, ...] = ("dataset_mismatch", "stale_read")
 OF_RUNS: tuple[AlertRule, ...] = ("run_failed", "run_lost", "run_incomplete")

@@ -1,6 +1,6 @@
 """Letting go of what a dataset remembers of pruned runs."""
 
-from tallystick_stream.fold.messages import ForgetUses
+from tallystick_stream.fold.messages.orders import ForgetUses
 from tallystick_stream.fold.subjects.lines import Lines
 from tallystick_stream.fold.subjects.timeline import Timeline
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from tallystick_schemas import partitions
 from tallystick_schemas.partitions import WHOLE
-from tallystick_stream.fold.messages import Read
+from tallystick_stream.fold.messages.to_subjects import Read
 from tallystick_stream.fold.subjects import reads, rollup, sums, takers
 from tallystick_stream.fold.subjects.contents import Doubt
 from tallystick_stream.fold.subjects.lines import Lines

@@ -8,7 +8,8 @@ from msgspec import field
 
 from tallystick_schemas import partitions
 from tallystick_schemas.partitions import WHOLE
-from tallystick_stream.fold.messages import Record, Write
+from tallystick_stream.fold.messages.base import Record
+from tallystick_stream.fold.messages.to_subjects import Write
 from tallystick_stream.fold.state import State
 from tallystick_stream.fold.subjects import contents
 from tallystick_stream.fold.subjects.rollup import Opening, Rollup

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from itertools import count
 
 from tallystick_schemas.entries import Entry
-from tallystick_stream.fold.messages import BetweenSubjects, ToSubjects
+from tallystick_stream.fold.messages import ToSubjects
+from tallystick_stream.fold.messages.between_subjects import BetweenSubjects
 
 
 class Post:

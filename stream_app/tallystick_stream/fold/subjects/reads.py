@@ -9,7 +9,7 @@ from tallystick_schemas.figures import balance
 from tallystick_schemas.figures.balance import Comparison
 from tallystick_schemas.figures.measures import Figures, combine, kind_of, negate
 from tallystick_schemas.times import SECOND
-from tallystick_stream.fold.messages import Read, Write
+from tallystick_stream.fold.messages.to_subjects import Read, Write
 from tallystick_stream.fold.subjects.timeline import FOR_EVER, WINDOW, Content, Timeline, Version
 
 SLACK = 60 * SECOND

@@ -7,7 +7,7 @@ from msgspec import Struct, structs
 
 from tallystick_schemas.entries import REDACTED
 from tallystick_stream.fold import findings
-from tallystick_stream.fold.messages import Finding, Use
+from tallystick_stream.fold.messages.to_subjects import Finding, Use
 from tallystick_stream.fold.state import State
 from tallystick_stream.fold.subjects.streams.stretches import Stretch
 

@@ -12,7 +12,8 @@ from tallystick_schemas.entries import VersionState
 from tallystick_schemas.figures import sketches
 from tallystick_schemas.figures.measures import Figures, combine, negate
 from tallystick_schemas.figures.sketches import Sketch
-from tallystick_stream.fold.messages import Read, Record
+from tallystick_stream.fold.messages.base import Record
+from tallystick_stream.fold.messages.to_subjects import Read
 from tallystick_stream.fold.subjects import reads
 from tallystick_stream.fold.subjects.reads import FREE_DOUBTS, SLACK, Judgement, World
 from tallystick_stream.fold.subjects.sums import Sum, Tally

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Literal
 
-from tallystick_stream.fold.messages import Read
+from tallystick_stream.fold.messages.to_subjects import Read
 from tallystick_stream.fold.subjects.reads import Judgement
 from tallystick_stream.fold.subjects.rollup import Rollup
 from tallystick_stream.fold.subjects.timeline import FOR_EVER, Timeline, Version

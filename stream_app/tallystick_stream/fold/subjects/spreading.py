@@ -7,7 +7,7 @@ from itertools import chain
 from tallystick_schemas import partitions
 from tallystick_schemas.partitions import WHOLE
 from tallystick_stream.fold import trust
-from tallystick_stream.fold.messages import Took
+from tallystick_stream.fold.messages.between_subjects import Took
 from tallystick_stream.fold.subjects import contents
 from tallystick_stream.fold.subjects.lines import Lines
 from tallystick_stream.fold.subjects.post import Post

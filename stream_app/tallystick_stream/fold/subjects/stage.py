@@ -11,37 +11,34 @@ from tallystick_schemas.entries import EventEntry, StrayEntry
 from tallystick_schemas.limits import quoted
 from tallystick_stream.fold import findings
 from tallystick_stream.fold.clock import Clock
-from tallystick_stream.fold.messages import (
+from tallystick_stream.fold.messages import ToSubjects
+from tallystick_stream.fold.messages.base import ServerAlive, Tick
+from tallystick_stream.fold.messages.between_subjects import (
     Accepted,
-    Activity,
-    Announced,
     Basis,
     BetweenSubjects,
     Breach,
-    Closed,
     Fed,
-    Finding,
-    Forget,
-    ForgetFailures,
-    ForgetUses,
     Hold,
-    Named,
     Paths,
-    Read,
     ReadChecked,
-    Redact,
-    ServerAlive,
-    Settled,
     Spanned,
-    Spared,
-    StandaloneEvent,
-    Tested,
-    Tick,
-    ToBothStages,
     Took,
-    ToSubjects,
     Waived,
     Watch,
+)
+from tallystick_stream.fold.messages.orders import Forget, ForgetFailures, ForgetUses, Redact, ToBothStages
+from tallystick_stream.fold.messages.to_runs import StandaloneEvent
+from tallystick_stream.fold.messages.to_subjects import (
+    Activity,
+    Announced,
+    Closed,
+    Finding,
+    Named,
+    Read,
+    Settled,
+    Spared,
+    Tested,
     Write,
 )
 from tallystick_stream.fold.stage import Effects

@@ -11,7 +11,7 @@ from tallystick_schemas import limits
 from tallystick_schemas.figures.balance import Comparison
 from tallystick_schemas.figures.exact import EXACT, ZERO, number, plain
 from tallystick_schemas.figures.measures import Figures, GroupKey, Groups, combine, is_empty, kind_of, shared_columns
-from tallystick_stream.fold.messages import Read
+from tallystick_stream.fold.messages.to_subjects import Read
 from tallystick_stream.fold.subjects import reads
 from tallystick_stream.fold.subjects.timeline import Content
 

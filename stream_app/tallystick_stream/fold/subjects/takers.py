@@ -3,7 +3,8 @@
 from msgspec import field
 
 from tallystick_schemas.figures import balance
-from tallystick_stream.fold.messages import Read, Record
+from tallystick_stream.fold.messages.base import Record
+from tallystick_stream.fold.messages.to_subjects import Read
 from tallystick_stream.fold.subjects.contents import Doubt
 from tallystick_stream.fold.subjects.reads import Judgement
 from tallystick_stream.fold.subjects.timeline import WINDOW, Content, Timeline, Version

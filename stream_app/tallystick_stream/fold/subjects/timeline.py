@@ -11,7 +11,8 @@ from msgspec import Struct, field
 
 from tallystick_schemas.entries import Outcome, ReadResult, VersionState
 from tallystick_schemas.figures.measures import Figures, combine, negate
-from tallystick_stream.fold.messages import Finding, Read, Record, Write
+from tallystick_stream.fold.messages.base import Record
+from tallystick_stream.fold.messages.to_subjects import Finding, Read, Write
 from tallystick_stream.fold.state import Group
 from tallystick_stream.fold.trust import Fault, Trust
 

@@ -4,7 +4,8 @@ from tallystick_schemas import cron, events
 from tallystick_schemas.submission import Channel
 from tallystick_schemas.times import SECOND
 from tallystick_stream.fold.clock import Clock
-from tallystick_stream.fold.messages import Activity, Finding, Record
+from tallystick_stream.fold.messages.base import Record
+from tallystick_stream.fold.messages.to_subjects import Activity, Finding
 from tallystick_stream.fold.state import Group
 from tallystick_stream.fold.subjects.alerts import Alerts
 

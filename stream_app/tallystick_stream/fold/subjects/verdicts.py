@@ -4,7 +4,9 @@ from msgspec.structs import replace
 
 from tallystick_schemas.partitions import WHOLE
 from tallystick_stream.fold import trust
-from tallystick_stream.fold.messages import Accepted, Announced, Basis, Hold, Record, Tested, Write
+from tallystick_stream.fold.messages.base import Record
+from tallystick_stream.fold.messages.between_subjects import Accepted, Basis, Hold
+from tallystick_stream.fold.messages.to_subjects import Announced, Tested, Write
 from tallystick_stream.fold.subjects import builds, contents
 from tallystick_stream.fold.subjects.alerts import Acknowledgement
 from tallystick_stream.fold.subjects.lines import Lines, Place

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from msgspec import field
 from msgspec.structs import replace
 
-from tallystick_stream.fold.messages import Fed, Record
+from tallystick_stream.fold.messages.base import Record
+from tallystick_stream.fold.messages.between_subjects import Fed
 from tallystick_stream.fold.subjects.timeline import FOR_EVER
 from tallystick_stream.fold.trust import Trust
 

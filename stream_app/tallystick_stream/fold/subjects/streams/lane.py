@@ -10,7 +10,9 @@ from tallystick_schemas.spans import GRID
 from tallystick_schemas.times import SECOND
 from tallystick_stream.fold import spans as judging
 from tallystick_stream.fold.clock import Clock
-from tallystick_stream.fold.messages import Record, Span, Spanned
+from tallystick_stream.fold.messages.base import Record
+from tallystick_stream.fold.messages.between_subjects import Spanned
+from tallystick_stream.fold.messages.to_runs import Span
 from tallystick_stream.fold.state import State
 from tallystick_stream.fold.subjects.alerts import Alerts
 from tallystick_stream.fold.subjects.post import Post

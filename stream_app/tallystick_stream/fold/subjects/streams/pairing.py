@@ -3,7 +3,8 @@
 from collections import defaultdict, deque
 from collections.abc import Sequence
 
-from tallystick_stream.fold.messages import Record, Span
+from tallystick_stream.fold.messages.base import Record
+from tallystick_stream.fold.messages.to_runs import Span
 
 _SPANS_A_CELL = 2_000
 _SKETCH_BYTES_A_CELL = 256 * 1024

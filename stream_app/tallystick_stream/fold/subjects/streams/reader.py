@@ -10,7 +10,10 @@ from tallystick_schemas.entries import CheckEntry, SpanEntry, StreamEntry
 from tallystick_schemas.spans import Range
 from tallystick_stream.fold import findings, records, trust
 from tallystick_stream.fold import spans as judging
-from tallystick_stream.fold.messages import Fed, Finding, Record, Span, Spanned
+from tallystick_stream.fold.messages.base import Record
+from tallystick_stream.fold.messages.between_subjects import Fed, Spanned
+from tallystick_stream.fold.messages.to_runs import Span
+from tallystick_stream.fold.messages.to_subjects import Finding
 from tallystick_stream.fold.subjects.alerts import Alerts
 from tallystick_stream.fold.subjects.post import Post
 from tallystick_stream.fold.subjects.streams import stretches

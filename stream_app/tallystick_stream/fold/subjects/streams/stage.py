@@ -7,7 +7,8 @@ from tallystick_schemas import events
 from tallystick_schemas.times import SECOND
 from tallystick_stream.fold import findings
 from tallystick_stream.fold.clock import Clock
-from tallystick_stream.fold.messages import Accepted, Hold, Record, Spanned, Waived, Watch
+from tallystick_stream.fold.messages.base import Record
+from tallystick_stream.fold.messages.between_subjects import Accepted, Hold, Spanned, Waived, Watch
 from tallystick_stream.fold.state import State
 from tallystick_stream.fold.subjects.alerts import Alerts
 from tallystick_stream.fold.subjects.post import Post

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from tallystick_schemas import spans
 from tallystick_schemas.entries import SpanState
-from tallystick_stream.fold.messages import Record
+from tallystick_stream.fold.messages.base import Record
 
 MOST = 400
 """Past this many, the oldest neighbours are joined under the worse of their states."""
