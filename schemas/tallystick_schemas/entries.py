@@ -319,7 +319,7 @@ class AlertEntry(BaseEntry, frozen=True, kw_only=True):
 class FailureEntry(BaseEntry, frozen=True, kw_only=True):
     """One failed check or run in an alert. A later entry for the same `failure` replaces it."""
 
-    TOPIC = "alerts"
+    TOPIC = "datasets"  # Readers of `alerts` rely on finding nothing else there.
     KEY = "alert"
 
     entry: Literal["failure"] = "failure"

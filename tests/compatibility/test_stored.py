@@ -106,6 +106,7 @@ def test_an_old_folder_can_be_redacted_and_pruned(unpacked, cli):
     assert sorted(cli.rows(present)) == before
 
 
+@SAMPLES
 def test_old_content_is_unchecked_until_it_is_accepted_and_the_upgrade_raises_nothing(unpacked, cli):
     assert cli("gate", "--dataset", "orders_1").status == 3
     assert cli("ack", "--accept", "--dataset", "orders_1", "--reason", "from before").status == 0

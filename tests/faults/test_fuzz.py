@@ -56,11 +56,14 @@ def store_and_query(folds, path):
             assert store.query(f"select max(hash(v)) from {view} v").rows != [[None]]
 
 
+ONLY_FROM_RETENTION = {"horizon", "redaction"}
+
+
 def test_nonsense_is_folded_stored_and_queried(tmp_path):
     folds = [fuzzed(seed) for seed in range(16)]
     for fold in folds:
         check(fold)
-    assert {entry.entry for fold in folds for entry in fold.entries} == set(entries.MODELS)
+    assert {entry.entry for fold in folds for entry in fold.entries} == entries.MODELS.keys() - ONLY_FROM_RETENTION
     store_and_query(folds, tmp_path / "ledger.duckdb")
 
 

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from tallystick_stream.fold.messages.base import shard_of
+from tallystick_stream.fold.subjects.streams.lane import TIMER
 
 _TIME_BYTES = 8
 
@@ -13,7 +14,7 @@ def place_of(key: bytes) -> tuple[Literal["runs", "subjects"], int | None] | Non
     if space not in (b"r", b"s"):
         return None
     if kind == b"t":
-        return "runs" if space == b"r" else "subjects", _subject(rest[_TIME_BYTES:].decode())
+        return "runs" if space == b"r" else "subjects", _subject(rest[_TIME_BYTES:].decode().removeprefix(TIMER))
     group, _, within = rest.partition(b"\xff")
     if space == b"r":
         return "runs", _of_run_stage(group.decode(), within.decode())
@@ -28,7 +29,7 @@ def _of_run_stage(group: str, within: str) -> int | None:
 
 def _of_subject_stage(group: str) -> int | None:
     match group[0]:
-        case "j" | "w" | "d" | "b":
+        case "j" | "w" | "d" | "b" | "t" | "l":
             return _subject(group[1:])
         case "a":
             return int(group[1:], 16)
