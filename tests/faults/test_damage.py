@@ -87,7 +87,8 @@ for _ in range(2):
     except QueryError as error:
         assert "memory limit" in str(error), error
 assert store.rows("select 1") == [[1]] and resource.getrlimit(resource.RLIMIT_DATA)[0] == 3 << 30
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10)
+# Not ru_maxrss, which starts at the size of the process that forked this one.
+print(int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) >> 10)
 """
 
 

@@ -49,7 +49,7 @@ def test_each_build_is_one_run_and_a_failed_test_is_an_alert_until_it_passes(bui
     # From its logs, dbt-ol also reports each SQL statement, as a run under its model.
     runs = "select job, outcome, verdict from runs where job not like '%.sql.%' order by started"
     build()
-    assert server.sql(runs) == [["dbt:dbt-run-shop", "succeeded", "balanced"]]
+    assert server.sql(runs) == [["dbt:dbt-run-shop", "succeeded", "unchecked"]]  # Its tests count no rows.
     assert server.sql("from alerts") == []
     orders, revenue = (f"duckdb://shop.duckdb/shop.main.{name}" for name in ("orders", "revenue"))
     assert server.sql("select name from upstream(?) where kind = 'dataset'", revenue) == [[orders]]

@@ -110,15 +110,16 @@ def opened(own: Log) -> Iterator[SharedLog]:
         yield SharedLog(own, db)
 
 
-def create(own: Log, origin: str | None) -> None:
+def create(own: Log, origin: str | None, *, has_unshared: bool) -> None:
     """The folder that founds the logs gives all that it has, so the heads that it signed before stay good.
 
-    One that was pruned no longer has every leaf, so it founds logs of another origin.
+    One that was pruned no longer has every leaf, and one with entries of its own has some that every other server would
+    seem to have lost. Either founds logs of another origin.
     """
     draft = own.folder / f"{FILE}.new"
     draft.unlink(missing_ok=True)
     with log.connected(draft) as db:
-        if origin in (None, own.origin) and not any(map(own.pruned, NAMES)):
+        if origin in (None, own.origin) and not has_unshared and not any(map(own.pruned, NAMES)):
             own.db.backup(db)
         db.execute("update ledger set origin = coalesce(?, origin)", [origin])
     draft.rename(own.folder / FILE)

@@ -58,13 +58,13 @@ class Sharing:
                 if not is_level or origin != self._origin or not (origin or tenure):
                     return -1
                 if not shared_log.exists(self._folder):
-                    shared_log.create(own, origin)
+                    shared_log.create(own, origin, has_unshared=bool(self._unshared(0)))
                 with shared_log.opened(own) as shared:
                     if origin:
                         self._take(shared, arrived)
                     elif tenure:
                         self._found(shared, tenure)
-                    unshared = [n for (n,) in self._store.rows(_NOTED_HERE, [shared.through(), NOT_AN_ENTRY])]
+                    unshared = self._unshared(shared.through())
                     if tenure and (not origin or self._is_all_taken(shared)):
                         self._extend(shared, tenure, unshared)
                     self._through = shared.note_progress(unshared)
@@ -88,6 +88,9 @@ class Sharing:
         keys, deadline = self._tell(signed.keys, heads), time.monotonic() + 5 * _CATCH_UP_SECONDS
         while not keys <= self._told and time.monotonic() < deadline:
             time.sleep(0.02)
+
+    def _unshared(self, after: int) -> list[int]:
+        return [n for (n,) in self._store.rows(_NOTED_HERE, [after, NOT_AN_ENTRY])]
 
     def _tell(self, keys: list[str], heads: list[tuple[Name, int, str]]) -> set[str]:
         texts = {f"key/{key}": key for key in keys} | {f"head/{name}/{size}": note for name, size, note in heads}

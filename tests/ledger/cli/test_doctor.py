@@ -62,7 +62,8 @@ def test_topics_workers_and_lag(doctor, unstarted_stack, broker, prefix):
     assert doctor(*options)["topics"] == "failed"
     worker = stack.start_worker()
     worker.wait()
-    assert doctor(*options) == dict.fromkeys(("url", "outbox", "broker", "topics", "workers", "lag"), "ok")
+    well = dict.fromkeys(("url", "outbox", "broker", "acls", "workers", "lag"), "ok")
+    assert doctor(*options) == well | {"topics": "warning"}  # One broker holds the only copy.
     worker.stop()
     with closing(KafkaAdminClient(bootstrap_servers=broker)) as admin:
         admin.alter_configs([ConfigResource("TOPIC", f"{prefix}.events", {"retention.ms": "1000"})])

@@ -162,14 +162,18 @@ def test_a_holder_whose_disk_is_full_stands_back(company):
     assert http(f"{first.url}/readyz")[0] == 503
 
 
-def test_history_that_was_rewritten_with_its_own_log_fails_against_the_shared_one(stack, cli):
+def test_history_that_was_rewritten_with_its_own_log_fails_against_the_shared_one(unstarted_stack, cli):
+    stack = unstarted_stack
+    stack.start_worker().wait()
+    stack.produce([b"junk"], "alerts")  # Each server makes its own stray of it, the founder before it founds the logs.
+    stack.start_server().wait()
     stack.post([*load("kept"), *load("erased", job="other")])
     stack.wait_for(lambda: len(sql(stack.url, "from seals")) == 2, "the seals")
-    stack.produce([b"junk"], "alerts")
     stack.wait_for(lambda: sql(stack.url, "from strays"), "the junk")
     assert cli("head", "--url", stack.url).status == 0
     other = stack.start_another_server("other").wait()
-    assert [cli(command, "--url", other.url).status for command in ("head", "verify")] == [0, 0]
+    for command in ("head", "verify"):
+        assert (outcome := cli(command, "--url", other.url)).status == 0, outcome
     assert http(f"{other.url}/readyz")[0] == 200 and other.stop() == 0
 
     with duckdb.connect(stack.folder / "other/ledger.duckdb") as db:

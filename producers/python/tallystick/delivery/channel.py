@@ -36,6 +36,7 @@ class Inbox:
         self._backlog_due = True
 
     def send(self, event: bytes, *, last: bool = False) -> None:
+        self._stake_claim()  # First, so that no kill leaves a start without one. Again below, once the folder is made.
         if not self._sender and not self._append(event, last):
             self._writer.close()
             self._sender = BackgroundSender(self._target)
