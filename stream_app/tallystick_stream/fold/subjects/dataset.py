@@ -199,9 +199,14 @@ class Dataset:
         due = news.reads | self._revisable(line, news) | set(head.waiting_reads if is_full else ())
         since = news.since
         earliest = min([since, *(line.reading(serial).read.at for serial in due)])
+        waiting = set(head.waiting_reads)
         for index in range(bisect_left(head.read_times, earliest), len(head.reads)):
-            if head.reads[index] in due or head.read_times[index] >= since:
-                since = min(since, self._judge(line, line.reading(head.reads[index]), can_wait=not is_full))
+            if (serial := head.reads[index]) in due or head.read_times[index] >= since:
+                reading = line.reading(serial)
+                can_wait = not is_full and self._waits_until(reading.read) > self._clock.now
+                # In a backlog, each late write would otherwise judge every waiting read again.
+                if not (can_wait and serial in waiting and serial not in due):
+                    since = min(since, self._judge(line, reading, can_wait=can_wait))
         settling.list_suspects(line)
         self._publish(partition, line)
         self._refreshed[partition] = None
@@ -220,6 +225,14 @@ class Dataset:
                 found.add(reading.serial)
         return found
 
+    def _waits_until(self, read: Read) -> int:
+        """For a read that looks wrong.
+
+        The write that explains it may have been received first and still be on its way from another partition.
+        After an outage of ours, it may still be in its job's outbox.
+        """
+        return max(read.received, self._clock.caught_up(read.at))
+
     def _judge(self, line: Timeline, reading: Reading, *, can_wait: bool) -> int:
         """Judge a read and act on it. Return the time from which that changed the versions, if it did."""
         read, head = reading.read, line.head
@@ -229,22 +242,18 @@ class Dataset:
                 return FOR_EVER
             line.remove(opened)
             line.recompute(read.at)
-        judged = levels.judge(self._lines, reading, self._clock.now)
+        judged = levels.judge(self._lines, reading, self._clock.now, seeks_stale=not can_wait)
         judgement, parts = judged
         fates = settling.fates(line, read, judgement)
         fates += [] if parts is None else settling.fates_of_parts(parts, read, judgement, self._lines)
         taker = levels.taken(self._lines, read, judged)
         changed = self._open(line, reading, opened, judgement.opens and parts is None)
-        # The write that explains it may have been received first and still be on its way from another partition.
-        # After an outage of ours, it may still be in its job's outbox.
-        looks_wrong = bool(fates) or judgement.result in ("mismatched", "stale")
-        until = max(read.received, self._clock.caught_up(read.at)) if looks_wrong else 0
-        must_wait = can_wait and looks_wrong and until > self._clock.now
+        must_wait = can_wait and (bool(fates) or judgement.result in ("mismatched", "stale"))
         _list(head.waiting_reads, reading.serial, must_wait)
         _list(head.revisable_reads, reading.serial, not judgement.firm and not must_wait and read.rule.expect != "any")
         line.save_reading(reading)
         if must_wait:
-            self._state.timers.set(until, f"{self._name}\0{read.partition}")
+            self._state.timers.set(self._waits_until(read), f"{self._name}\0{read.partition}")
             return changed
         for version, fate in fates:
             changed = min(changed, self._seal_fate(line, version, fate, read))

@@ -23,12 +23,14 @@ class Judged(NamedTuple):
     """The partitions whose sum it was compared with."""
 
 
-def judge(lines: Lines, reading: Reading, now: int) -> Judged:
+def judge(lines: Lines, reading: Reading, now: int, *, seeks_stale: bool) -> Judged:
+    """Telling a stale read from a mismatch is dear, and of no use while either would have to wait."""
     read = reading.read
     if read.rule.expect == "any":
         return Judged(reads.NOT_COMPARED)
     line = lines(read.partition)
-    own = reads.judge(line, read, is_source=min(line.head.first_write, lines.rollup.first_write) > read.at)
+    is_source = min(line.head.first_write, lines.rollup.first_write) > read.at
+    own = reads.judge(line, read, is_source=is_source, seeks_stale=seeks_stale)
     return _of_whole(lines, reading, own) if read.partition == WHOLE else _of_partition(lines, reading, own, now)
 
 

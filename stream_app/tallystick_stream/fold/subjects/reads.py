@@ -74,7 +74,7 @@ def disagreement(read: Read, content: Content, against: str, version: str | None
     return Judgement("mismatched" if failed else "unchecked", results, against, version, expected=total)
 
 
-def judge(line: Timeline, read: Read, *, is_source: bool) -> Judgement:
+def judge(line: Timeline, read: Read, *, is_source: bool, seeks_stale: bool) -> Judgement:
     if read.version is not None:
         return _judge_named(line, read, read.version, is_source=is_source)
     first = line.index_at(read.started - SLACK)
@@ -92,7 +92,7 @@ def judge(line: Timeline, read: Read, *, is_source: bool) -> Judgement:
         return _of_source(read, line.content_at(now))
     if line.head.floor is not None and read.started < line.head.floor:
         return unchecked(read, f"its run started before the last {WINDOW} versions")
-    return _judge_with_doubt(line, read, min(first, now), now, last)
+    return _judge_with_doubt(line, read, min(first, now), now, last, seeks_stale=seeks_stale)
 
 
 def _of_appends(line: Timeline, read: Read, first: int, now: int, last: int) -> Judgement | None:
@@ -164,7 +164,14 @@ def _of_source(read: Read, content: Content, *, is_named: bool = False) -> Judge
 
 
 def _judge_with_doubt(
-    line: Timeline, read: Read, first: int, now: int, last: int, named: Version | None = None
+    line: Timeline,
+    read: Read,
+    first: int,
+    now: int,
+    last: int,
+    named: Version | None = None,
+    *,
+    seeks_stale: bool = False,
 ) -> Judgement:
     unknown: World | None = None
     try:
@@ -185,7 +192,7 @@ def _judge_with_doubt(
         return unchecked(read, "the first recorded write was still under way, and what was there before is not known")
     version = _current(line, now)
     judgement = disagreement(read, content, against(version), _label(version))
-    if judgement.result == "mismatched" and named is None and read.rule.expect == "same":
+    if judgement.result == "mismatched" and seeks_stale and read.rule.expect == "same":
         for index, world in _older(line, read, max(now - WINDOW + 1, -1), first):
             if matching(read, world.content):
                 older = _current(line, index, world.flipped)

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from functools import partial
+from hashlib import blake2b
 from itertools import chain
 
 from tallystick_schemas import partitions
 from tallystick_schemas.partitions import WHOLE
 from tallystick_stream.fold import trust
+from tallystick_stream.fold.messages import encode
 from tallystick_stream.fold.messages.between_subjects import Took
 from tallystick_stream.fold.subjects import contents
 from tallystick_stream.fold.subjects.lines import Lines
@@ -98,7 +100,10 @@ class Spread:
         if (feeds := self._lines.head.feeds) is not None:
             fed = trust.merged(feeds.during(taker.at, taker.until))
             found = trust.merged((found, fed.passed_on(self._lines.name, WHOLE)))
-        self._post.send(Took(taker.run, taker.id, taker.at, found))
+        if (digest := int.from_bytes(blake2b(encode(found), digest_size=7).digest())) != taker.told:
+            taker.told = digest
+            self._lines.save_taker(number, taker)
+            self._post.send(Took(taker.run, taker.id, taker.at, found))
 
     def _took(self, taker: Taker, span: Span) -> Trust:
         lines, level = self._lines, taker.partition

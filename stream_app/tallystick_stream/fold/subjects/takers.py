@@ -26,6 +26,8 @@ class Taker(Record, tag="taker"):
     latest: int = 0
     """The last time in the spans of this read, or of any of the dataset's reads before it."""
     doubt: Doubt | None = None
+    told: int | None = None
+    """A digest of the last answer, so that the same is not sent again."""
 
     @property
     def until(self) -> int:
