@@ -31,6 +31,13 @@ def test_a_loss_shuts_every_gate_below_it_until_each_is_built_again(cli, tmp_pat
     assert cli.emit(*copy("report/2", 50, 10, "b", "c"))("gate", "--dataset", "c").out == "Pass: c\n"
 
 
+def test_a_job_whose_output_is_tainted_is_not_current_though_its_input_holds_the_same(cli):
+    cli.emit(*load("load/1", 0, 10, 9, version="v1"), *copy("m/1", 10, 9, "a", "b"))
+    cli.emit(*load("load/2", 20, 9, 9, version="v1"))
+    assert plan(cli) == [("m", None, "trust")]
+    assert (cli("stale", "m").status, cli.emit(*copy("m/2", 30, 9, "a", "b"))("stale", "m").status) == (0, 1)
+
+
 def test_a_backfill_is_judged_and_planned_by_the_day(cli):
     days = [(point("in", 5), point("out", n, writes="a", partition=day)) for day, n in (("d=1/r=x", 5), ("d=2/r=x", 4))]
     cli.emit(*run("j/1", 0, *days[0], *days[1]))
