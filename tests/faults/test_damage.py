@@ -94,4 +94,5 @@ print(int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) >
 
 @pytest.mark.integration
 def test_a_query_of_huge_values_is_stopped_before_it_takes_gigabytes(tmp_path):
-    assert int(subprocess.check_output([sys.executable, "-c", _PEAK, tmp_path / "ledger.duckdb"])) < 1600
+    """It is stopped at 1.5 to 1.7 GB. Left alone, DuckDB's first batch of 2,048 values takes it past 2,000 MB."""
+    assert int(subprocess.check_output([sys.executable, "-c", _PEAK, tmp_path / "ledger.duckdb"])) < 2000
