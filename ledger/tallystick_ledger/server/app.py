@@ -2,7 +2,9 @@
 
 import json
 from collections.abc import Mapping
+from importlib import import_module
 from importlib.metadata import version
+from pkgutil import iter_modules
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
@@ -11,44 +13,14 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from tallystick_ledger.errors import LedgerError, QueryError
+from tallystick_ledger.server import api
 from tallystick_ledger.server.access.guard import Guard
 from tallystick_ledger.server.access.policy import Policy
-from tallystick_ledger.server.api import (
-    audit,
-    backup,
-    events,
-    freshness,
-    health,
-    lineage,
-    listings,
-    openlineage,
-    pages,
-    planning,
-    retention,
-    sql,
-    stream,
-)
 from tallystick_ledger.server.bodies import ExactJson
 from tallystick_ledger.server.pages import rendering
 from tallystick_ledger.server.services import Services
 from tallystick_ledger.server.streams import Streams
 from tallystick_schemas import json_schema
-
-_ROUTES = (
-    audit,
-    backup,
-    events,
-    freshness,
-    health,
-    lineage,
-    listings,
-    openlineage,
-    pages,
-    planning,
-    retention,
-    sql,
-    stream,
-)
 
 
 class _Application(FastAPI):
@@ -69,8 +41,8 @@ def create(services: Services, policy: Policy | None = None) -> FastAPI:
     app.state.streams = Streams(services.store)
     app.state.policy = policy or Policy()
     app.add_middleware(Guard, policy=app.state.policy, refuse=_refusal)
-    for module in _ROUTES:
-        app.include_router(module.router)
+    for module in iter_modules(api.__path__):
+        app.include_router(import_module(f"{api.__name__}.{module.name}").router)
     for failure in (HTTPException, LedgerError, RequestValidationError, ClientDisconnect, MemoryError):
         app.add_exception_handler(failure, _refuse)
     return app

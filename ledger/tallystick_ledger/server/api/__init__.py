@@ -1,1 +1,1 @@
-"""One module for each group of routes. Each has a `router`, which `app.py` lists."""
+"""One module for each group of routes. Each has a `router`, which `app.py` finds by itself."""
