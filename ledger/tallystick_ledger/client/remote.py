@@ -1,23 +1,26 @@
-"""A ledger behind a server. It asks through urllib, since loading httpx would double the time that `gate` takes."""
+"""A ledger behind a server. It does without httpx, since loading that would double the time that `gate` takes."""
 
 import os
 import re
 import socket
+import sys
 import time
-import urllib.request
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from http.client import HTTPException, HTTPResponse
-from typing import Any
+from contextlib import AbstractContextManager, contextmanager
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlencode, urlsplit
 
 import msgspec
 
+from tallystick_ledger.client import plain_http
 from tallystick_ledger.errors import LedgerError, QueryError
 from tallystick_ledger.store.ledger import Ledger, Limits, Result
 from tallystick_schemas import canonical
 from tallystick_schemas.addresses import is_loopback
 from tallystick_schemas.submission import Receipt
+
+if TYPE_CHECKING:
+    from http.client import HTTPResponse
 
 DOOR_HEADER = "Tallystick-Door"
 
@@ -34,15 +37,6 @@ class Unreachable(LedgerError):
     """The server is away or busy, and may be back."""
 
 
-class _AsAnswered(urllib.request.HTTPErrorProcessor):
-    """No status is an error, and no redirect is followed: it would make a GET of a POST, and pass the token on."""
-
-    def http_response(self, request: urllib.request.Request, response: HTTPResponse) -> HTTPResponse:
-        return response
-
-    https_response = http_response
-
-
 class Remote(Ledger):
     """`door` is "direct" for a command that asks a server only because that holds the command's folder."""
 
@@ -53,8 +47,8 @@ class Remote(Ledger):
             if not (token.isascii() and token.isprintable()):
                 raise LedgerError("TALLYSTICK_TOKEN holds a character that no token has. Copy it again.")
             self._headers["Authorization"] = f"Bearer {token}"
-        proxies = urllib.request.ProxyHandler({} if door == "direct" or is_loopback(url) else None)
-        self._open = urllib.request.build_opener(_AsAnswered, proxies).open
+        self._is_direct = door == "direct" or is_loopback(url)
+        self._is_plain = url.startswith("http://") and (self._is_direct or not _may_have_a_proxy())
 
     def is_listening(self) -> bool:
         address = urlsplit(self.url)
@@ -98,7 +92,9 @@ class Remote(Ledger):
 
     def stream(self, **query: object) -> Iterator[tuple[int, dict[str, Any] | None]]:
         """Each event's id and data, until the server stops. An id alone says how far there was nothing to tell."""
-        with self._getting(f"/api/v1/stream?{urlencode(query)}", _SILENT_SECONDS) as response:
+        with self._reaching(), self._request(f"/api/v1/stream?{urlencode(query)}", _SILENT_SECONDS) as response:
+            if response.status >= 300:
+                raise self._refusal(response.status, response.read())
             fields: dict[bytes, bytes] = {}
             for line in response:
                 name, _, value = line.partition(b": ")
@@ -109,8 +105,10 @@ class Remote(Ledger):
 
     def get(self, path: str, seconds: float) -> bytes:
         """The body. A refusal is raised as a LedgerError with the server's reason."""
-        with self._getting(path, seconds) as response:
-            return response.read()
+        status, body = self._exchange(path, seconds)
+        if status >= 300:
+            raise self._refusal(status, body)
+        return body
 
     def post(self, path: str, body: bytes, seconds: float) -> tuple[int, dict[str, Any]]:
         """Return the status and the JSON answer. A busy server is asked again a few times."""
@@ -124,33 +122,44 @@ class Remote(Ledger):
     def explain(self, status: int, answer: dict[str, Any]) -> str:
         return str(answer.get("error") or f"{self.url} answered {status}. Is it the address of `tallystick serve`?")
 
-    @contextmanager
-    def _getting(self, path: str, seconds: float) -> Iterator[HTTPResponse]:
-        with self._request(path, seconds) as response:
-            if response.status >= 300:
-                reason = self.explain(response.status, _object_in(response) or {})
-                raise (Unreachable if response.status >= 500 else LedgerError)(reason)
-            yield response
+    def _refusal(self, status: int, body: bytes) -> LedgerError:
+        return (Unreachable if status >= 500 else LedgerError)(self.explain(status, _object_in(body) or {}))
 
     def _post(self, path: str, body: bytes, seconds: float) -> tuple[int, dict[str, Any]]:
-        with self._request(path, seconds, body) as response:
-            if (answer := _object_in(response)) is None:
-                raise LedgerError(self.explain(response.status, {}))
-            return response.status, answer
+        status, text = self._exchange(path, seconds, body)
+        if (answer := _object_in(text)) is None:
+            raise LedgerError(self.explain(status, {}))
+        return status, answer
+
+    def _exchange(self, path: str, seconds: float, body: bytes | None = None) -> tuple[int, bytes]:
+        with self._reaching():
+            if self._is_plain and (self.url + path).isascii():
+                return plain_http.exchange(self.url + path, self._headers, body, seconds)
+            with self._request(path, seconds, body) as response:
+                return response.status, response.read()
+
+    def _request(self, path: str, seconds: float, body: bytes | None = None) -> AbstractContextManager["HTTPResponse"]:
+        from tallystick_ledger.client import any_http
+
+        return any_http.request(self.url + path, self._headers, body, seconds, is_direct=self._is_direct)
 
     @contextmanager
-    def _request(self, path: str, seconds: float, body: bytes | None = None) -> Iterator[HTTPResponse]:
+    def _reaching(self) -> Iterator[None]:
         try:
-            with self._open(urllib.request.Request(self.url + path, body, self._headers), timeout=seconds) as response:
-                yield response
-        except (OSError, HTTPException) as error:
+            yield
+        except OSError as error:
             cause = getattr(error, "reason", error)
             raise Unreachable(f"{self.url} did not answer: {cause}. Is `tallystick serve` running there?") from None
 
 
-def _object_in(response: HTTPResponse) -> dict[str, Any] | None:
+def _may_have_a_proxy() -> bool:
+    """Elsewhere than on Linux, the system's settings can name one."""
+    return sys.platform != "linux" or any(name.lower() == "http_proxy" for name in os.environ)
+
+
+def _object_in(body: bytes) -> dict[str, Any] | None:
     try:
-        answer = _decode(response.read())
+        answer = _decode(body)
     except msgspec.DecodeError:
         return None
     return answer if isinstance(answer, dict) else None

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from tallystick_ledger.queries import runs
 from tallystick_ledger.queries.lookup import Row
-from tallystick_ledger.queries.standing import WORST_FIRST
 from tallystick_ledger.store.ledger import Ledger
 from tallystick_schemas import spans
 
@@ -66,6 +65,8 @@ def reach(lanes: list[Row]) -> list[str]:
 
 def with_ranges(ledger: Ledger, dataset: str) -> list[Lane]:
     """Those that something stands against come first."""
+    from tallystick_ledger.queries.standing import WORST_FIRST  # It loads every model, which `gate` does without.
+
     rows = sorted(of_dataset(ledger, dataset), key=lambda row: WORST_FIRST.index(row["trust"]))[:_LANES_SHOWN]
     if not rows:
         return []

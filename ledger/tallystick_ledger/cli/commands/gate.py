@@ -2,10 +2,10 @@
 
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 import click
+from msgspec import Struct
 
 from tallystick_ledger.cli import options
 from tallystick_ledger.cli.connect import opened
@@ -80,8 +80,7 @@ def command(
     return status
 
 
-@dataclass
-class Question:
+class Question(Struct):
     """Asked again while the gate waits. The first answer fixes the run that is meant, and the runs to wait for."""
 
     run: str | None
@@ -91,7 +90,7 @@ class Question:
     must_be_current: bool
     max_age: float | None
     moment: str | None = None
-    awaited: set[str] = field(default_factory=set)
+    awaited: frozenset[str] = frozenset()
 
     def ask(self, ledger: Ledger) -> list[Objection]:
         if self.dataset is not None:
@@ -122,7 +121,7 @@ class Question:
         if self.moment is not None:
             return gate.as_of(ledger, found, self.moment, self.awaited) if self.dataset else found
         if awaited := {run for objection in found for run in objection.runs}:
-            self.moment, self.awaited = ledger.rows("select now()")[0][0], awaited
+            self.moment, self.awaited = ledger.rows("select now()")[0][0], frozenset(awaited)
         return found
 
     def _of_age(self, written: str) -> list[Objection]:
