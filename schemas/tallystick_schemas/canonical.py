@@ -37,10 +37,11 @@ def _spelling(value: object) -> msgspec.Raw:
 
 
 _decode = msgspec.json.Decoder(float_hook=Written).decode
-_encode_sorted = msgspec.json.Encoder(enc_hook=_spelling, order="sorted", decimal_format="number").encode
+dumps_sorted = msgspec.json.Encoder(enc_hook=_spelling, order="sorted", decimal_format="number").encode
+"""For text that is ASCII, this is the canonical form."""
 dumps = msgspec.json.Encoder(enc_hook=_spelling, decimal_format="number").encode
 
-_DIGITS_AS_ZERO = bytes.maketrans(b"123456789.", b"0" * 10)
+_SKELETON = bytes.maketrans(b"123456789.{", b"0" * 10 + b"[")
 _LONG_RUN_OF_DIGITS = b"0" * (DIGITS + 1)
 _NEGATIVE_ZERO = re.compile(rb"-0[\s,\]}]")
 _ASTRAL = re.compile(rb"[\xf0-\xf4]")
@@ -53,7 +54,7 @@ def loads(data: bytes) -> tuple[Any, bytes]:
     """Return the value that `data` holds, and its canonical form. Refuse it if it breaks a limit."""
     try:
         value = _decode(data)
-        if _LONG_RUN_OF_DIGITS in data.translate(_DIGITS_AS_ZERO) or _is_too_deep(data):
+        if may_break_a_limit(data):
             _check_limits(value, (), 1)
         form = canonical(value)
         # The fast parser drops a repeated key and the sign of -0. Both leave traces in the bytes.
@@ -74,7 +75,7 @@ def loads(data: bytes) -> tuple[Any, bytes]:
 
 def canonical(value: Any) -> bytes:
     """Compact UTF-8 JSON: keys and strings as in RFC 8785, numbers as written."""
-    form = _encode_sorted(value)
+    form = dumps_sorted(value)
     if form.isascii() or not _ASTRAL.search(form):
         return form
     return dumps(_in_utf16_order(value))
@@ -92,10 +93,13 @@ def _in_utf16_order(value: Any) -> Any:
     return value
 
 
+def may_break_a_limit(data: bytes) -> bool:
+    skeleton = data.translate(_SKELETON)
+    return skeleton.find(_LONG_RUN_OF_DIGITS) >= 0 or (skeleton.count(b"[") > NESTING and _is_too_deep(data))
+
+
 def _is_too_deep(data: bytes) -> bool:
     """Of valid JSON. Peeling the brackets costs a twentieth of a walk through the values."""
-    if len(data) <= 2 * NESTING or (len(data) < 1024 and data.count(b"{") + data.count(b"[") <= NESTING):
-        return False
     unescaped = data.replace(b"\\\\", b"").replace(b'\\"', b"") if b"\\" in data else data
     marks = unescaped.translate(_BRACKETS_AS_ONE_KIND, _NOT_STRUCTURE).replace(b'""', b"")
     brackets = b"".join(marks.split(b'"')[::2])

@@ -1,7 +1,7 @@
 """The events that producers send, as frozen models."""
 
 from decimal import Decimal
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_args
 
 from msgspec.structs import replace
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
@@ -29,11 +29,17 @@ from tallystick_schemas.fields import (
 from tallystick_schemas.figures import groups
 from tallystick_schemas.figures.balance import Expect
 from tallystick_schemas.figures.measures import Figures
+from tallystick_schemas.limits import quoted
 from tallystick_schemas.run_checks.records import Role
+
+if TYPE_CHECKING:
+    from tallystick_schemas import ordinary
 
 SCHEMA_VERSION = 1
 
 State = Literal["started", "running", "succeeded", "failed", "aborted"]
+Outcome = Literal["succeeded", "failed", "aborted"]
+Severity = Literal["error", "warn"]
 Duplicates = Literal["allow", "forbid"]
 ShortText = Annotated[str, Field(max_length=limits.NAME_CHARACTERS)]
 
@@ -102,6 +108,36 @@ class Span(Part):
         return self
 
 
+def role_and_dataset(event: "Checkpoint | ordinary.Checkpoint") -> tuple[Role | None, str | None]:
+    reads, writes, appends, deletes = event.reads, event.writes, event.appends, event.deletes
+    dataset = reads or writes or appends or deletes
+    if dataset is None:
+        return None, None
+    if (reads, writes, appends, deletes).count(None) < 3:
+        raise ValueError("reads, writes, appends, deletes: give only one of them; send a checkpoint for each")
+    return "reads" if reads else "writes" if writes else "appends" if appends else "deletes", dataset
+
+
+def advice(event: "Checkpoint | ordinary.Checkpoint") -> list[str]:
+    warnings = []
+    if (
+        (event.appends or event.deletes)
+        and event.id is None
+        and event.seq is None
+        and event.time is None
+        and event.version is None
+        and event.span is None
+    ):
+        warnings.append(
+            f"{role_and_dataset(event)[0]}: with no id, seq, time or version, a second one of the same figures in "
+            "this run counts as a repeat of this one; add one of them"
+        )
+    if type(event.tolerance) is dict:
+        unused = [name for name in event.tolerance if name not in event.measures]
+        warnings.extend(f"tolerance: {quoted(name)} is not among the measures" for name in unused[:10])
+    return warnings
+
+
 class Checkpoint(RunEvent):
     """The measures of a frame at one named point."""
 
@@ -137,8 +173,7 @@ class Checkpoint(RunEvent):
     def _is_coherent(self) -> Self:
         if self.span is not None:
             self._fits_a_span(self.span)
-        if (self.reads is not None) + (self.writes is not None) + (self.appends is not None) + bool(self.deletes) > 1:
-            raise ValueError("reads, writes, appends, deletes: give only one of them; send a checkpoint for each")
+        role_and_dataset(self)
         if self.by or self.partition_by or self.groups is not None:
             self.figures()
         if (self.shard is None) != (self.shards is None):
@@ -166,13 +201,11 @@ class Checkpoint(RunEvent):
 
     @property
     def role(self) -> Role | None:
-        if self.deletes:
-            return "deletes"
-        return "reads" if self.reads else "writes" if self.writes else "appends" if self.appends else None
+        return role_and_dataset(self)[0]
 
     @property
     def dataset(self) -> str | None:
-        return self.reads or self.writes or self.appends or self.deletes
+        return role_and_dataset(self)[1]
 
     def figures(self) -> Figures:
         unread = self.unread and {name: count for name, count in self.unread.items() if count}
@@ -232,7 +265,7 @@ class End(RunEvent):
     """A run is over."""
 
     type: Literal["end"] = "end"
-    outcome: Literal["succeeded", "failed", "aborted"] | None = Field(None, description="Default: succeeded.")
+    outcome: Outcome | None = Field(None, description="Default: succeeded.")
     error: str | dict[str, Any] | None = None
     emitters: dict[str, LastSequence] | None = Field(None, description="Each emitter's last seq.")
     skipped: bool | None = Field(None, description="The work was current, so the run did none.")
@@ -251,7 +284,7 @@ class Assertion(Part):
     name: Name
     ok: bool
     dataset: Name | None = None
-    severity: Literal["error", "warn"] | None = Field(None, description="Default: error.")
+    severity: Severity | None = Field(None, description="Default: error.")
     expected: ShortText | None = None
     actual: ShortText | None = None
 

@@ -1,8 +1,10 @@
 """The types of event fields: what each accepts, and the one form it is given."""
 
 import re
-from datetime import datetime
+from collections.abc import Callable
+from datetime import UTC, datetime
 from decimal import Decimal
+from functools import lru_cache
 from typing import Annotated, Any, get_args
 
 from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, StringConstraints, WithJsonSchema
@@ -15,7 +17,13 @@ from tallystick_schemas.limits import quoted
 
 _CENTURY_SECONDS = 100 * 366 * 24 * 3600
 _VALUE_CHARACTERS = 4_096
-_PLAIN = re.compile(r"-?[1-9][0-9]{0,40}(?:\.[0-9]{1,40})?").fullmatch
+# Texts that are in their one form already.
+_PLAIN_COUNT = re.compile(r"[1-9][0-9]{0,40}|0").fullmatch
+_PLAIN_NUMBER = re.compile(r"(?:-?[1-9][0-9]{0,40}|0)(?:\.[0-9]{1,40})?").fullmatch
+_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
+_COMMON_TIMES = frozenset(
+    b"0000-00-00T00:00:00" + fraction + zone for fraction in (b"", b".000", b".000000") for zone in (b"Z", b"+00:00")
+)
 
 
 def _spelled(value: Any) -> str:
@@ -37,12 +45,16 @@ def _amount(text: str) -> Decimal:
     return value
 
 
-def _measure_value(name: str, value: Any) -> str:
-    if type(value) is int and 0 <= value < 10**20:
-        return str(value)
+@lru_cache(maxsize=4096)
+def _test_of_plain_text(name: str) -> Callable[[str], object]:
+    if not 0 < len(name) <= limits.NAME_CHARACTERS:
+        raise ValueError(f"a measure's name has 1 to {limits.NAME_CHARACTERS:,} characters")
     kind = kind_of(name)
-    if type(value) is str and not (kind.counts or kind.modulus) and _PLAIN(value):
-        return value
+    return _PLAIN_COUNT if kind.counts or kind.modulus else _PLAIN_NUMBER
+
+
+def _measure_value(name: str, value: Any) -> str:
+    kind = kind_of(name)
     if value is None:
         raise ValueError("null is not a value; a sum over no rows is 0, and an unknown measure is left out")
     text = _spelled(value)
@@ -60,7 +72,7 @@ def _measure_value(name: str, value: Any) -> str:
     return exact.plain(number)
 
 
-def _measures(values: Any) -> dict[str, str]:
+def as_measures(values: Any) -> dict[str, str]:
     if not isinstance(values, dict):
         raise ValueError('must be an object of names and values, such as {"count": 1000}')
     if len(values) > limits.MEASURES:
@@ -68,24 +80,27 @@ def _measures(values: Any) -> dict[str, str]:
     found = {}
     for name, value in values.items():
         try:
-            if not 0 < len(name) <= limits.NAME_CHARACTERS:
-                raise ValueError(f"a measure's name has 1 to {limits.NAME_CHARACTERS:,} characters")
-            found[name] = _measure_value(name, value)
+            is_plain = _test_of_plain_text(name)
+            if type(value) is int and 0 <= value < 10**20:
+                found[name] = str(value)
+            else:
+                found[name] = value if type(value) is str and is_plain(value) else _measure_value(name, value)
         except ValueError as error:
             raise ValueError(f"{name[:80]}: {error}") from None
     return found
 
 
-def _bound(value: Any) -> str:
-    return exact.plain(_amount(_spelled(value)))
+def as_bound(value: Any) -> str:
+    text = _spelled(value)
+    return text if _PLAIN_NUMBER(text) and text[0] != "-" else exact.plain(_amount(text))
 
 
 def _allowance(value: Any) -> str:
     text = _spelled(value)
-    return _bound(text[:-1].rstrip()) + "%" if text.endswith("%") else _bound(text)
+    return as_bound(text[:-1].rstrip()) + "%" if text.endswith("%") else as_bound(text)
 
 
-def _tolerance(value: Any) -> dict[str, str] | str:
+def as_tolerance(value: Any) -> dict[str, str] | str:
     if isinstance(value, dict):
         return {name: _allowance(amount) for name, amount in value.items()}
     return _allowance(value)
@@ -98,7 +113,9 @@ def _exact(value: Any) -> str:
     return exact.plain(number)
 
 
-def _seconds(value: Any) -> Decimal:
+def as_seconds(value: Any) -> Decimal:
+    if type(value) is int and 0 <= value <= _CENTURY_SECONDS:
+        return Decimal(value)
     if isinstance(value, str):
         raise ValueError(f"{quoted(value)} is text; send a number of seconds")
     seconds = _amount(_spelled(value))
@@ -107,7 +124,13 @@ def _seconds(value: Any) -> Decimal:
     return seconds
 
 
-def _time(value: Any) -> datetime:
+def as_time(value: Any) -> datetime:
+    if type(value) is str and value.isascii() and value.encode().translate(_ZEROS) in _COMMON_TIMES:
+        try:
+            if (moment := datetime.fromisoformat(value)).tzinfo is UTC:
+                return moment
+        except ValueError:
+            pass
     if isinstance(value, datetime):
         value = value.isoformat()
     return times.parse(value if isinstance(value, str) else repr(value))
@@ -152,16 +175,16 @@ Partition = Annotated[
     _TEXT,
     BeforeValidator(partition_text, json_schema_input_type=str | dict[str, str | float | bool]),
 ]
-Sequence = Annotated[int, Field(ge=1, lt=2**63)]
-LastSequence = Annotated[int, Field(ge=0, lt=2**63)]
-Time = Annotated[datetime, PlainValidator(_time), WithJsonSchema({"type": "string", "format": "date-time"})]
-Seconds = Annotated[Decimal, PlainValidator(_seconds), WithJsonSchema({"type": "number", "minimum": 0})]
+Sequence = Annotated[int, Field(ge=1, lt=limits.LAST_SEQUENCE + 1)]
+LastSequence = Annotated[int, Field(ge=0, lt=limits.LAST_SEQUENCE + 1)]
+Time = Annotated[datetime, PlainValidator(as_time), WithJsonSchema({"type": "string", "format": "date-time"})]
+Seconds = Annotated[Decimal, PlainValidator(as_seconds), WithJsonSchema({"type": "number", "minimum": 0})]
 Exact = Annotated[str, PlainValidator(_exact), WithJsonSchema(_NUMBER_OR_TEXT)]
-Bound = Annotated[str, PlainValidator(_bound), WithJsonSchema(_NUMBER_OR_TEXT)]
+Bound = Annotated[str, PlainValidator(as_bound), WithJsonSchema(_NUMBER_OR_TEXT)]
 Allowance = Annotated[str, PlainValidator(_allowance), WithJsonSchema(_NUMBER_OR_TEXT)]
 Tolerance = Annotated[
     dict[str, str] | str,
-    PlainValidator(_tolerance),
+    PlainValidator(as_tolerance),
     WithJsonSchema({"type": ["number", "string", "object"], "additionalProperties": _NUMBER_OR_TEXT}),
 ]
 SketchField = Annotated[
@@ -184,6 +207,6 @@ SketchField = Annotated[
 ]
 Measures = Annotated[
     dict[str, str],
-    PlainValidator(_measures),
+    PlainValidator(as_measures),
     WithJsonSchema({"type": "object", "maxProperties": limits.MEASURES, "additionalProperties": _NUMBER_OR_TEXT}),
 ]

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any
 
-from tallystick_schemas import canonical, events, framing, intake, limits, times
+from tallystick_schemas import canonical, events, framing, intake, limits, ordinary, times
 from tallystick_schemas.entries import Entry, StrayEntry
 from tallystick_schemas.figures.balance import Rule
 from tallystick_schemas.run_checks.records import Step
@@ -34,6 +34,8 @@ _STRAY_BYTES = limits.EVENT_BYTES
 # DuckDB reads 2,048 pieces at once, and they must fit in its memory.
 _PIECE_CHARACTERS = 16 * 1024
 
+_Parsed = intake.Parsed[events.Event | ordinary.Event]
+
 
 class Router:
     """Collects `messages` for the run stage and `entries` for what was rejected. The host takes both."""
@@ -53,7 +55,11 @@ class Router:
         """Each message is received a microsecond after the one before, so that their order is kept."""
         receipt = Receipt()
         for index, message in enumerate(messages):
-            result = intake.read(message)
+            result = intake.read_quickly(message)
+            if isinstance(result, intake.Parsed):
+                receipt.accepted += 1
+                self.messages.append(_message(result, received + index, door, sender))
+                continue
             if isinstance(result, intake.Rejected):
                 receipt.rejected.append((index, result.reason))
                 self.reject(message, result.reason, received + index, result.run, sender)
@@ -93,31 +99,28 @@ class Router:
                     self.messages.append(Attachment(digest, piece, text[start : start + _PIECE_CHARACTERS]))
 
 
-def _message(parsed: intake.Parsed, received: int, door: Channel, sender: str | None) -> ToRuns:
+def _message(parsed: _Parsed, received: int, door: Channel, sender: str | None) -> ToRuns:
     event = parsed.event
     detail: Detail
-    match event:
-        case events.Checkpoint(span=events.Span() as span):
-            detail = spans.of_checkpoint(event, span)
-        case events.Checkpoint():
-            detail = _step(event)
-        case events.Start():
-            detail = _started(event)
-        case events.End():
-            error = event.error if isinstance(event.error, str) else _json(event.error)
-            outcome = event.outcome or "succeeded"
-            detail = Ended(outcome, _clipped(error), event.emitters, _span(event.grace), bool(event.skipped))
-        case events.Lineage():
-            names = events.dataset_names(event.inputs), events.dataset_names(event.outputs)
-            detail = Edges(*names, _named(event.inputs), _named(event.outputs))
-        case events.Info():
-            detail = _noted(event.frame, event.values)
-        case events.Report():
-            detail = _reported(event)
-        case events.Heartbeat():
-            return Beat(event.run, event.job, received, door)
-        case _:
-            return _statement(event, parsed, received, sender)
+    if event.type == "checkpoint":
+        detail = _step(event) if event.span is None else spans.of_checkpoint(event, event.span)
+    elif event.type == "start":
+        detail = _started(event)
+    elif event.type == "end":
+        error = event.error if isinstance(event.error, str) else _json(event.error)
+        outcome = event.outcome or "succeeded"
+        detail = Ended(outcome, _clipped(error), event.emitters, _span(event.grace), bool(event.skipped))
+    elif event.type == "report":
+        detail = _reported(event)
+    elif event.type == "heartbeat":
+        return Beat(event.run, event.job, received, door)
+    elif event.type == "lineage":
+        names = events.dataset_names(event.inputs), events.dataset_names(event.outputs)
+        detail = Edges(*names, _named(event.inputs), _named(event.outputs))
+    elif event.type == "info":
+        detail = _noted(event.frame, event.values)
+    else:
+        return _statement(event, parsed, received, sender)
     return RunEvent(
         event.run,
         event.type,
@@ -136,8 +139,8 @@ def _message(parsed: intake.Parsed, received: int, door: Channel, sender: str | 
     )
 
 
-def _step(event: events.Checkpoint) -> Step:
-    rule, dataset = _SAME, event.dataset
+def _step(event: events.Checkpoint | ordinary.Checkpoint) -> Step:
+    rule, (role, dataset) = _SAME, events.role_and_dataset(event)
     if event.expect or event.keeps is not None or event.renames or event.tolerance is not None:
         rule = Rule(event.expect or "same", event.keeps, event.renames, event.tolerance)
     return Step(
@@ -147,18 +150,18 @@ def _step(event: events.Checkpoint) -> Step:
         rule,
         event.after,
         event.plus,
-        event.role if dataset else None,
+        role,
         dataset,
         event.partition or None,
         event.version,
         event.shard,
         event.shards,
-        partition_by=event.partition_by,
-        diagnosis=event.diagnosis,
+        event.partition_by,
+        event.diagnosis,
     )
 
 
-def _started(event: events.Start) -> Started:
+def _started(event: events.Start | ordinary.Start) -> Started:
     params = _json(event.params)
     if params and len(params) > _SUMMARY_CHARACTERS:
         params = _json({"x_too_long": f"see the start event; its hash is {canonical.event_hash(event.params).hex()}"})
@@ -181,7 +184,7 @@ def _noted(frame: str | None, values: dict[str, Any]) -> Noted:
     return Noted(frame, {key: canonical.dumps(value).decode() for key, value in values.items()})
 
 
-def _reported(event: events.Report) -> Reported:
+def _reported(event: events.Report | ordinary.Report) -> Reported:
     inputs, outputs, start = event.inputs or [], event.outputs or [], None
     if event.parent or event.partition or event.code or event.overdue_after is not None or event.lost_after is not None:
         deadlines = (_span(event.overdue_after), _span(event.lost_after))
@@ -204,7 +207,7 @@ def _reported(event: events.Report) -> Reported:
 
 def _statement(
     event: events.Job | events.Dataset | events.Acknowledge | events.Retract | events.Retire,
-    parsed: intake.Parsed,
+    parsed: _Parsed,
     received: int,
     sender: str | None,
 ) -> StandaloneEvent:

@@ -39,8 +39,8 @@ def test_a_deadline_that_raises_stops_no_other(stage, sources):
 
 
 def test_a_message_that_breaks_the_reader_is_rejected_alone(monkeypatch):
-    read, good = intake.read, b'{"type":"start","run":"r"}'
-    monkeypatch.setattr(intake, "read", lambda message: read(message) if message == good else 1 / 0)
+    read, good = intake.read_quickly, b'{"type":"start","run":"r"}'
+    monkeypatch.setattr(intake, "read_quickly", lambda message: read(message) if message == good else 1 / 0)
     router = GuardedRouter()
     records, on_kafka = event_records.wrap([good, b"{}", good], "http")
     for receipt in (on_kafka, router.route([good, b"{}", good], START)):

@@ -23,12 +23,15 @@ def wrap(messages: Iterable[bytes], door: Channel, sender: str | None = None) ->
     headers = _headers(door, sender)
     for index, message in enumerate(messages):
         try:
-            result = intake.read(message)
+            result = intake.read_quickly(message)
         except Exception as error:
             receipt.rejected.append((index, reason := reason_for(error)))
             records.append(stray(message, reason, sender))
             continue
-        if isinstance(result, intake.Rejected):
+        if isinstance(result, intake.Parsed):
+            receipt.accepted += 1
+            records.append(EventRecord(result.event.run, message, headers))
+        elif isinstance(result, intake.Rejected):
             receipt.rejected.append((index, result.reason))
             too_big = len(message) > limits.MESSAGE_BYTES
             records.append(stray(message, result.reason, sender) if too_big else EventRecord(None, message, headers))
