@@ -3,7 +3,7 @@
 import sqlite3
 import sys
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Literal, NamedTuple, get_args
@@ -12,6 +12,7 @@ from tallystick_ledger.audit import proofs
 from tallystick_ledger.errors import LedgerError, QueryError
 from tallystick_ledger.store import entry_lines
 from tallystick_ledger.store.database import Store
+from tallystick_ledger.store.fresh_leaves import Leaves
 from tallystick_schemas import formats, merkle
 from tallystick_stream import sqlite_file
 
@@ -49,7 +50,7 @@ class Leaf(NamedTuple):
 
 
 def marks_of(leaf: bytes) -> bytes:
-    return b"".join([leaf[start : start + MARK_BYTES] for start in range(0, len(leaf), DIGEST_BYTES)])
+    return memoryview(leaf).cast("I")[:: DIGEST_BYTES // MARK_BYTES].tobytes()
 
 
 def origin_of(ledger: str, name: Name) -> str:
@@ -92,21 +93,12 @@ class Log:
 
     def extend(self, store: Store) -> None:
         """Take in the entries that were stored since the last time. A leaf, once written, is never made again."""
-        after, last = self.through(), store.last_entry
-        if after >= last:
-            return
-        source = entry_lines.EntryLines(store)
-        reach = source.reach(after, last)
-        for start, end in entry_lines.pages(after, last):
+        last, fresh = store.last_entry, store.fresh_leaves.take()
+        if self.through() < fresh.through:
+            self._read_back(store, fresh.after)
             with self.writing():
-                if (start := max(start, self.through())) >= end:
-                    continue
-                seals = source.seals(start, end, reach)
-                self._append(
-                    "seals", [Leaf(s.n, s.run or "", merkle.leaf_hash(s.leaf), marks_of(s.leaf)) for s in seals]
-                )
-                self._append("journal", [Leaf(*entry, b"") for entry in source.journal_digests(start, end)])
-                self.db.execute("update ledger set through = ?", [end])
+                self._take_in(fresh)
+        self._read_back(store, last)
 
     def leaves(self, name: Name, after: int, through: int) -> list[Leaf]:
         sql = f"select n, label, hash, marks, place from {name} where place >= ? and place < ? order by place"
@@ -157,8 +149,28 @@ class Log:
         hashes = [hashed for (hashed,) in self.db.execute(sql, [start, stop])]
         return merkle.root_of_hashes(hashes) if len(hashes) == stop - start else None
 
-    def _append(self, name: Name, leaves: list[Leaf]) -> None:
-        rows = [(place, *leaf[:-1]) for place, leaf in enumerate(leaves, self.size(name))]
+    def _read_back(self, store: Store, last: int) -> None:
+        if (after := self.through()) >= last:
+            return
+        source = entry_lines.EntryLines(store)
+        reach = source.reach(after, last)
+        for start, end in entry_lines.pages(after, last):
+            with self.writing():
+                if (start := max(start, self.through())) < end:
+                    seals = [(seal.n, seal.run or "", seal.leaf) for seal in source.seals(start, end, reach)]
+                    self._take_in(Leaves(start, end, seals, list(source.journal_digests(start, end))))
+
+    def _take_in(self, new: Leaves) -> None:
+        """Another thread may have taken in some of them."""
+        if (after := self.through()) < new.through:
+            seals = ((n, run, merkle.leaf_hash(leaf), marks_of(leaf)) for n, run, leaf in new.seals if n > after)
+            self._append("seals", seals)
+            self._append("journal", ((n, table, digest, b"") for n, table, digest in new.journal if n > after))
+            self.db.execute("update ledger set through = ?", [new.through])
+
+    def _append(self, name: Name, leaves: Iterable[tuple[int, str, bytes, bytes]]) -> None:
+        """Each is a `Leaf` without its place."""
+        rows = [(place, *leaf) for place, leaf in enumerate(leaves, self.size(name))]
         self.db.executemany(f"insert into {name} values (?, ?, ?, ?, ?)", rows)
 
 

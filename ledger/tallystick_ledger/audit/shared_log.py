@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tallystick_ledger.audit import log, proofs, signing
-from tallystick_ledger.audit.log import NAMES, Leaf, Log, Name
+from tallystick_ledger.audit.log import NAMES, Log, Name
 from tallystick_ledger.audit.signed_notes import Head
 from tallystick_ledger.errors import LedgerError
 from tallystick_ledger.store.database import Store
@@ -71,7 +71,7 @@ class SharedLog(Log):
                     f"The {name} log in {self.folder / FILE} is not the one that the other servers have. "
                     "Keep a copy of that file for the heads that it has signed, then delete it."
                 )
-            self._append(name, [Leaf(0, "", hashed, b"") for hashed in hashes[len(known) :]])
+            self._append(name, [(0, "", hashed, b"") for hashed in hashes[len(known) :]])
 
     def note_progress(self, unshared: list[int]) -> int:
         last = self.own.through()

@@ -51,7 +51,10 @@ class Local(Ledger):
             feed(self.store, self.folder, EMBEDDED)
             self.catch_up()
         self._has_submitted, self._is_current, self._is_new = True, False, False
-        return self._fold.submit([(messages, "direct", None)])[0]
+        receipt = self._fold.submit([(messages, "direct", None)])[0]
+        if self.store.fresh_leaves.is_half_full():
+            log.keep_up(self.folder.path, self.store, self._progress.say)
+        return receipt
 
     def order(self, orders: Sequence[Order]) -> None:
         self._fold.order(orders)

@@ -26,5 +26,5 @@ class Amendment(Ledger):
         """All of one kind."""
         if receipts:
             text = b"\n".join(map(entries.encode, receipts)).decode()
-            self._db.execute(tables()[receipts[0].entry].insert(), [self.last_entry, text])
+            self._db.execute(tables()[receipts[0].entry].insert(), [self.last_entry, len(receipts), text])
             self.last_entry += len(receipts)

@@ -12,6 +12,7 @@ NOT_AN_ENTRY = "a record on an output topic is not an entry; send events to the 
 
 _START = b'{"format":%d,"entry":"' % formats.ENTRY.current
 _KINDS = {_START + kind.encode(): kind for kind in entries.MODELS}
+_NEWLINE = ord("\n")  # A byte is found several times faster than a string of one.
 _OF_NO_RUN = _START + b'event","run":null,'
 
 
@@ -19,7 +20,7 @@ def by_table(lines: list[bytes]) -> dict[str, list[bytes]]:
     found: dict[str, list[bytes]] = defaultdict(list)
     for line in lines:
         kind = _KINDS.get(line[: line.find(b'"', len(_START))])
-        if kind is None or b"\n" in line:
+        if kind is None or _NEWLINE in line:
             kind, line = _in_todays_format(line)
         found["statement" if kind == "event" and line.startswith(_OF_NO_RUN) else kind].append(line)
     return found

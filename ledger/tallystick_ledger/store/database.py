@@ -11,8 +11,10 @@ import duckdb
 from tallystick_ledger.errors import LedgerError
 from tallystick_ledger.store import by_table, derived, duckdb_file, guarded_query, schema, wide_rows
 from tallystick_ledger.store.amendment import Amendment
+from tallystick_ledger.store.fresh_leaves import FreshLeaves
+from tallystick_ledger.store.inserting import Inserter
 from tallystick_ledger.store.ledger import Ledger, Limits, Result
-from tallystick_ledger.store.tables import tables
+from tallystick_ledger.store.respelling import respell
 
 _LAST_ENTRY = "entries"
 
@@ -28,13 +30,16 @@ class Store(Ledger):
         """Held by whoever erases or drops entries, and by whoever must not see that half done."""
         self.draft = duckdb_file.draft_of(path)
         """The one other file that DuckDB may write."""
+        self.fresh_leaves = FreshLeaves()
         with self._explaining("opened"):
             if not path.exists():
                 duckdb_file.create(path)
             self._db, self._positions = self._open()
 
     def append(self, lines: list[bytes], positions: dict[str, int]) -> None:
-        added = {kind: (len(rows), b"\n".join(rows)) for kind, rows in by_table.by_table(lines).items()}
+        grouped = by_table.by_table(lines)
+        respelt = {kind: respell(kind, rows) for kind, rows in grouped.items()}
+        added = {kind: (len(rows), respelt[kind].text) for kind, rows in grouped.items()}
         with self._writing:
             self._reopen_if_broken()
             before = last = self.last_entry
@@ -43,13 +48,14 @@ class Store(Ledger):
                     self._db.execute("set max_vacuum_tasks = 0")
             with self._transaction() as db:
                 for kind, (count, text) in added.items():
-                    db.execute(tables()[kind].insert(), [last, text.decode()])
+                    self._inserter.add(kind, last, count, text)
                     last += count
                 derived.update(db, before, {kind: text for kind, (_, text) in added.items()})
                 if derived.is_due_for_compaction(before, last):
                     derived.compact(db)
                 positions = self._store_positions(db, positions | levels | {_LAST_ENTRY: last})
             self._positions = positions
+            self.fresh_leaves.note(before, last, respelt)
         if lines:
             for listener in self._listeners:
                 listener()
@@ -99,6 +105,7 @@ class Store(Ledger):
             except BaseException:
                 self._roll_back()
                 raise
+            self._inserter = Inserter(self._db)
 
     @contextmanager
     def amending(self) -> Iterator[Amendment]:
@@ -149,6 +156,7 @@ class Store(Ledger):
         except BaseException:
             db.close()
             raise
+        self._inserter = Inserter(db)
         return db, positions
 
     def _reopen_if_broken(self) -> None:

@@ -37,7 +37,7 @@ _COLUMNS = """
     where database_name = current_database() and schema_name = 'entry' and column_name != 'n' order by all
 """
 # Progress is replaced as a run goes on, so it is in neither log.
-_NOT_IN_THE_JOURNAL = ("seal", "event", "progress")
+NOT_IN_THE_JOURNAL = ("seal", "event", "progress")
 
 
 class Sealed(NamedTuple):
@@ -65,7 +65,7 @@ class EntryLines:
         self.journal = {
             table: "scope is distinct from 'run'" if table == "check" else "true"
             for table in self.line
-            if table not in _NOT_IN_THE_JOURNAL
+            if table not in NOT_IN_THE_JOURNAL
         }
         """For each table, the condition for the rows that the journal holds."""
 

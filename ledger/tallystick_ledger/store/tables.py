@@ -34,11 +34,12 @@ class Table(NamedTuple):
         return [f'create table entry."{self.name}" (n bigint, {", ".join(columns)})']
 
     def insert(self) -> str:
-        """Takes the last `n` so far, and the entries as JSON lines. DuckDB parses them far faster than Python."""
+        """Takes the last `n` so far, how many entries follow, and those as JSON lines."""
         return (
             f'insert into entry."{self.name}" by name '
             f"select $1::bigint + place as n, unnest(from_json(line, '{json.dumps(self.columns)}')) "
-            "from unnest(string_split($2, chr(10))) with ordinality as lines (line, place)"
+            "from (select unnest(generate_series(1, $2::bigint)) as place, "
+            "unnest(string_split($3::varchar, chr(10))) as line)"
         )
 
 

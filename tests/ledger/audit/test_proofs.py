@@ -54,7 +54,7 @@ def test_the_proofs_of_the_rfc_s_tree_of_seven():
 def test_stored_tiles_give_the_same_roots(tmp_path):
     leaves = [b"%d" % n for n in range(1100)]
     with log.opened(tmp_path) as logs, logs.writing():
-        logs._append("seals", [log.Leaf(n, "", merkle.leaf_hash(leaf), b"") for n, leaf in enumerate(leaves)])
+        logs._append("seals", [(n, "", merkle.leaf_hash(leaf), b"") for n, leaf in enumerate(leaves)])
         logs.store_tiles("seals")
         for size in (0, 1, 255, 256, 257, 1024, 1100):
             assert logs.subtrees("seals")(0, size) == merkle.root(leaves[:size])
