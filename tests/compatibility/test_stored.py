@@ -22,7 +22,7 @@ from tallystick_schemas import entries, formats
 from tallystick_schemas.formats import Upgrade
 from tallystick_stream.fold import state
 from tallystick_stream.fold.runs import stage as runs
-from tallystick_stream.fold.subjects import stage as subjects
+from tallystick_stream.fold.subjects import shard as subjects
 from tallystick_stream.kafka.layout import read_plan
 from tallystick_stream.kafka.topics import Topics
 from tallystick_stream.sqlite_state import Disk

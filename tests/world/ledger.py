@@ -11,11 +11,12 @@ from tallystick_ledger.cli import tallystick
 from tallystick_ledger.client import connection
 from tallystick_ledger.store.database import Store
 from tallystick_schemas import entries
+from tallystick_stream.fold.messages import Addressed
 from tallystick_stream.fold.messages.base import Tick
 from tallystick_stream.fold.pipeline import Pipeline
 from tallystick_stream.fold.route import Router
 from tallystick_stream.fold.runs import RunStage
-from tallystick_stream.fold.subjects import SubjectStage
+from tallystick_stream.fold.subjects import JointSubjectStage
 from tests.support.fold import Memory
 
 
@@ -31,30 +32,45 @@ class Embedded:
 
 
 class Sharded:
-    """As on Kafka: each stage has several shards, and only the messages from one shard to another keep their order."""
+    """As on Kafka: each stage has several shards, and only the messages from one shard to another keep their order.
+
+    The subject shards that one worker holds are folded jointly.
+    """
 
     COUNT = 3
+    DEALS = ([(0,), (1,), (2,)], [(0, 1), (2,)], [(0, 1, 2)])
 
     def __init__(self, seed):
-        self._rng, self._states = random.Random(seed), defaultdict(Memory)
-        kinds = {"runs": RunStage, "subjects": SubjectStage}
-        shards = [(stage, n) for stage in kinds for n in range(self.COUNT)]
-        self._stages = {(stage, n): kinds[stage](self._states[stage, n], n, self.COUNT) for stage, n in shards}
-        self._queues = defaultdict(deque)
+        self._rng, self._queues = random.Random(seed), defaultdict(deque)
+        self._states = defaultdict(Memory)
+        self._stages = {("runs", n): RunStage(self._states["runs", n], n, self.COUNT) for n in range(self.COUNT)}
+        for block in self._rng.choice(self.DEALS):
+            joint = JointSubjectStage(state := Memory(), {n: b"%d" % n for n in block}, self.COUNT)
+            for n in block:
+                self._stages["subjects", n], self._states["subjects", n] = joint, state
 
     def fold(self, messages):
         found = []
         self._send(None, "runs", messages)
         while self._queues:
             _, shard = route = self._rng.choice(list(self._queues))
-            queue = self._queues[route]
-            effects = self._stages[shard].fold([queue.popleft() for _ in range(self._rng.randint(1, len(queue)))])
-            if not queue:
-                del self._queues[route]
+            stage, batch = self._stages[shard], self._take(route)
+            if shard[0] == "subjects":
+                others = [other for other in self._queues if self._stages[other[1]] is stage]
+                for other in self._rng.sample(others, self._rng.randint(0, len(others))):
+                    batch += self._take(other)
+            effects = stage.fold(batch)
             self._states[shard].apply(effects.changes)
-            self._send(shard, "subjects", effects.messages)
+            self._send(stage, "subjects", effects.messages)
             found += effects.entries
         return found
+
+    def _take(self, route):
+        queue, (_, (stage, number)) = self._queues[route], route
+        taken = [queue.popleft() for _ in range(self._rng.randint(1, len(queue)))]
+        if not queue:
+            del self._queues[route]
+        return taken if stage == "runs" else [Addressed(number, message) for message in taken]
 
     def _send(self, sender, stage, messages):
         for message in messages:

@@ -1,17 +1,18 @@
 """The fold behind a guard: a message or deadline that makes it raise becomes a stray, so nothing stops it for good."""
 
 import logging
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, Generic, TypeVar
 
 from tallystick_schemas import times
 from tallystick_schemas.entries import Entry, StrayEntry
 from tallystick_schemas.limits import EVENT_BYTES
 from tallystick_schemas.submission import Channel, Receipt
+from tallystick_stream.fold.messages import Addressed
 from tallystick_stream.fold.messages.base import ServerAlive, Tick
 from tallystick_stream.fold.route import Router
 from tallystick_stream.fold.stage import Stage
-from tallystick_stream.fold.state import SPACES, Backing, Timers, Uncommitted
+from tallystick_stream.fold.state import SPACES, Backing, Changes, Timers, Uncommitted, Writable
 
 log = logging.getLogger(__name__)
 
@@ -50,15 +51,16 @@ class GuardedRouter(Router):
 
 
 class GuardedStage(Generic[Encoded]):
-    """Its changes gather in `state`. `encode` takes entries and onward messages, and is guarded too."""
+    """Its changes gather in `state`, under `spaces`. `encode` takes entries and onward messages, and is guarded too."""
 
     def __init__(
         self,
         make_stage: Callable[[Backing], Stage[Any, Any]],
-        state: Uncommitted,
+        state: Writable,
         encode: Callable[[list[Entry], list[Any]], Encoded],
+        spaces: Collection[bytes] = SPACES,
     ) -> None:
-        self._make_stage, self._state, self._encode = make_stage, state, encode
+        self._make_stage, self._state, self._encode, self._spaces = make_stage, state, encode, spaces
         self.current = make_stage(state)
 
     def fold(self, messages: Sequence[Any], now: int) -> list[Encoded]:
@@ -68,8 +70,8 @@ class GuardedStage(Generic[Encoded]):
         except Exception as error:
             _raise_if_the_machines(error)
             self.current = self._make_stage(self._state)
-            if len(messages) == 1 and not isinstance(messages[0], Tick):
-                return [self._set_aside(messages[0], error, now)]
+            if len(messages) == 1 and not isinstance(alone := _opened(messages[0]), Tick):
+                return [self._set_aside(alone, error, now)]
             if not messages:
                 raise
         if len(messages) == 1:
@@ -80,7 +82,7 @@ class GuardedStage(Generic[Encoded]):
     def _fold(self, messages: Sequence[Any]) -> Encoded:
         effects = self.current.fold(messages)
         encoded = self._encode(effects.entries, effects.messages)
-        self._state.changes |= effects.changes
+        self._state.apply(effects.changes)
         return encoded
 
     def _set_aside(self, message: Any, error: Exception, now: int) -> Encoded:
@@ -90,9 +92,10 @@ class GuardedStage(Generic[Encoded]):
         received = getattr(message, "received", now)
         return self._encode([rejected(reason_for(error), getattr(message, "run", None), body, received)], [])
 
-    def _tick(self, tick: Tick) -> list[Encoded]:
+    def _tick(self, tick: Tick | Addressed) -> list[Encoded]:
         """Drop the deadlines that raise. If none is to blame, this raises: time must not stop while all looks well."""
-        due = [(space, *timer) for space in SPACES for timer in Timers(self._state, space).take_due(tick.at, 2**62)]
+        at = _opened(tick).at
+        due = [(space, *timer) for space in self._spaces for timer in Timers(self._state, space).due(at)]
         if error := self._rehearse(tick, without=due):
             raise error
         bad: dict[_Deadline, Exception] = {}
@@ -110,11 +113,11 @@ class GuardedStage(Generic[Encoded]):
         for (_, _, name), error in bad.items():
             subject = name.partition("\0")[0]
             strays.append(
-                rejected(reason_for(error, f"a deadline of {subject}, which stays as it was"), subject, "", tick.at)
+                rejected(reason_for(error, f"a deadline of {subject}, which stays as it was"), subject, "", at)
             )
         return [self._fold([tick]), self._encode(strays, [])]
 
-    def _rehearse(self, tick: Tick, without: list[_Deadline]) -> Exception | None:
+    def _rehearse(self, tick: Tick | Addressed, without: list[_Deadline]) -> Exception | None:
         scratch = Uncommitted(self._state)
         _cancel(without, scratch)
         try:
@@ -126,11 +129,17 @@ class GuardedStage(Generic[Encoded]):
         return None
 
 
-def _cancel(deadlines: Iterable[_Deadline], state: Uncommitted) -> None:
+def _opened(message: Any) -> Any:
+    return message.message if isinstance(message, Addressed) else message
+
+
+def _cancel(deadlines: Iterable[_Deadline], state: Writable) -> None:
+    changes: Changes = {}
     for space, at, name in deadlines:
         timers = Timers(state, space)
         timers.cancel(at, name)
-        timers.write(state.changes)
+        timers.write(changes)
+    state.apply(changes)
 
 
 def _raise_if_the_machines(error: Exception) -> None:

@@ -5,7 +5,7 @@ with the batch's output. If that commit fails, the host throws this object away 
 """
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Protocol
 
 import msgspec
@@ -15,11 +15,12 @@ from tallystick_schemas import formats
 Changes = dict[bytes, bytes | None]
 """Keys to set, and with None, keys to delete."""
 
-SPACES = (b"r", b"s")
+SPACES = RUN_SPACE, SUBJECT_SPACE = b"r", b"s"
 """What starts the keys of the run stage, and of the subject stage."""
 
 _CACHED_VALUES = 50_000
 _VALUES_AT_ONCE = 2_000
+_END_OF_TIME = 2**64 - 1
 _INLINE_BYTES = 128 * 1024  # Sketches make a group large while its values are still few.
 _SPILLED = b"\xc0"  # MessagePack's nil, in place of the group's values.
 _WITHIN = b"\xff"  # No UTF-8 text holds this byte, so no name can reach into another group.
@@ -33,6 +34,11 @@ class Backing(Protocol):
 
     def scan(self, start: bytes, stop: bytes, most: int = sys.maxsize) -> Iterable[tuple[bytes, bytes]]:
         """The first items with `start <= key < stop`, in order."""
+
+
+class Writable(Backing, Protocol):
+    def apply(self, changes: Changes) -> None:
+        """All or nothing."""
 
 
 class Group:
@@ -125,8 +131,10 @@ class Timers:
         self._backing, self._prefix = backing, space + b"t"
         self._added: set[tuple[int, str]] = set()
         self._removed: set[tuple[int, str]] = set()
+        self._none_before = 0
 
     def set(self, at: int, name: str) -> None:
+        self._none_before = min(self._none_before, at)
         if (at, name) in self._removed:
             self._removed.remove((at, name))
         elif self._backing.get(self._key(at, name)) is None:
@@ -138,16 +146,18 @@ class Timers:
         else:
             self._removed.add((at, name))
 
-    def due(self, now: int) -> list[tuple[int, str]]:
-        skip = len(self._prefix)
-        stored = (
-            (int.from_bytes(key[skip : skip + 8]), key[skip + 8 :].decode())
-            for key, _ in self._backing.scan(self._prefix, self._key(now + 1, ""))
-        )
-        return sorted({*stored, *(timer for timer in self._added if timer[0] <= now)} - self._removed)
+    def due(self, now: int, most: int = sys.maxsize) -> list[tuple[int, str]]:
+        """The earliest first."""
+        if now < self._none_before:
+            return []
+        stored = self._stored(0, now + 1, min(most + len(self._removed), sys.maxsize))
+        if not stored:
+            waiting = [*self._stored(now + 1, _END_OF_TIME, 1), *self._added]
+            self._none_before = min(waiting)[0] if waiting else _END_OF_TIME
+        return sorted({*stored, *(timer for timer in self._added if timer[0] <= now)} - self._removed)[:most]
 
     def take_due(self, now: int, most: int) -> list[tuple[int, str]]:
-        due = self.due(now)[:most]
+        due = self.due(now, most)
         for timer in due:
             self.cancel(*timer)
         return due
@@ -156,6 +166,10 @@ class Timers:
         changes.update((self._key(*timer), None) for timer in self._removed)
         changes.update((self._key(*timer), b"\x01") for timer in self._added)
         self._added, self._removed = set(), set()
+
+    def _stored(self, since: int, before: int, most: int) -> list[tuple[int, str]]:
+        skip, items = len(self._prefix), self._backing.scan(self._key(since, ""), self._key(before, ""), most)
+        return [(int.from_bytes(key[skip : skip + 8]), key[skip + 8 :].decode()) for key, _ in items]
 
     def _key(self, at: int, name: str) -> bytes:
         return self._prefix + at.to_bytes(8) + name.encode()
@@ -241,6 +255,9 @@ class Uncommitted:
         self._committed = committed
         self.changes: Changes = {}
 
+    def apply(self, changes: Changes) -> None:
+        self.changes |= changes
+
     def get(self, key: bytes) -> bytes | None:
         return self.changes[key] if key in self.changes else self._committed.get(key)
 
@@ -248,3 +265,30 @@ class Uncommitted:
         changed = {key: value for key, value in self.changes.items() if start <= key < stop}
         merged = dict(self._committed.scan(start, stop, min(most + len(changed), sys.maxsize))) | changed
         return sorted((key, value) for key, value in merged.items() if value is not None)[:most]
+
+
+class SideBySide:
+    """Several stores as one. A key starts with the `prefix` of its store."""
+
+    _PREFIX_BYTES = 4
+
+    def __init__(self, stores: Mapping[int, Uncommitted]) -> None:
+        self._stores = {self.prefix(number): store for number, store in stores.items()}
+
+    @classmethod
+    def prefix(cls, number: int) -> bytes:
+        return number.to_bytes(cls._PREFIX_BYTES)
+
+    def apply(self, changes: Changes) -> None:
+        size, stores = self._PREFIX_BYTES, self._stores
+        for key, value in changes.items():
+            stores[key[:size]].changes[key[size:]] = value
+
+    def get(self, key: bytes) -> bytes | None:
+        return self._stores[key[: self._PREFIX_BYTES]].get(key[self._PREFIX_BYTES :])
+
+    def scan(self, start: bytes, stop: bytes, most: int = sys.maxsize) -> list[tuple[bytes, bytes]]:
+        """Within one store."""
+        prefix = start[: self._PREFIX_BYTES]
+        items = self._stores[prefix].scan(start.removeprefix(prefix), stop.removeprefix(prefix), most)
+        return [(prefix + key, value) for key, value in items]

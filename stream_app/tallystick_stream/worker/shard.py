@@ -10,20 +10,22 @@ import msgspec
 from msgspec import Struct, structs
 
 from tallystick_schemas import formats
-from tallystick_stream.fold.messages import decode_for_runs
+from tallystick_schemas.times import SECOND
 from tallystick_stream.fold.runs import RunStage
-from tallystick_stream.fold.state import Backing, Changes, Uncommitted
+from tallystick_stream.fold.state import Changes, Uncommitted, Writable
 from tallystick_stream.kafka.large_values import WholeValues
 from tallystick_stream.kafka.layout import Layout
 from tallystick_stream.kafka.position import POSITION, Cursor, Position
 from tallystick_stream.kafka.records import Output, Record, Span
 from tallystick_stream.kafka.topics import Partition, Refusal, StageName
-from tallystick_stream.worker.work import FoldWork, RouteWork, SubjectWork, Work
+from tallystick_stream.worker.subject_work import SubjectWork
+from tallystick_stream.worker.work import RouteWork, RunWork, Work
 
 MARKER = b"\0opened"
 BOOKMARK = b"\0bookmark"
 
 _REMEMBERED_OWNERS = 16
+_UNSAVED_KEYS, _UNSAVED_FOR = 1_000, SECOND
 
 
 class StateLog(Protocol):
@@ -33,10 +35,7 @@ class StateLog(Protocol):
     def now(self) -> int: ...
 
 
-class Copy(Backing, Protocol):
-    def apply(self, changes: Changes) -> None:
-        """All or nothing."""
-
+class Copy(Writable, Protocol):
     def clear(self) -> None: ...
 
 
@@ -57,7 +56,8 @@ class Shard:
     def __init__(
         self, layout: Layout, stage: StageName, partition: int, log: StateLog, copy: Copy, at: Position
     ) -> None:
-        self._log, self._copy, self._values = log, copy, WholeValues(copy)
+        self._log, self._copy, self._unsaved, self._saved_at = log, copy, Uncommitted(copy), 0
+        self._values = WholeValues(self._unsaved)
         self.state = Uncommitted(self._values)
         self.stage = stage
         self.source = Partition(layout.topics.inputs[stage], partition)
@@ -111,11 +111,13 @@ class Shard:
         return self._values.to_store(self.state.changes) | {POSITION: msgspec.json.encode(self._position())}
 
     def note_commit(self, changes: Changes, offset: int, now: int) -> None:
-        """The state topic holds these changes, and the last at that offset."""
-        position = self._position()
-        bookmark = _Bookmark(offset, *position.owners[-1], now)
-        self._copy.apply(changes | {BOOKMARK: msgspec.json.encode(bookmark)})
-        self.committed, self.state.changes = position, {}
+        """The state topic holds these changes, and the last at that offset. The copy takes several commits at once."""
+        self.committed, self.state.changes = self._position(), {}
+        self._unsaved.apply(changes)
+        if len(self._unsaved.changes) > _UNSAVED_KEYS or abs(now - self._saved_at) >= _UNSAVED_FOR:
+            bookmark = _Bookmark(offset, *self.committed.owners[-1], now)
+            self._copy.apply(self._unsaved.changes | {BOOKMARK: msgspec.json.encode(bookmark)})
+            self._unsaved.changes, self._saved_at = {}, now
 
     def _position(self) -> Position:
         *earlier, (owner, commits) = self.committed.owners
@@ -127,11 +129,10 @@ def _work(layout: Layout, stage: StageName, partition: int, state: Uncommitted) 
     if stage == "route":
         output = Output(topics, count, topics.inputs["runs"])
         return output, RouteWork(output, state, partition, layout.event_partitions)
-    if stage == "runs":
-        output = Output(topics, count, topics.inputs["subjects"])
-        return output, FoldWork(output, state, lambda b: RunStage(b, source=partition, sources=count), decode_for_runs)
     output = Output(topics, count, topics.inputs["subjects"])
-    return output, SubjectWork(output, state, partition, count)
+    if stage == "runs":
+        return output, RunWork(output, state, lambda backing: RunStage(backing, source=partition, sources=count))
+    return output, SubjectWork(output, partition)
 
 
 async def _catch_up(log: StateLog, state: Partition, copy: Copy, tombstones: int) -> Position | None:

@@ -1,27 +1,24 @@
 """What each stage does with a span of its input. No record can stop it: one that it cannot handle is a stray."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import groupby
-from typing import Any, NamedTuple, Protocol, cast
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple, Protocol
 
 import msgspec
 
 from tallystick_schemas import formats, framing, times
 from tallystick_schemas.limits import EVENT_BYTES, MIB
 from tallystick_schemas.submission import Channel
-from tallystick_stream.fold.messages import ToRuns, decode_for_subjects
+from tallystick_stream.fold.messages import ToRuns, decode_for_runs
 from tallystick_stream.fold.messages.base import Tick
 from tallystick_stream.fold.messages.to_runs import Died
 from tallystick_stream.fold.quarantine import GuardedStage, rejected
 from tallystick_stream.fold.route import Router
 from tallystick_stream.fold.stage import Effects, Stage
 from tallystick_stream.fold.state import Backing, Uncommitted
-from tallystick_stream.fold.subjects import SubjectStage
 from tallystick_stream.kafka.position import Cursor
 from tallystick_stream.kafka.records import (
     BROKER_TIME,
-    CAUSE,
     DIED,
     DOOR,
     RECEIVED,
@@ -30,7 +27,6 @@ from tallystick_stream.kafka.records import (
     Output,
     Record,
     Span,
-    cause_of,
 )
 from tallystick_stream.kafka.topics import Refusal
 
@@ -139,57 +135,34 @@ def _from_our_server(record: Record, arrived: int, previous: int) -> _Piece | No
     return _Piece(record.value or b"", received, door, headers.get(REJECTED), headers.get(DIED), headers.get(SENDER))
 
 
-class FoldWork:
-    """A stage that keeps state."""
-
-    def __init__(
-        self,
-        output: Output,
-        state: Uncommitted,
-        make_stage: Callable[[Backing], Stage[Any, Any]],
-        decode: Callable[[bytes, int], Sequence[Any]],
-    ) -> None:
-        self._output, self._decode = output, decode
-        self._stage = GuardedStage(make_stage, state, output.encode)
+class RunWork:
+    def __init__(self, output: Output, state: Uncommitted, make_stage: Callable[[Backing], Stage[Any, Any]]) -> None:
+        self._output, self._stage = output, GuardedStage(make_stage, state, output.encode)
 
     def note_end(self, at: int, end: int, period: int = TICK) -> None:
-        """Time reaches these stages as ticks in their input."""
+        """Time reaches this stage as ticks in its input."""
 
     def steps(self, span: Span, cursor: Cursor, now: int) -> Iterator[Cursor]:
-        self._take(span.records, now)
+        if batch := messages_in(span.records, decode_for_runs, self._output, now):
+            self._output.add(*self._stage.fold(batch, now))
         yield Cursor(span.end)
 
-    def _take(self, records: Iterable[Record], now: int) -> None:
-        if batch := [message for record in records for message in self._messages(record, now)]:
-            self._output.add(*self._stage.fold(batch, now))
 
-    def _messages(self, record: Record, now: int) -> Sequence[Any]:
+def messages_in(
+    records: Iterable[Record], decode: Callable[[bytes, int], list[Any]], strays: Output, now: int
+) -> list[Any]:
+    """Of records from a queue between the stages."""
+    messages = []
+    for record in records:
         key, value = record.key or b"", record.value or b""
         found = int(key) if key.isdigit() and len(key) < 4 else formats.MESSAGE.current
         formats.MESSAGE.check(found, "A record between the stages", Refusal)
         try:
-            return self._decode(value, found)
+            messages += decode(value, found)
         except (msgspec.DecodeError, UnicodeError, RecursionError):
             reason = "the record was sent to an internal topic; send events to the events topic"
-            self._output.add_entries([rejected(reason, None, _as_text(value), now)])
-            return ()
-
-
-class SubjectWork(FoldWork):
-    """Subjects write to each other, so a tick cannot say that all before it is done with.
-
-    Each such record carries the time of its first cause, through every hop. Records of different causes are folded
-    apart, or else an old time would be handed on for as long as new events kept coming.
-    """
-
-    def __init__(self, output: Output, state: Uncommitted, partition: int, count: int) -> None:
-        super().__init__(output, state, lambda backing: SubjectStage(backing, partition, count), decode_for_subjects)
-
-    def steps(self, span: Span, cursor: Cursor, now: int) -> Iterator[Cursor]:
-        for cause, records in groupby(span.records, cause_of):
-            self._output.headers = [(CAUSE, b"%d" % (cursor.ticked if cause is None else cause))]
-            self._take(records, now)
-        yield Cursor(span.end, ticked=cast(SubjectStage, self._stage.current).folded_to)
+            strays.add_entries([rejected(reason, None, _as_text(value), now)])
+    return messages
 
 
 def _as_text(data: bytes) -> str:

@@ -1,9 +1,15 @@
 """The rule of trust, clause by clause. tests/world holds it against real rows."""
 
+import json
+
 import pytest
 
+from tallystick_stream.fold.messages.to_subjects import Settled, Write
+from tallystick_stream.fold.route import Router
+from tallystick_stream.fold.runs import RunStage
+from tallystick_stream.fold.subjects import SubjectStage
 from tallystick_stream.fold.subjects.builds import Build
-from tests.support.fold import Fold, at, end, point
+from tests.support.fold import Fold, Memory, at, end, point
 from tests.support.loads import LOSS, copy, load, run
 
 
@@ -208,3 +214,16 @@ def test_a_read_of_a_partition_that_nobody_wrote_names_the_nearest(fold):
 def test_a_first_read_is_held_against_the_appends(fold, count, result):
     fold.send(*load("j/1", 0, 5, 5, "appends"), *run("m/1", 10, point("in", count, reads="a")))
     assert fold.read("m/1") == result
+
+
+def test_any_number_of_writes_may_be_overtaken_by_the_word_on_their_paths():
+    router, store, runs = Router(), Memory(), [f"r{number}" for number in range(40)]
+    for number, run in enumerate(runs):
+        events = [point("in", 1, run), point("out", 1, run, appends="d"), end(run)]
+        router.route([json.dumps(event).encode() for event in events], 1_000 * (number + 1))
+    told, subjects, entries = RunStage(Memory()).fold(router.take()[0]).messages, SubjectStage(store), []
+    for is_of_the_dataset in (False, True):
+        effects = subjects.fold([m for m in told if isinstance(m, Write | Settled) == is_of_the_dataset])
+        store.apply(effects.changes)
+        entries += effects.entries
+    assert [entry.trust for entry in entries if entry.entry == "trust"] == ["sound"]

@@ -5,13 +5,15 @@ import json
 import random
 from collections import defaultdict
 from contextlib import AsyncExitStack
-from itertools import combinations
+from itertools import combinations, count
 from types import SimpleNamespace
 
 import pytest
 from aiokafka.errors import KafkaError
+from msgspec.structs import asdict
 
 from tallystick_schemas.times import SECOND
+from tallystick_stream.fold.messages.base import shard_of
 from tallystick_stream.kafka.cluster import Cluster
 from tallystick_stream.kafka.layout import Layout
 from tallystick_stream.kafka.reader import open_reader
@@ -23,6 +25,7 @@ from tallystick_stream.worker.fetching import Fetcher
 from tallystick_stream.worker.transactions import KafkaLog
 from tests.simulation.hosts import Kafka
 from tests.stream.kafka.runs import rest, start, whole
+from tests.support.fold import Fold, at, end, point
 
 TOPICS = Topics("t")
 NOW = 1_800_000_000 * SECOND
@@ -172,6 +175,80 @@ def test_what_is_handed_over_never_overtakes_what_an_earlier_owner_left_in_a_que
     host._blocks = {range(2): block}
     host.work(NOW)
     assert [entries[0]["type"] for entries in host.of_runs().values()] == ["start"] * 8
+
+
+def chains(rng, runs, jobs=12):
+    """Each job reads what the one before wrote, and one run in ten loses a row."""
+    rows = 0
+    for number in range(runs):
+        job, rows = number % jobs, rows if number % jobs else 1_000 + number
+        common = {"run": f"r{number}", "job": f"job_{job}", "time": at(number)}
+        read = point("in", rows, reads=f"table_{job}" if job else "feed", **common)
+        rows -= rng.random() < 0.1
+        yield [read, point("out", rows, writes=f"table_{job + 1}", **common), end(**common)]
+
+
+def outcome(entries):
+    """With no entry, a run's trust is what its seal says."""
+    trust = {(e["dataset"], e["run"]): (e["trust"], e["reason"]) for e in entries if e["entry"] == "trust"}
+    failures = {e["failure"]: e["state"] for e in entries if e["entry"] == "failure"}
+    reads = {e["run"]: e["result"] for e in entries if e["entry"] == "read"}
+    return {name: word for name, word in trust.items() if word[0] != "sound"}, failures, reads
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_subjects_that_are_folded_jointly_come_to_what_one_shard_does_however_they_are_dealt_meanwhile(seed):
+    host, alone, rng = Dealt(seed, 4), Fold(), random.Random(seed)
+    deals = [[range(4)], [range(2), range(2, 4)], [range(n, n + 1) for n in range(4)]]
+    for number, events in enumerate(chains(rng, 96)):
+        alone.send(*events)
+        host.put(rng.randrange(4), events)
+        if number % 12 == 11:
+            host.deal(*rng.choice(deals))
+            for numbers in rng.sample(list(host._blocks), len(host._blocks)):
+                host._handle(numbers)  # Once each, so the next owners inherit what is still in the queues.
+    host.deal(range(4))
+    for second in (1, 2):
+        host.work(NOW + second * SECOND)
+    assert outcome(host.entries) == outcome(list(map(asdict, alone.entries)))
+    assert {word for word, _ in outcome(host.entries)[0].values()} >= {"broken", "tainted"}
+
+
+def test_in_one_block_trust_crosses_the_partitions_without_a_queue_and_is_never_pending_on_the_way():
+    host = Dealt(0, 4)
+    host.deal(range(4))
+    host.put(0, [event for events in chains(random.Random(1), 12) for event in events])
+    host.work(NOW)
+    assert [entry["trust"] for entry in host.entries if entry["entry"] == "trust"].count("pending") == 0
+    assert len(outcome(host.entries)[2]) == 12
+    assert not any(host.ends[Partition(queue, n)] for queue in TOPICS.queues for n in range(4))
+
+
+def test_what_one_subject_tells_another_never_overtakes_what_it_left_in_a_queue():
+    """The reader's queue says that its input is pending. The news that it is sound must come second."""
+    table, reader, writer = (next(f"n{n}" for n in count() if shard_of(f"n{n}") % 4 == place) for place in range(3))
+    host = Dealt(0, 4)
+    host.deal(*(range(n, n + 1) for n in range(4)))
+    host.put(2, [point("in", 5, writer, time=at(0)), point("out", 5, writer, writes=table, time=at(1))])
+    host.put(1, [point("in", 5, reader, reads=table, time=at(2)), point("out", 5, reader, writes="last", time=at(3))])
+    host.put(1, [end(reader)])
+    for number in (2, 1, 0):
+        host._handle(range(number, number + 1))
+    host.put(2, [end(writer)])
+    host._handle(range(2, 3))
+
+    block, queue = host._open(range(4)), Partition(TOPICS.queues[1], 0)
+    block.give(queue, [Span(host.logs[queue][block.wanted()[queue] :], host.ends[queue])])
+    block.fold("subjects")
+    asyncio.run(block.commit())
+    host._blocks = {range(4): block}
+    host.work(NOW)
+    assert [e["trust"] for e in host.entries if e["entry"] == "trust" and e["dataset"] == "last"][-1] == "sound"
+
+    queued = dict(host.ends)
+    host.put(3, [point("in", 5, "later", reads="last"), end("later")])
+    host.work(NOW)
+    assert all(host.ends[source] == queued.get(source, 0) for source in block.shards if source.topic in TOPICS.queues)
 
 
 def test_a_commit_between_two_stages_is_refused():

@@ -20,7 +20,7 @@ from tallystick_stream.kafka.topics import Partition, Refusal, Topics
 from tallystick_stream.kafka.writer import BrokerClock
 from tallystick_stream.logs import Sparing
 from tallystick_stream.sqlite_state import Disk
-from tallystick_stream.worker.work import FoldWork, RouteWork
+from tallystick_stream.worker.work import RouteWork, RunWork
 from tests.stream.kafka.runs import start, whole
 from tests.support.fold import Memory
 
@@ -116,7 +116,7 @@ def folded(tmp_path, value, key=QUEUE_KEY, stage=Faulty):
     output = Output(TOPICS, 1, "next")
     state = Uncommitted(Disk(tmp_path / "state", durable=False))
     span = Span([Record(0, 0, BROKER_TIME, key, value)], 1)
-    assert list(FoldWork(output, state, stage, decode_for_runs).steps(span, Cursor(), NOW)) == [Cursor(1)]
+    assert list(RunWork(output, state, stage).steps(span, Cursor(), NOW)) == [Cursor(1)]
     return output.take()
 
 

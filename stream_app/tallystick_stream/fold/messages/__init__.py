@@ -19,6 +19,13 @@ ToRuns = Order | RunEvent | Beat | Died | StandaloneEvent | Attachment | Tick | 
 ToSubjects = ToDatasets | Finding | Activity | Closed | StandaloneEvent | Tick | ToBothStages | BetweenSubjects
 
 
+class Addressed(msgspec.Struct, gc=False):
+    """A message with the partition that it came to."""
+
+    partition: int
+    message: ToSubjects
+
+
 encode = msgspec.msgpack.Encoder().encode
 
 

@@ -119,6 +119,8 @@ class Basis(Record, tag="basis"):
     is_traced: bool
     excuse: str | None
     failure: Fault | None
+    received: int = 0
+    """Its write has come by the time of a tick this late, if it ever does."""
 
     @property
     def shard(self) -> int:

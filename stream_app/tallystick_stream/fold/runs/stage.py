@@ -43,7 +43,7 @@ from tallystick_stream.fold.runs import (
 )
 from tallystick_stream.fold.runs.state import Ending, Run, RunMemory, RunState, Stored, Tombstone
 from tallystick_stream.fold.stage import Effects
-from tallystick_stream.fold.state import Backing, Group, State
+from tallystick_stream.fold.state import RUN_SPACE, Backing, Group, State
 from tallystick_stream.fold.trust import Fault
 
 _INLINE_VALUES = 96
@@ -59,7 +59,7 @@ class RunStage:
 
     def __init__(self, backing: Backing, source: int = 0, sources: int = 1, *, meets_deadlines: bool = True) -> None:
         self._deadlines_in_a_tick = _DEADLINES_IN_A_TICK if meets_deadlines else 0
-        self._state = State(backing, b"r", Stored)
+        self._state = State(backing, RUN_SPACE, Stored)
         self._source, self._sources = source, sources
         self._clock: Clock = self._state.group(_CLOCK).get("clock") or Clock()
         self._entries: list[Entry] = []

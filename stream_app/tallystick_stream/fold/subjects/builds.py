@@ -140,7 +140,8 @@ class Build:
             word = (replace(whole, waits_for=()) if write.waits_for == "nothing" else whole, heard[write.node], excuse)
             if told.writes.get(key := f"{write.id}\0{write.partition}") != word:
                 told.writes[key] = word
-                self._post.send(Basis(write.dataset, write.partition, self._run, write.id, *word, paths.failure))
+                where = (write.dataset, write.partition, self._run, write.id)
+                self._post.send(Basis(*where, *word, paths.failure, paths.received))
         if paths.writes:
             self._group.put("t", told)
 

@@ -68,7 +68,7 @@ class Dataset:
         version = Version(line.next_serial(), write, basis=contents.first_basis(write))
         version.is_traced = write.origin == "late"
         line.add(version)
-        self.verdicts.catch_up(line, write)
+        self.verdicts.catch_up(line, version)
         line.head.first_write = min(line.head.first_write, write.at)
         news.since, news.rewritten = min(news.since, write.at), True
         if (retracted := line.retracted_at(write.label)) is not None and write.at <= retracted:

@@ -1,31 +1,41 @@
-"""What the subjects of one partition have yet to do in a batch: messages for each other, and work in order of time."""
+"""What the subjects have yet to do in a batch: messages for each other, and work in order of time."""
 
 import heapq
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from itertools import count
+from typing import TYPE_CHECKING
 
 from tallystick_schemas.entries import Entry
 from tallystick_stream.fold.messages import ToSubjects
 from tallystick_stream.fold.messages.between_subjects import BetweenSubjects
 
+if TYPE_CHECKING:
+    from tallystick_stream.fold.subjects.dataset import Dataset
+    from tallystick_stream.fold.subjects.streams.lane import Lane
+
 
 class Post:
-    """A message for a subject of this partition is handled in the same batch. The host carries the others."""
+    """A message for a partition that is `at_hand` is handled in the same batch. The host carries the others."""
 
-    def __init__(self, partition: int, partitions: int) -> None:
+    def __init__(self, at_hand: Container[int], partitions: int) -> None:
         self.entries: list[Entry] = []
-        self.local: deque[BetweenSubjects] = deque()
+        self.local: deque[tuple[int, BetweenSubjects]] = deque()
         self.onward: list[ToSubjects] = []
+        self.lanes: dict[tuple[str, str], Lane] = {}
+        self.stirred: dict[str, Dataset] = {}
+        self.unfinished: dict[str, Dataset] = {}
+        """The lanes and datasets with news to work out, and the datasets with trust to publish."""
         self.now = 0
         """When the latest thing that was handled had been received."""
-        self._partition, self._partitions = partition, partitions
+        self._at_hand, self._partitions = at_hand, partitions
         self._work: list[tuple[int, int, Callable[[], None]]] = []
         self._numbers = count()
 
     def send(self, message: BetweenSubjects) -> None:
-        if self._partitions == 1 or message.shard % self._partitions == self._partition:
-            self.local.append(message)
+        partition = 0 if self._partitions == 1 else message.shard % self._partitions
+        if partition in self._at_hand:
+            self.local.append((partition, message))
         else:
             self.onward.append(message)
 

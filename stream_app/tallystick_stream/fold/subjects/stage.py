@@ -1,313 +1,67 @@
-"""The subject stage: takes each message to its dataset, job, run or alert, and records the events of no run."""
+"""The subject stage: hands each message to its shard, and lets the shards answer each other until they come to rest."""
 
-from collections.abc import Iterable
-from decimal import Decimal
-from typing import Literal
+from collections.abc import Iterable, Mapping
 
-from msgspec.structs import replace
-
-from tallystick_schemas import canonical, cron, events, partitions, sql_lineage, times
-from tallystick_schemas.entries import EventEntry, StrayEntry
-from tallystick_schemas.limits import quoted
-from tallystick_stream.fold import findings
-from tallystick_stream.fold.clock import Clock
-from tallystick_stream.fold.messages import ToSubjects
-from tallystick_stream.fold.messages.base import ServerAlive, Tick
-from tallystick_stream.fold.messages.between_subjects import (
-    Accepted,
-    Basis,
-    BetweenSubjects,
-    Breach,
-    Fed,
-    Hold,
-    Paths,
-    ReadChecked,
-    Spanned,
-    Took,
-    Waived,
-    Watch,
-)
-from tallystick_stream.fold.messages.orders import Forget, ForgetFailures, ForgetUses, Redact, ToBothStages
-from tallystick_stream.fold.messages.to_runs import StandaloneEvent
-from tallystick_stream.fold.messages.to_subjects import (
-    Activity,
-    Announced,
-    Closed,
-    Finding,
-    Named,
-    Read,
-    Settled,
-    Spared,
-    Tested,
-    Write,
-)
+from tallystick_stream.fold.messages import Addressed, ToSubjects
 from tallystick_stream.fold.stage import Effects
-from tallystick_stream.fold.state import Backing, State
-from tallystick_stream.fold.subjects import builds, expectations, redacting, timetable
-from tallystick_stream.fold.subjects.alert import Alert
-from tallystick_stream.fold.subjects.alerts import Acknowledgement, Alerts, RightReads
-from tallystick_stream.fold.subjects.dataset import Dataset
-from tallystick_stream.fold.subjects.failures import Failure
-from tallystick_stream.fold.subjects.lines import DatasetState, Place
+from tallystick_stream.fold.state import SUBJECT_SPACE, Backing, Changes
 from tallystick_stream.fold.subjects.post import Post
-from tallystick_stream.fold.subjects.rollup import Opening, Rollup
-from tallystick_stream.fold.subjects.streams.lane import TIMER
-from tallystick_stream.fold.subjects.streams.stage import OfStreams, Streams
-from tallystick_stream.fold.subjects.takers import Taker
-from tallystick_stream.fold.subjects.timeline import FOR_EVER, PartitionState, Reading, Serials, Version
-from tallystick_stream.fold.subjects.verdicts import Early
-
-_OfAlerts = Alert | Failure | RightReads
-_OfDatasets = Early | DatasetState | Rollup | Opening | Taker | Place | PartitionState | Version | Reading | Serials
-_OfJobs = (
-    expectations.Declaration | expectations.Baseline | expectations.Parts | timetable.Timetable | timetable.LastStart
-)
-_OfRuns = Paths | builds.BuildState | builds.Input | builds.Told
-Stored = _OfAlerts | _OfDatasets | _OfJobs | _OfRuns | OfStreams | Clock | bytes | int
-
-_TIMERS_IN_A_TICK = 5_000
+from tallystick_stream.fold.subjects.shard import SubjectShard
 
 
-class SubjectStage:
-    """This is one `partition` out of `count`. What it has to tell the subjects of another is in its messages."""
+class JointSubjectStage:
+    """Some partitions out of `count`, each with the space that starts its keys, folded as if they were one.
 
-    def __init__(self, backing: Backing, partition: int = 0, count: int = 1) -> None:
-        self._state = State(backing, b"s", Stored)
-        self._clock: Clock = self._state.group("clock").get("clock") or Clock()
-        self._post = Post(partition, count)
-        self._entries = self._post.entries
-        self._alerts = Alerts(self._state, self._post, self._catch_up)
-        self._streams = Streams(self._state, self._clock, self._alerts, self._post)
-        self._datasets: dict[str, Dataset] = {}
-        self._stirred: dict[str, Dataset] = {}
-        self._unfinished: dict[str, Dataset] = {}
-        self._builds: dict[str, builds.Build] = {}
+    Trust then crosses them within a batch, in order of time, and nothing is published while it is on its way. What they
+    have to tell other partitions is in the messages. With `delivers` off, so is what they tell each other.
+    """
 
-    def fold(self, messages: Iterable[ToSubjects]) -> Effects[ToSubjects]:
-        post = self._post
-        post.now = self._clock.latest
-        for message in messages:
-            post.now = max(post.now, getattr(message, "received", 0))
-            self._handle(message)
+    def __init__(self, backing: Backing, spaces: Mapping[int, bytes], count: int, *, delivers: bool = True) -> None:
+        self._post = post = Post(frozenset(spaces if delivers else ()), count)
+        self.shards = {number: SubjectShard(backing, space, post, self._catch_up) for number, space in spaces.items()}
+
+    def fold(self, messages: Iterable[Addressed]) -> Effects[ToSubjects]:
+        post, shards = self._post, self.shards
+        post.now = max(shard.latest_tick for shard in shards.values())
+        for addressed in messages:
+            if (received := getattr(addressed.message, "received", 0)) > post.now:
+                post.now = received
+            shards[addressed.partition].handle(addressed.message)
         self._catch_up()
-        self._datasets, self._builds = {}, {}
-        return Effects(*post.take(), self._state.take_changes())
-
-    def _handle(self, message: ToSubjects) -> None:
-        match message:
-            case Finding():
-                self._alerts.hear(message)
-            case Activity():
-                job = self._state.group("j" + message.job)
-                timetable.note_start(job, message, self._alerts)
-                expectations.judge_bounds(job, message, self._entries, self._hear_of_declaration)
-            case Closed():
-                self._alerts.clear(message)
-                job = self._state.group("j" + message.job)
-                expectations.review(job, message, self._entries, self._hear_of_declaration)
-            case Write():
-                self._dataset(message.dataset).write(message)
-            case Read():
-                self._dataset(message.dataset).read(message)
-            case Settled():
-                self._dataset(message.dataset).settle(message)
-            case Spared():
-                self._dataset(message.dataset).spare(message)
-            case Paths(job=str()):
-                self._post.send(replace(message, job=None))
-            case Named():
-                self._dataset(message.dataset).name_as_input(message)
-            case Announced():
-                self._dataset(message.dataset).verdicts.expect(message)
-            case Tested():
-                self._dataset(message.dataset).verdicts.test(message)
-            case StandaloneEvent():
-                self._record(message)
-            case Tick():
-                self._tick(message)
-            case Forget() | ForgetUses() | ForgetFailures() | Redact():
-                self._obey(message)
-            case _:
-                self._deliver(message)
-
-    def _obey(self, order: ToBothStages) -> None:
-        self._catch_up()  # No work that is planned may need what goes.
-        match order:
-            case Forget():
-                self._builds.pop(order.run, None)
-                self._state.group("b" + order.run).clear()
-            case ForgetUses():
-                self._dataset(order.dataset).forget(order)
-            case ForgetFailures():
-                self._alerts.forget(order.alert, order.failures)
-            case Redact():
-                redacting.redact(self._state, order.run)
-
-    def _deliver(self, message: BetweenSubjects) -> None:
-        match message:
-            case Took():
-                self._build(message.run).took(message)
-            case Paths():
-                self._build(message.run).trace(message)
-            case Basis():
-                self._dataset(message.dataset).verdicts.base(message)
-            case Hold():
-                self._alerts.hold(message)
-            case ReadChecked():
-                self._build(message.run).checked(message)
-            case Breach():
-                self._build(message.run).breach(message)
-            case Spanned() | Watch() | Waived():
-                self._streams.handle(message)
-            case Fed():
-                self._dataset(message.dataset).feed(message)
-            case Accepted(run=str(run)):
-                self._build(run).accept(message)
-            case Accepted(dataset=str(dataset)):
-                self._dataset(dataset).verdicts.accept_failure(message)
-                self._streams.accept(dataset, message)
+        changes: Changes = {}
+        for shard in shards.values():
+            changes |= shard.take_changes()
+        return Effects(*post.take(), changes)
 
     def _catch_up(self) -> None:
-        """Work out all that follows, within this partition, from what has been handled."""
         post = self._post
         while True:
             if post.local:
-                self._deliver(post.local.popleft())
-            elif self._streams.finish():
-                continue
-            elif self._stirred:
-                self._stirred.popitem()[1].refresh()
+                partition, message = post.local.popleft()
+                self.shards[partition].deliver(message)
+            elif post.lanes:
+                lanes, post.lanes = post.lanes, {}
+                for lane in lanes.values():
+                    lane.finish()
+            elif post.stirred:
+                post.stirred.popitem()[1].refresh()
             elif work := post.next_work():
                 work()
-            elif self._unfinished:
-                unfinished, self._unfinished = self._unfinished, {}
+            elif post.unfinished:
+                unfinished, post.unfinished = post.unfinished, {}
                 for dataset in unfinished.values():
                     dataset.finish()
             else:
-                return self._alerts.count_holds()
-
-    def _hear_of_declaration(self, finding: Finding) -> None:
-        self._alerts.hear(finding)
-        if finding.result == "failed" and finding.run is not None:
-            self._post.send(Breach(finding.run, findings.fault(finding)))
-
-    @property
-    def folded_to(self) -> int:
-        """The clock, held back by any read whose turn has come but did not fit in the last tick."""
-        now = self._clock.now
-        return next((at - 1 for at, name in self._state.timers.due(now) if "\0" in name), now)
-
-    def _dataset(self, name: str) -> Dataset:
-        dataset = self._datasets.get(name)
-        if dataset is None:
-            dataset = self._datasets[name] = Dataset(name, self._state, self._clock, self._alerts, self._post)
-        self._stirred[name] = self._unfinished[name] = dataset
-        return dataset
-
-    def _build(self, run: str) -> builds.Build:
-        build = self._builds.get(run)
-        if build is None:
-            build = self._builds[run] = builds.Build(run, self._state.group("b" + run), self._post)
-        return build
-
-    def _tick(self, tick: Tick) -> None:
-        if self._clock.is_set_back(tick):
-            self._set_back(tick.at)
-        moved = self._clock.tick(tick)
-        if tick.pulsed > self._clock.pulsed:
-            self._clock.pulse(ServerAlive(tick.pulsed))
-        self._state.group("clock").put("clock", self._clock)
-        for _, name in self._state.timers.take_due(self._clock.now, _TIMERS_IN_A_TICK) if moved else ():
-            subject, is_dataset, partition = name.partition("\0")
-            if name.startswith(TIMER):
-                self._streams.look_again(name)
-            elif is_dataset:
-                self._dataset(subject).look_again(partition)
-            elif again := timetable.look(self._state.group("j" + subject), subject, self._clock, self._alerts):
-                self._state.timers.set(again, subject)
-
-    def _set_back(self, now: int) -> None:
-        """Each schedule is next due by the clock as it now stands."""
-        for at, name in self._state.timers.take_due(FOR_EVER, FOR_EVER):
-            again = at if "\0" in name else timetable.set_back(self._state.group("j" + name), now)
-            if again is not None:
-                self._state.timers.set(again, name)
-
-    def _declare(self, job: events.Job, at: int) -> None:
-        group = self._state.group("j" + job.job)
-        expectations.declare(group, job, at)
-        self._streams.declare(job, at)
-        if first_look := timetable.declare(group, job, at, self._alerts):
-            self._state.timers.set(first_look, job.job)
-
-    def _record(self, statement: StandaloneEvent) -> None:
-        document = canonical.loads(statement.body.encode())[0]
-        event = events.MODELS[document["type"]].model_validate(document)
-        seen = self._state.group(f"e{statement.shard}")
-        if statement.can_repeat and (known := seen.get("i" + statement.id)) is not None:
-            if known != statement.hash and not seen.get(mark := "x" + statement.hash.hex()):
-                seen.put(mark, 1)
-                reason = f"id: {quoted(statement.id)} was already used for other content, and the first stands"
-                self._stray(statement, "conflict", reason)
-            return
-        at = statement.received if event.time is None else min(times.micros(event.time), statement.received)
-        if isinstance(event, events.Job):
-            self._declare(event, at)
-        elif isinstance(event, events.Retire):
-            self._declare(events.Job(job=event.job, schedule=events.Schedule(cron=cron.NEVER), max_lag=Decimal(0)), at)
-            self._alerts.retire(event.job, at)
-        elif isinstance(event, events.Retract):
-            self._dataset(event.dataset).retract(event.partition or "", event.version, event.of_run, at)
-        elif isinstance(event, events.Acknowledge) and (problem := self._acknowledge(event, statement, at)):
-            self._stray(statement, "rejected", problem)
-            return
-        if statement.can_repeat:
-            seen.put("i" + statement.id, statement.hash)
-        self._entries.append(_entry(statement, event))
-
-    def _acknowledge(self, event: events.Acknowledge, statement: StandaloneEvent, at: int) -> str | None:
-        """Return what is wrong with it, if anything."""
-        self._catch_up()  # The alert may come of a read in this very batch.
-        who = (event.by or statement.sender, event.reason, at, statement.received, statement.sender)
-        ack = Acknowledgement(event.failures, bool(event.accept), *who)
-        if event.dataset is not None:
-            is_known = self._dataset(event.dataset).verdicts.accept_content(event.partition or "", ack)
-            if not event.partition:
-                is_known |= self._streams.waive(Waived(event.dataset, None, ack.note, at))
-                is_known |= self._dataset(event.dataset).waive_streams(ack.note, at)
-            where = quoted(partitions.named(event.dataset, event.partition))
-            return None if is_known else f"dataset: the ledger has no version of {where}; `datasets` lists them"
-        is_known = self._alerts.acknowledge(event.alert or "", ack)
-        return None if is_known else f"alert: there is no alert {quoted(event.alert or '')}; `alerts` lists them"
-
-    def _stray(self, statement: StandaloneEvent, kind: Literal["rejected", "conflict"], reason: str) -> None:
-        received = times.spell(statement.received)
-        self._entries.append(
-            StrayEntry(
-                kind=kind, reason=reason, run=None, body=statement.body, received=received, sender=statement.sender
-            )
-        )
+                break
+        for shard in self.shards.values():
+            shard.count_holds()
 
 
-def _entry(statement: StandaloneEvent, event: events.Event) -> EventEntry:
-    inputs = outputs = None
-    if isinstance(event, events.Job):
-        inputs, outputs, _ = sql_lineage.of_job(event)
-    elif isinstance(event, events.Dataset):
-        inputs, outputs = events.dataset_names(event.inputs), [event.dataset]
-    return EventEntry(
-        run=None,
-        id=statement.id,
-        job=event.job if isinstance(event, events.Job | events.Dataset | events.Retire) else None,
-        type=event.type,
-        time=times.spell(statement.received if event.time is None else times.micros(event.time)),
-        received=times.spell(statement.received),
-        hash=statement.hash.hex(),
-        body=statement.body,
-        message=statement.message,
-        sender=statement.sender,
-        dataset=event.dataset if isinstance(event, events.Dataset | events.Retract | events.Acknowledge) else None,
-        partition=(event.partition or None) if isinstance(event, events.Retract | events.Acknowledge) else None,
-        inputs=inputs,
-        outputs=outputs,
-    )
+class SubjectStage:
+    """One `partition` out of `count`."""
+
+    def __init__(self, backing: Backing, partition: int = 0, count: int = 1) -> None:
+        self._partition, self._stage = partition, JointSubjectStage(backing, {partition: SUBJECT_SPACE}, count)
+
+    def fold(self, messages: Iterable[ToSubjects]) -> Effects[ToSubjects]:
+        return self._stage.fold([Addressed(self._partition, message) for message in messages])

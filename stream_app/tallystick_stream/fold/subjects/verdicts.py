@@ -36,24 +36,23 @@ class Verdicts:
         line.keep(version)
         self._touch(version.use.partition)[version.serial] = version
 
-    def base(self, basis: Basis) -> None:
+    def base(self, basis: Basis, now: int) -> None:
         line = self._lines(basis.partition)
         if (version := line.written_by(basis.run, basis.id)) is not None:
-            version.basis, version.is_traced = basis.trust, basis.is_traced
-            version.excuse, version.run_failure = basis.excuse, basis.failure
-            self.note(line, version)
+            self._rest_on(line, version, basis)
         else:  # It comes by another way than its write, and may overtake it.
             early: Early = line.group.get("e") or Early([])
-            line.group.put("e", Early([*early.bases[-_EARLY_KEPT:], basis]))
+            awaited = [other for other in early.bases[:-_EARLY_KEPT] if other.received > now]
+            line.group.put("e", Early([*awaited, *early.bases[-_EARLY_KEPT:], basis]))
 
-    def catch_up(self, line: Timeline, write: Write) -> None:
+    def catch_up(self, line: Timeline, version: Version) -> None:
         """Give a new version what was heard of it before it came."""
         if (early := line.group.get("e")) is not None:
-            own = [basis for basis in early.bases if (basis.run, basis.id) == (write.run, write.id)]
+            own = [basis for basis in early.bases if basis.run == version.use.run and basis.id == version.use.id]
             others = [basis for basis in early.bases if basis not in own]
             line.group.put("e", Early(others) if others else None)
             for basis in own:
-                self.base(basis)
+                self._rest_on(line, version, basis)
 
     def expect(self, announced: Announced) -> None:
         head = self._lines(announced.partition).head
@@ -148,6 +147,11 @@ class Verdicts:
             self._hold(line, partition, versions, now)
             self._tell(line, partition, now)
         return list(changed)
+
+    def _rest_on(self, line: Timeline, version: Version, basis: Basis) -> None:
+        version.basis, version.is_traced = basis.trust, basis.is_traced
+        version.excuse, version.run_failure = basis.excuse, basis.failure
+        self.note(line, version)
 
     def _touch(self, partition: str) -> dict[int, Version]:
         return self._changed.setdefault(partition, {})

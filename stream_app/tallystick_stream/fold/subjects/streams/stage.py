@@ -36,7 +36,6 @@ OfStreams = Consumer | Stream | LaneState | ReaderState | Cell
 class Streams:
     def __init__(self, state: State, clock: Clock, alerts: Alerts, post: Post) -> None:
         self._state, self._clock, self._alerts, self._post = state, clock, alerts, post
-        self._lanes: dict[tuple[str, str], Lane] = {}
 
     def declare(self, job: events.Job, at: int) -> None:
         group = self._state.group("t" + job.job)
@@ -97,13 +96,6 @@ class Streams:
     def look_again(self, timer: str) -> None:
         self._lane(*timer.removeprefix(TIMER).split("\0"))
 
-    def finish(self) -> bool:
-        """At the end of a batch. Return whether there was anything to do."""
-        lanes, self._lanes = self._lanes, {}
-        for lane in lanes.values():
-            lane.finish()
-        return bool(lanes)
-
     def _stream(self, dataset: str) -> Stream:
         return self._state.group("t" + dataset).get("d") or Stream()
 
@@ -111,11 +103,12 @@ class Streams:
         return [self._lane(dataset, name) for name in self._stream(dataset).lanes]
 
     def _lane(self, dataset: str, name: str) -> Lane:
-        if (dataset, name) not in self._lanes:
+        lanes = self._post.lanes
+        if (dataset, name) not in lanes:
             stream = self._stream(dataset)
             if name not in stream.lanes:
                 stream.lanes.append(name)
                 self._state.group("t" + dataset).put("d", stream)
             parts = (self._state, self._clock, self._alerts, self._post)
-            self._lanes[dataset, name] = Lane(dataset, name, stream.max_lags, *parts)
-        return self._lanes[dataset, name]
+            lanes[dataset, name] = Lane(dataset, name, stream.max_lags, *parts)
+        return lanes[dataset, name]
