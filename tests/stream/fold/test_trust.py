@@ -218,8 +218,8 @@ def test_a_first_read_is_held_against_the_appends(fold, count, result):
 
 def test_any_number_of_writes_may_be_overtaken_by_the_word_on_their_paths():
     router, store, runs = Router(), Memory(), [f"r{number}" for number in range(40)]
-    for number, run in enumerate(runs):
-        events = [point("in", 1, run), point("out", 1, run, appends="d"), end(run)]
+    for number, name in enumerate(runs):
+        events = [point("in", 1, name), point("out", 1, name, appends="d"), end(name)]
         router.route([json.dumps(event).encode() for event in events], 1_000 * (number + 1))
     told, subjects, entries = RunStage(Memory()).fold(router.take()[0]).messages, SubjectStage(store), []
     for is_of_the_dataset in (False, True):

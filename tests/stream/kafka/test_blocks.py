@@ -202,14 +202,15 @@ def test_subjects_that_are_folded_jointly_come_to_what_one_shard_does_however_th
     deals = [[range(4)], [range(2), range(2, 4)], [range(n, n + 1) for n in range(4)]]
     for number, events in enumerate(chains(rng, 96)):
         alone.send(*events)
+        host.now += SECOND // 100
         host.put(rng.randrange(4), events)
         if number % 12 == 11:
             host.deal(*rng.choice(deals))
             for numbers in rng.sample(list(host._blocks), len(host._blocks)):
                 host._handle(numbers)  # Once each, so the next owners inherit what is still in the queues.
     host.deal(range(4))
-    for second in (1, 2):
-        host.work(NOW + second * SECOND)
+    for _ in range(2):
+        host.work(host.now + SECOND)
     assert outcome(host.entries) == outcome(list(map(asdict, alone.entries)))
     assert {word for word, _ in outcome(host.entries)[0].values()} >= {"broken", "tainted"}
 
