@@ -18,6 +18,7 @@ _MOST_LEFT_BYTES = MIB
 def cut(message: bytes, sections: Iterable[Iterable[bytes]]) -> tuple[str, dict[str, str]]:
     """Return what is left of the message, and its parts by digest. Each section lists parts in their order in it."""
     spans: dict[int, bytes] = {}
+    size = len(message)
     for section in sections:
         at = 0
         for part in section:
@@ -28,15 +29,17 @@ def cut(message: bytes, sections: Iterable[Iterable[bytes]]) -> tuple[str, dict[
                 break
             spans[at] = part
             at += len(part)
-    size = len(message) - sum(map(len, spans.values())) + 64 * len(spans)
+            size += 64 - len(part)
     # A marker that the sender wrote must not be taken for one of ours.
-    if size > _MOST_LEFT_BYTES or MARKER in message:
+    if size > _MOST_LEFT_BYTES or message.find(MARKER) >= 0:
         spans = {0: message}
     left, parts, end = [], {}, 0
-    for at, part in sorted(spans.items()):
+    for at in sorted(spans):
         if at >= end:
+            part = spans[at]
             digest = sha256(part).hexdigest()[:32]
             parts[digest] = part.decode()
-            left += [message[end:at], MARKER, digest.encode(), b'"}']
+            left += (message[end:at], MARKER, digest.encode(), b'"}')
             end = at + len(part)
-    return b"".join([*left, message[end:]]).decode(), parts
+    left.append(message[end:])
+    return b"".join(left).decode(), parts

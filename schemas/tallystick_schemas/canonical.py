@@ -95,7 +95,11 @@ def _in_utf16_order(value: Any) -> Any:
 
 def may_break_a_limit(data: bytes) -> bool:
     skeleton = data.translate(_SKELETON)
-    return skeleton.find(_LONG_RUN_OF_DIGITS) >= 0 or (skeleton.count(b"[") > NESTING and _is_too_deep(data))
+    if skeleton.find(_LONG_RUN_OF_DIGITS) >= 0:
+        return True
+    # Of objects side by side, only one can be on the deepest path.
+    opened = skeleton.count(b"[")
+    return opened > NESTING and opened - skeleton.count(b"},[") > NESTING and _is_too_deep(data)
 
 
 def _is_too_deep(data: bytes) -> bool:

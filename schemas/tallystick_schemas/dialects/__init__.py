@@ -30,4 +30,7 @@ def recognise(document: Document) -> Dialect | None:
     """Return None for a native event."""
     if "type" in document and "specversion" not in document:
         return None
-    return next((dialect for dialect in DIALECTS if dialect.has_shape(document)), None)
+    for dialect in DIALECTS:
+        if dialect.has_shape(document):
+            return dialect
+    return None

@@ -28,11 +28,11 @@ def use_of_input(dataset: Document, name: str, is_rewritten: bool) -> Document:
     facets, own = part(dataset, "facets"), part(dataset, "inputFacets")
     use = _use(name, facets)
     measures = _counts(part(own, "inputStatistics"), _STATISTICS) if own else {}
-    if quality := part(own, "dataQualityMetrics") or part(facets, "dataQualityMetrics"):
+    if quality := _either(own, facets, "dataQualityMetrics"):
         metrics = _quality(quality)
         measures |= metrics
         # Of a table that the run also writes, it may be the count before or the count after.
-        if "count" in metrics and not is_rewritten and not _is_subset(facets, own):
+        if "count" in metrics and not is_rewritten and not _either(own, facets, "subset"):
             use["whole"] = ["count"]
     if measures:
         use["measures"] = measures
@@ -44,11 +44,11 @@ def use_of_output(dataset: Document, name: str, event: Document) -> Document:
     facets, own = part(dataset, "facets"), part(dataset, "outputFacets")
     use = _use(name, facets)
     measures = _counts(part(own, "outputStatistics"), _STATISTICS) if own else {}
-    if quality := part(own, "dataQualityMetrics") or part(facets, "dataQualityMetrics"):
+    if quality := _either(own, facets, "dataQualityMetrics"):
         measures = _quality(quality) | measures
     if measures:
         use["measures"] = measures
-    if _is_subset(facets, own):
+    if _either(own, facets, "subset"):
         use["whole"] = []
     elif text(part(facets, "lifecycleStateChange"), "lifecycleStateChange") == "OVERWRITE":
         use["whole"] = _overwritten(event)
@@ -63,7 +63,7 @@ def aliases(name: str, facets: Document) -> list[str]:
 def assertions(dataset: Document, name: str) -> list[Document]:
     found = []
     for place in ("inputFacets", "outputFacets", "facets"):
-        if "dataQualityAssertions" in (facets := part(dataset, place)):
+        if place in dataset and "dataQualityAssertions" in (facets := part(dataset, place)):
             for given in parts(part(facets, "dataQualityAssertions"), "assertions"):
                 if type(given.get("success")) is bool:
                     found.append(assertion(given, text(given, "assertion"), given["success"]) | {"dataset": name})
@@ -90,8 +90,9 @@ def _use(name: str, facets: Document) -> Document:
     return use
 
 
-def _is_subset(facets: Document, own: Document) -> bool:
-    return bool(part(own, "subset") or part(facets, "subset"))
+def _either(own: Document, facets: Document, key: str) -> Document | None:
+    """A facet that emitters put with a dataset's own, or with those of its side."""
+    return part(own, key) or part(facets, key) if key in own or key in facets else None
 
 
 def _overwritten(event: Document) -> list[str]:

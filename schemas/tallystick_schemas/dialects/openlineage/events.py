@@ -6,6 +6,7 @@ from tallystick_schemas.dialects.openlineage.reading import (
     Document,
     event_time,
     fitted,
+    name_of,
     part,
     parts,
     required_name,
@@ -46,7 +47,10 @@ def _named(document: Document, side: str) -> list[tuple[Document, str]]:
     given = document.get(side)
     if given is not None and type(given) is not list:
         raise Invalid(f"{side}: must be an array of datasets, not {quoted(given)}")
-    return [(dataset, required_name(dataset, f"{side}.{index}")) for index, dataset in enumerate(given or ())]
+    return [
+        (dataset, (type(dataset) is dict and name_of(dataset)) or required_name(dataset, f"{side}.{index}"))
+        for index, dataset in enumerate(given or ())
+    ]
 
 
 def _reports(event: Document, warnings: list[str]) -> list[Document]:

@@ -31,13 +31,24 @@ def big_facets(message: bytes) -> list[list[bytes]]:
         shape = _decode(message)
     except msgspec.ValidationError:
         return []
-    groups: list[list[dict[str, msgspec.Raw] | None]]
-    groups = [[holder.facets] for holder in (shape.run, shape.job, shape.dataset) if holder and holder.facets]
+    sections = []
+    for holder in (shape.run, shape.job, shape.dataset):
+        if holder and holder.facets:
+            sections.append(_add_big([], holder.facets))
     for datasets in (shape.inputs, shape.outputs):
-        if datasets:
-            groups.append([dataset.facets for dataset in datasets])
-            groups.append([dataset.input_facets or dataset.output_facets for dataset in datasets])
-    return [
-        [bytes(facet) for facets in group if facets for facet in facets.values() if len(facet) >= LEAST_BYTES]
-        for group in groups
-    ]
+        common: list[bytes] = []
+        own: list[bytes] = []
+        for dataset in datasets or ():
+            if dataset.facets:
+                _add_big(common, dataset.facets)
+            if facets := dataset.input_facets or dataset.output_facets:
+                _add_big(own, facets)
+        sections += (common, own)
+    return sections
+
+
+def _add_big(section: list[bytes], facets: dict[str, Raw]) -> list[bytes]:
+    for facet in facets.values():
+        if len(facet) >= LEAST_BYTES:
+            section.append(bytes(facet))
+    return section

@@ -18,11 +18,7 @@ _TIME = re.compile(r"(\d{4}-\d\d-\d\d[Tt ]\d\d:\d\d[\d:.]*(?:[Zz]|[+-][\d:]+)?)(
 def part(holder: Document, key: str) -> Document:
     """The object under a key. One that is absent, null, deleted or no object is empty. Do not change it."""
     found = holder.get(key)
-    return found if type(found) is dict and "_deleted" not in found else _unless_deleted(found)
-
-
-def _unless_deleted(found: Any) -> Document:
-    return found if type(found) is dict and found["_deleted"] is not True else _NOTHING
+    return found if type(found) is dict and found.get("_deleted") is not True else _NOTHING
 
 
 def parts(holder: Document, key: str) -> list[Document]:
