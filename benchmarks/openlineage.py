@@ -11,12 +11,15 @@ from typing import Any
 import click
 
 from benchmarks import openlineage_peer, openlineage_workload
-from benchmarks.kafka_host import Keyed, brokers, cpu, running
+from benchmarks.kafka_host import Keyed, brokers, cpu, running, stacks
 from tallystick_stream.kafka.layout import DEFAULT_PARTITIONS
 
 
 def drain(stack: Any, events: Keyed, runs: int) -> tuple[float, float]:
-    """The CPU seconds of worker and server, until every run is sealed. An open transaction dams the backlog."""
+    """The CPU seconds of worker and server, until every run is sealed and trust has come to rest.
+
+    An open transaction dams the backlog.
+    """
     dam = stack.producer(**{"transactional.id": stack.topic("dam"), "transaction.timeout.ms": 600_000})
     dam.init_transactions(60)
     dam.begin_transaction()
@@ -28,15 +31,21 @@ def drain(stack: Any, events: Keyed, runs: int) -> tuple[float, float]:
     producer.flush()
     worker, server = cpu(stack.worker), cpu(stack.server)
     dam.abort_transaction(60)
-    for view, count in (("seals", runs), ("events", len(events)), ("versions", runs)):
-        query = f"select count(*) >= {count} from {view}"
-        brokers.wait_for(lambda query=query: stack.sql(query) == [[True]], f"all {view}", 900, 1)
+    brokers.wait_for(lambda: stack.sql("select count(*) from seals") == [[runs]], "every seal", 900, 1)
+    brokers.wait_for(lambda: _is_folded(stack), "all that follows from the seals", 900)
     spent = cpu(stack.worker) - worker, cpu(stack.server) - server
+    if stack.sql("select (select count(*) from events), (select count(*) from versions)") != [[len(events), runs]]:
+        raise click.ClickException("An event or a version is missing, so the figures mean nothing.")
     last = json.loads(events[-1][1])["run"]["runId"]
     kept = stack.sql(f"select message from events where run = '{last}' order by time desc limit 1")[0][0]
     if kept.encode() != events[-1][1] or stack.sql("from alerts"):
         raise click.ClickException("A message was changed or an alert was raised, so the figures mean nothing.")
     return spent
+
+
+def _is_folded(stack: Any) -> bool:
+    status, text = stacks.http(f"{stack.url}/api/v1/folded?wait=30")
+    return bool(status == 200 and json.loads(text)["folded"])
 
 
 def _size(folder: Path) -> int:

@@ -16,6 +16,7 @@ _NOT_JSON = (msgspec.DecodeError, RecursionError, UnicodeError)
 _OBJECT_ON_ONE_LINE = re.compile(rb"^\{.*\},?[ \t\r]*$", re.MULTILINE)
 _BETWEEN_VALUES = re.compile(rb"(?:[ \t\r\n\x0b\x0c\x1c-\x1f]|\xef\xbb\xbf)*+")
 _AFTER_THE_VALUE = re.compile(r"trailing characters \(byte (\d+)\)")
+_LINE_FEED, _RETURN = b"\n\r"  # As numbers, which are found several times sooner than bytes are.
 _AROUND_A_LINE = b" \t\r\n\x1a\x1e"
 _LINE = re.compile(rb"[^ \t\r\n\x1a\x1e][^\r\n]*")
 # No event is shorter than 24 bytes. Data that has many more pieces than that allows is not events at all.
@@ -46,7 +47,7 @@ def split(data: bytes, most: int | None = None) -> list[bytes]:
     It raises Invalid only for more than `most` messages, and does so before they fill memory. With no `most`, a
     flood of scraps is returned whole, so that it makes one stray and not millions.
     """
-    if data[:2] == b'{"' and data[-1:] == b"}" and b"\n" not in data and b"\r" not in data:
+    if data[:2] == b'{"' and data[-1:] == b"}" and _LINE_FEED not in data and _RETURN not in data:
         return [data]
     try:
         return _limited(_split, data, most)
