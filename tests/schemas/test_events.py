@@ -162,3 +162,11 @@ def test_real_events_and_entries_fit_their_schemas_and_models():
     assert one_of_each.keys() >= {"event", "check", "progress", "seal", "read", "review", "version", "alert", "stray"}
     for entry in one_of_each.values():
         entry_schema.validate(json.loads(entries.encode(entry)))
+
+
+@pytest.mark.parametrize(("depth", "is_accepted"), [(62, True), (63, False)])
+@pytest.mark.parametrize("beside", [b"{},", b'"},{",', b"{},{},"])
+def test_the_nesting_limit_is_not_fooled_by_objects_side_by_side(depth, is_accepted, beside):
+    nested = (b"[" + beside) * (depth - 1) + b"[]" + b"]" * (depth - 1)
+    result = read(b'{"type":"start","run":"r","params":{"a":%s}}' % nested)
+    assert isinstance(result, intake.Accepted) == is_accepted
