@@ -33,7 +33,7 @@ def cut(message: bytes, sections: Iterable[Iterable[bytes]]) -> tuple[str, dict[
     # A marker that the sender wrote must not be taken for one of ours.
     if size > _MOST_LEFT_BYTES or message.find(MARKER) >= 0:
         spans = {0: message}
-    left, parts, end = [], {}, 0
+    left, parts, end = list[bytes](), {}, 0
     for at in sorted(spans):
         if at >= end:
             part = spans[at]
