@@ -32,11 +32,10 @@ def micros(moment: datetime) -> int:
     return (moment - _EPOCH) // _MICROSECOND
 
 
+@lru_cache(maxsize=4096)
 def spell(instant: int) -> str:
-    hours, within = divmod(instant, _HOUR)
-    minutes, within = divmod(within, _MINUTE)
-    digits = str(100 * SECOND + within)  # The leading 1 keeps the zeros, at a third of the cost of a format.
-    return f"{_spell_hour(hours)}{_MINUTES[minutes]}{digits[1:3]}.{digits[3:]}Z"
+    digits = str(100 * SECOND + instant % _MINUTE)  # The leading 1 keeps the zeros, at a third of the cost of a format.
+    return f"{_spell_hour(instant // _HOUR)}{_MINUTES[instant // _MINUTE % 60]}{digits[1:3]}.{digits[3:]}Z"
 
 
 @lru_cache(maxsize=1024)

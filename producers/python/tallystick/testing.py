@@ -146,9 +146,9 @@ class _Replay:
                 point = Placement(self.points, event.get("id", str(number)), "", step_of(event), emitter, 0, 0, 0)
                 judged += placing.place(self.checkpoints, point).judged
         self.checks = [
-            Check(self.job, point.step.name, c.measure, c.expected, c.actual, c.ok, c.reason, c.group)
-            for point, _, _, results in judged + judging.finish(self.checkpoints).judged
-            for c in results
+            Check(self.job, each.point.step.name, c.measure, c.expected, c.actual, c.ok, c.reason, c.group)
+            for each in judged + judging.finish(self.checkpoints).judged
+            for c in each.results
         ]
         self.checks += [check for event in events if "span" in event for check in self._of_span(event)]
 

@@ -113,6 +113,8 @@ def rounding_of(measure: str, parts: Iterable[Figures]) -> Decimal:
 
 
 def rounding_between(measure: str, ours: Sequence[Figures], theirs: Sequence[Figures]) -> Decimal:
+    if not any(side.rounding for side in (*ours, *theirs)):
+        return ZERO
     narrow = [rounding_of(IF_WIDENED + measure, side) for side in (ours, theirs)]
     return EXACT.add(rounding_of(measure, [*ours, *theirs]), ZERO if all(narrow) else EXACT.add(*narrow))
 

@@ -1,6 +1,7 @@
 """A run's checkpoints, and the ways to find one. The keys spelt here are stored, so they never change."""
 
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Any, Generic, Protocol, TypeVar
 
 from tallystick_schemas.run_checks.records import NameUse, Placement, ShardUse, Step, Waiting
@@ -38,10 +39,13 @@ class CheckpointIndex(Generic[P]):
         point: P = self._values.get(f"p{number}")
         return point
 
+    def each(self, numbers: list[int]) -> list[P]:
+        return [self._values.get(f"p{number}") for number in numbers] if numbers else []
+
     def all(self) -> list[P]:
         """In the order of their numbers, without repeats."""
         points: list[P] = [point for _, point in self._values.items("p") if not point.is_repeat]
-        return sorted(points, key=lambda point: point.number)
+        return sorted(points, key=attrgetter("number"))
 
     def save(self, point: P) -> None:
         self._values.put(f"p{point.number}", point)

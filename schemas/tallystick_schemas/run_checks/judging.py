@@ -1,7 +1,9 @@
 """Judging each checkpoint once all that it needs is in, and at the seal, saying what was never compared."""
 
+from operator import attrgetter
 from typing import Generic, NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from tallystick_schemas.figures import balance
@@ -9,6 +11,7 @@ from tallystick_schemas.figures.balance import Comparison
 from tallystick_schemas.figures.measures import keys_alone
 from tallystick_schemas.run_checks.index import CheckpointIndex, P
 
+_FIGURES = attrgetter("step.figures")
 _NAMES_SHOWN = 8
 _NOTHING_BEFORE_PLUS = "it has a plus, and there is no earlier checkpoint to compare with"
 _KEPT_NOTHING = (
@@ -21,7 +24,7 @@ _ALONE = (
 )
 
 
-class Judged(NamedTuple, Generic[P]):
+class Judged(Struct, Generic[P], frozen=True, gc=False):
     point: P
     after: list[P]
     plus: list[P]
@@ -47,7 +50,7 @@ def when_ready(points: CheckpointIndex[P], point: P, *, is_in_plus: bool = False
     """A filter that kept nothing waits to be named in a `plus`, which shows that the rows went elsewhere."""
     if point.judged or point.is_repeat or point.shards_out or point.awaits_after or point.awaits_plus:
         return []
-    after, plus = [points[number] for number in point.after], [points[number] for number in point.plus]
+    after, plus = points.each(point.after), points.each(point.plus)
     for other in after + plus:
         if other.shards_out:
             points.wait(point, other.number)
@@ -56,7 +59,7 @@ def when_ready(points: CheckpointIndex[P], point: P, *, is_in_plus: bool = False
     if not is_in_plus and balance.keeps_nothing(point.step.rule, results):
         return []
     decided = _decide(points, point, after, plus, results)
-    if is_in_plus or point.step.rule.expect == "any":
+    if is_in_plus or not plus or point.step.rule.expect == "any":
         return [decided]
     return [*(part for other in plus for part in when_ready(points, other, is_in_plus=True)), decided]
 
@@ -70,7 +73,7 @@ def finish(points: CheckpointIndex[P]) -> Leftovers[P]:
     for point in everything:
         step = point.step
         if not point.judged:
-            after, plus = [points[number] for number in point.after], [points[number] for number in point.plus]
+            after, plus = points.each(point.after), points.each(point.plus)
             if lacks := _lacks(point, after, plus):
                 absent.update(dict.fromkeys(lacks))
                 results = balance.unchecked(step.figures, f"{listed(lacks, ', ')} never came")
@@ -103,8 +106,8 @@ def _compare(point: P, after: list[P], plus: list[P]) -> list[Comparison]:
     if step.rule.expect != "any" and plus and not after:
         return balance.unchecked(step.figures, _NOTHING_BEFORE_PLUS)
     in_parts = step.is_sharded or (len(after) == 1 and after[0].step.is_sharded)
-    sides = [other.step.figures for other in after], [other.step.figures for other in plus]
-    return balance.judge(step.rule, step.figures, *sides, in_parts=in_parts)
+    theirs, added = list(map(_FIGURES, after)), list(map(_FIGURES, plus))
+    return balance.judge(step.rule, step.figures, theirs, added, in_parts=in_parts)
 
 
 def _decide(

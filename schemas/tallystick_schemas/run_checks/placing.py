@@ -1,6 +1,8 @@
 """Giving a checkpoint its place in the run: which earlier ones it follows, and which shards are one with it."""
 
-from typing import Generic, NamedTuple
+from typing import Generic
+
+from msgspec import Struct
 
 from tallystick_schemas.run_checks import judging, rounds, shards
 from tallystick_schemas.run_checks.index import CheckpointIndex, P
@@ -11,13 +13,13 @@ from tallystick_schemas.run_checks.rounds import Turn
 _AFTER_A_GAP = "an earlier event of its emitter never came, so what it follows is not known"
 
 
-class Placed(NamedTuple, Generic[P]):
+class Placed(Struct, Generic[P], frozen=True, gc=False):
     whole: P | None
     """The checkpoint, if all its shards are now in."""
     judged: list[Judged[P]]
 
 
-class _Arrival(NamedTuple):
+class _Arrival(Struct, frozen=True, gc=False):
     """One event, which may be only a shard of its checkpoint."""
 
     id: str
@@ -53,7 +55,9 @@ def place(points: CheckpointIndex[P], point: P, gap_at: int | None = None) -> Pl
             points.set_last(frame, name, own_turn.use(point.number, follows, dataset), arrival.emitter)
     if not point.shards_out and not is_new:
         freed += points.take_waiting(point.number)
-    judged = [result for candidate in (point, *freed) for result in judging.when_ready(points, candidate)]
+    judged = judging.when_ready(points, point)
+    for candidate in freed:
+        judged += judging.when_ready(points, candidate)
     return Placed(None if point.shards_out or point.is_repeat else point, judged)
 
 

@@ -3,14 +3,14 @@
 It follows the one before it. Only the step that starts a new round goes back, to what its last use followed.
 """
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from tallystick_schemas.run_checks.records import NameUse
 
 _STRETCHES_KEPT = 16
 
 
-class Turn(NamedTuple):
+class Turn(Struct, frozen=True, gc=False):
     number: int
     finished: tuple[tuple[int, int], ...]
     goes_back_to: NameUse | None = None

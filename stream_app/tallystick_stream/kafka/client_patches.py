@@ -1,10 +1,8 @@
 """The Kafka clients' private parts that we use, beside those in `transport`. A test fails when one is moved."""
 
 import asyncio
-import gzip
 import mmap
-import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NoReturn
 
@@ -13,10 +11,13 @@ from aiokafka import AIOKafkaProducer, codec, conn
 from aiokafka.abc import AbstractTokenProvider
 from aiokafka.errors import SaslAuthenticationFailed
 from aiokafka.producer import sender
+from aiokafka.producer.message_accumulator import BatchBuilder
 from aiokafka.record import default_records
+from isal import isal_zlib
 
 from tallystick_schemas.kafka_tokens import Tokens
 from tallystick_schemas.limits import MIB
+from tallystick_stream.kafka.records import Outgoing
 
 UNPACKED_BYTES = 128 * MIB
 
@@ -46,6 +47,14 @@ async def _present_token(self: Any, answer: bytes | None) -> tuple[bytes, bool] 
 def records_module() -> Any:
     """The compiled one, where aiokafka has it."""
     return __import__(default_records.DefaultRecordBatch.__module__, fromlist=["_"])
+
+
+def fill(batch: BatchBuilder, records: Sequence[Outgoing], timestamp: int) -> None:
+    """As `append` does for each, at a third of the cost. The batch is empty, and has no limit."""
+    append = batch._builder.append
+    for offset, (key, value, headers) in enumerate(records):
+        append(offset, timestamp, key, value, list(headers))
+    batch._relative_offset = len(records)
 
 
 def abandon(producer: AIOKafkaProducer) -> None:
@@ -78,7 +87,7 @@ def close_half_made(admin: Any) -> None:
 def _gunzip(packed: bytes) -> bytes:
     unpacked = b""
     while packed:
-        member = zlib.decompressobj(wbits=31)
+        member = isal_zlib.decompressobj(wbits=31)
         unpacked += member.decompress(packed, UNPACKED_BYTES + 1 - len(unpacked))
         if len(unpacked) > UNPACKED_BYTES:
             raise ValueError("too large")
@@ -110,8 +119,8 @@ def _unsnappy(packed: bytes) -> bytes:
 
 
 CODECS: dict[str, Callable[[bytes], bytes]] = {
-    # aiokafka's level 9 costs more than the fold does.
-    "gzip_encode": lambda data: gzip.compress(data, 1, mtime=0),
+    # aiokafka's level 9 of zlib costs more than the fold does.
+    "gzip_encode": lambda data: isal_zlib.compress(data, 1, wbits=31),
     "zstd_encode": lambda data: bytes(cramjam.zstd.compress(data, level=1)),
     # aiokafka unpacks without a limit, so one small batch could take all memory at every start.
     "gzip_decode": _gunzip,

@@ -83,11 +83,12 @@ class Output:
 
     def encode(self, found: Iterable[entries.Entry], onward: Iterable[ToRuns | ToSubjects]) -> Sends:
         added: Sends = defaultdict(list)
+        last, encode = None, entries.encode
         for entry in found:
-            topic, key = entry.address()
-            added[self._public[topic][shard_of(key) % self._partitions]].append(
-                (key.encode(), entries.encode(entry), ())
-            )
+            if (address := entry.address()) != last:
+                topic, name = last = address
+                key, records = name.encode(), added[self._public[topic][shard_of(name) % self._partitions]]
+            records.append((key, encode(entry), ()))
         for partition, batch in zip(self._queue, self._by_partition(onward), strict=False):
             if batch:
                 added[partition] = [(QUEUE_KEY, packed, self.headers) for packed in _pack(batch)]

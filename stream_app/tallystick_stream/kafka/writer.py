@@ -96,9 +96,7 @@ class Writer:
         # zstd is quicker, but every client reads gzip without another library.
         codec = _PLAIN if size < _WORTH_PACKING else _ZSTD if INTERNAL in partition.topic else _GZIP
         batch = BatchBuilder(2**31 - 1, codec, is_transactional=self._transactional)
-        now = self._clock.now() // 1000
-        for key, value, headers in records:
-            batch.append(timestamp=now, key=key, value=value, headers=list(headers))
+        client_patches.fill(batch, records, self._clock.now() // 1000)
         batch.close()
         return batch
 
@@ -123,8 +121,8 @@ def _cut(records: list[Outgoing]) -> Iterator[tuple[list[Outgoing], int]]:
     start = total = 0
     for index, (key, value, headers) in enumerate(records):
         size = len(key or b"") + len(value or b"") + 64
-        for _, text in headers:
-            size += len(text or b"") + 32
+        if headers:
+            size += sum([len(text or b"") + 32 for _, text in headers])
         if total and total + size > kafka_pieces.PIECE_BYTES:
             yield records[start:index], total
             start, total = index, 0

@@ -25,7 +25,7 @@ MARKER = b"\0opened"
 BOOKMARK = b"\0bookmark"
 
 _REMEMBERED_OWNERS = 16
-_UNSAVED_KEYS, _UNSAVED_FOR = 1_000, SECOND
+_UNSAVED_KEYS, _UNSAVED_FOR = 2_000, 2 * SECOND
 
 
 class StateLog(Protocol):

@@ -70,7 +70,8 @@ def test_an_admin_client_that_cannot_connect_leaves_no_thread():
 def unpacked(name, value):
     client_patches.install()
     batch = BatchBuilder(2**30, CODECS[name])
-    batch.append(timestamp=0, key=None, value=value)
+    client_patches.fill(batch, [(None, value, ())], 0)
+    assert batch.record_count() == 1
     (span,) = Fetched(0, 1, [], bytes(batch._build())).spans()
     assert span.end == 1
     return span.records

@@ -25,12 +25,12 @@ def take(run: Run, event: RunEvent, step: Step, at: int, gap_at: int | None = No
     """`gap_at` is how many checkpoints the run had at the last gap before this event, if there is one."""
     emitter, time = None if event.seq is None else event.emitter, at if event.time is None else event.time
     point = PlacedCheckpoint(run.head.points, event.id, label(event, step), step, emitter, at, time, event.received)
-    whole, judged = placing.place(run.checkpoints, point, gap_at)
-    if whole is not None:
+    placed = placing.place(run.checkpoints, point, gap_at)
+    if (whole := placed.whole) is not None:
         tell_dataset(run, whole)
         run.reached = run.reached or []
         run.reached.append(Reached(whole.id, step.frame, step.name, whole.step.figures.measures, whole.received))
-    for each in judged:
+    for each in placed.judged:
         _record(run, each)
 
 
@@ -109,15 +109,29 @@ def _ended(head: RunState, write: PlacedCheckpoint) -> int:
 
 
 def _record(run: Run, judged: Judged[PlacedCheckpoint]) -> None:
-    point, after, plus, results = judged
+    point, results = judged.point, judged.results
     if results:
         against, along = judged.against, judged.along if point.step.plus else None
         _write_checks(run, point, results, against, along)
-        named = point.step.figures.sketch and _name_records(run, point, after, plus, results, against)
-        _report(run, point, results, against, along, named or "")
-        point.has_passed = point.has_passed or any(result.ok for result in results)
-        unchecked = findings.unchecked(results, point.step.name, run.head.run, run.head.name, point.step.diagnosis)
-        point.unchecked = point.unchecked or unchecked
+        named = point.step.figures.sketch and _name_records(run, point, judged.after, judged.plus, results, against)
+        failed, unchecked = [], []
+        for result in results:
+            if result.ok:
+                point.has_passed = True
+            elif result.ok is None:
+                unchecked.append(result)
+            else:
+                failed.append(result)
+        head = run.head
+        head.passed += len(results) - len(failed) - len(unchecked)
+        head.failed += len(failed)
+        head.unchecked += len(unchecked)
+        if failed:
+            _report_failure(run, point, failed, against, along, named or "")
+        elif len(unchecked) < len(results):
+            run.messages.append(_pass(run, point, [result.measure for result in unchecked]))
+        if unchecked and not point.unchecked:
+            point.unchecked = findings.unchecked(unchecked, point.step.name, head.run, head.name, point.step.diagnosis)
         run.save(point)
 
 
@@ -125,16 +139,13 @@ def _write_checks(
     run: Run, point: PlacedCheckpoint, results: list[Comparison], against: str | None, plus: str | None
 ) -> None:
     head, step = run.head, point.step
-    received = times.spell(point.received)
+    job, received = head.name, times.spell(point.received)
     for result in results:
-        head.passed += result.ok is True
-        head.failed += result.ok is False
-        head.unchecked += result.ok is None
         run.entries.append(
             CheckEntry.of(
                 result,
                 run=head.run,
-                job=head.name,
+                job=job,
                 id=point.id,
                 frame=step.frame,
                 checkpoint=step.name,
@@ -168,34 +179,29 @@ def _name_records(
     return records.sentence(found)
 
 
-def _report(
-    run: Run, point: PlacedCheckpoint, results: list[Comparison], against: str | None, plus: str | None, named: str
+def _pass(run: Run, point: PlacedCheckpoint, unchecked: list[str]) -> Finding:
+    head, step = run.head, point.step
+    where = (head.name, step.partition or run.partition, step.frame, step.name)
+    return Finding("passed", "mismatch", *where, head.started, point.received, run=head.run, measures=unchecked)
+
+
+def _report_failure(
+    run: Run, point: PlacedCheckpoint, failed: list[Comparison], against: str | None, plus: str | None, named: str
 ) -> None:
     head, step = run.head, point.step
-    failed = [result for result in results if result.ok is False]
-    unchecked = [result.measure for result in results if result.ok is None]
-    if len(unchecked) == len(results):
-        return
-    partition = step.partition or run.partition
-    finding = Finding("passed", "mismatch", head.name, partition, step.frame, step.name, head.started, point.received)
-    finding.run = head.run
-    if failed:
-        sides = f"{step.name} + {plus}" if plus else step.name, f"at {against}"
-        figures = findings.describe(failed, *sides)
-        _note_groups(point, failed, *sides)
-        point.failure = finding = replace(
-            finding,
-            result="failed",
-            witness=f"{head.run}\0{point.id}",
-            job=head.name,
-            dataset=step.dataset,
-            message=(step.diagnosis or figures) + named,
-            amount=findings.amount(failed),
-            measures=list(dict.fromkeys(result.measure for result in failed)),
-        )
-    else:
-        finding.measures = unchecked
-    run.messages.append(finding)
+    sides = f"{step.name} + {plus}" if plus else step.name, f"at {against}"
+    _note_groups(point, failed, *sides)
+    point.failure = replace(
+        _pass(run, point, []),
+        result="failed",
+        witness=f"{head.run}\0{point.id}",
+        job=head.name,
+        dataset=step.dataset,
+        message=(step.diagnosis or findings.describe(failed, *sides)) + named,
+        amount=findings.amount(failed),
+        measures=list(dict.fromkeys(result.measure for result in failed)),
+    )
+    run.messages.append(point.failure)
 
 
 def _note_groups(point: PlacedCheckpoint, failed: list[Comparison], where: str, against: str) -> None:

@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
+
+from msgspec import Struct, field
 
 from tallystick_schemas import partitions
 from tallystick_stream.fold import findings, trust
@@ -16,8 +17,7 @@ from tallystick_stream.fold.trust import SOUND, Fault, Trust
 _MOST_ANCHORS = 64
 
 
-@dataclass(slots=True)
-class Marks:
+class Marks(Struct, gc=False):
     """What is found at one place on a path."""
 
     trust: Trust = SOUND
@@ -57,8 +57,7 @@ class Graph:
         return len(self.nodes) - 1
 
 
-@dataclass(slots=True)
-class Traced:
+class Traced(Struct, gc=False):
     node_of: dict[int, int]
     marks: dict[int, Marks]
     """Both by a checkpoint's number."""

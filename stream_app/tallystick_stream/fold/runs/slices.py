@@ -3,6 +3,7 @@
 from collections import defaultdict
 from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from tallystick_schemas import partitions
@@ -12,7 +13,7 @@ from tallystick_schemas.run_checks.records import Step
 from tallystick_stream.fold.messages.to_subjects import Change
 
 
-class Slice(NamedTuple):
+class Slice(Struct, frozen=True, gc=False):
     partition: str
     figures: Figures
     group: str | None = None

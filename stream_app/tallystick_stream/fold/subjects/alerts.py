@@ -1,6 +1,6 @@
 """Opening and ending the failures that alerts hold. The result is the same in whatever order things are heard."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from msgspec import field
@@ -93,8 +93,9 @@ class Alerts:
     def read_rightly(self, read: Read, compared: list[str], at: int) -> None:
         group, key = self._reads_of(read.dataset, read.partition, read.job)
         right: RightReads = group.get(key) or RightReads()
-        for name in {"", *read_in(read, compared), *(PART + name for name in compared)}:
-            right.times[name] = max(at, right.times.get(name, _NEVER))
+        for name in ["", *read_in(read, compared), *[PART + name for name in compared]]:
+            if at > right.times.get(name, _NEVER):
+                right.times[name] = at
         where = (read.dataset, read.partition or None, read.frame, read.checkpoint)
 
         def ends(finding: Finding) -> bool:
@@ -185,8 +186,9 @@ class Alerts:
 
     def _alert(self, name: str) -> Alert | None:
         alert = self._group(name).get(name)
-        if not isinstance(alert, Alert):
-            return None
+        return self._upgraded(name, alert) if isinstance(alert, Alert) else None
+
+    def _upgraded(self, name: str, alert: Alert) -> Alert:
         while alert.earlier:
             old = alert.earlier.pop(0)
             failure = Failure(old.finding, is_untraced=old.kept, is_acknowledged=old.acknowledged)
@@ -240,13 +242,14 @@ class Alerts:
             group.put(key, right)
         return right.follow(finding)
 
-    def _pass(self, name: str, started: int, at: int, run: str | None, unchecked: Iterable[str] = ()) -> None:
+    def _pass(self, name: str, started: int, at: int, run: str | None, unchecked: Sequence[str] = ()) -> None:
         """A pass that left some measures unchecked ends only the failures of the others."""
-        group, alert, left = self._group(name), self._alert(name), set(unchecked)
-        if alert is None:
-            if not left and started > _or_never(group.get(name)):
+        group = self._group(name)
+        if not isinstance(known := group.get(name), Alert):
+            if not unchecked and (known is None or started > known):
                 group.put(name, started)
-        elif started > alert.passed:
+        elif started > known.passed:
+            alert, left = self._upgraded(name, known), set(unchecked)
             if not left:
                 alert.passed = started
                 group.put(name, alert)

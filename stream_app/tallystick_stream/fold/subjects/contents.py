@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from tallystick_schemas import partitions
@@ -14,7 +15,7 @@ from tallystick_stream.fold.trust import SOUND, Cause, Trust
 _OBSERVED = Trust(unchecked="it is known only from a read; measure it where it is written")
 
 
-class Parts(NamedTuple):
+class Parts(Struct, frozen=True, gc=False):
     versions: list[Version]
     """The latest first."""
     reaches_base: bool

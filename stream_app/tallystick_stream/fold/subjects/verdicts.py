@@ -220,12 +220,15 @@ class Verdicts:
             is_overwritten = version.use.at < max(head.last_overwrite, cleared) or (
                 repair is not None and line.is_before(version, repair)
             )
-            by = repair if is_overwritten else line.labelled(version.use.label)[-1] if is_replaced else None
             stays = version.counts and not is_replaced and not is_overwritten
-            found = contents.trust_of(version)
-            self._shift(version, found, stays, by.use.run if by else None, now, is_news=serial in changed)
-            line.keep(version)
-            if not found.causes or version.use.at < head.last_overwrite:
+            if stays or version.held or serial in changed:
+                by = repair if is_overwritten else line.labelled(version.use.label)[-1] if is_replaced else None
+                found = contents.trust_of(version)
+                self._shift(version, found, stays, by.use.run if by else None, now, is_news=serial in changed)
+                line.keep(version)
+                if not found.causes:
+                    head.damaged.discard(serial)
+            if version.use.at < head.last_overwrite:
                 head.damaged.discard(serial)
 
     def _shift(self, version: Version, found: Trust, stays: bool, by: str | None, now: int, *, is_news: bool) -> None:
