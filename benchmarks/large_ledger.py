@@ -4,6 +4,7 @@ A small real ledger is copied over and over in SQL, each copy with its own run i
 timing queries: its seals do not verify, and it has no fold state to go on from.
 """
 
+import json
 import tempfile
 from pathlib import Path
 
@@ -19,16 +20,18 @@ _SEED_RUNS = 5_000
 _JOBS = 200
 _SECONDS_BETWEEN_RUNS = 60
 _IDS = {"run": "md5({0} || {1})", "parent": "md5({0} || {1})", "root": "sha256({0} || {1})"}
+_IDS |= {"culprits": "list_transform({0}, lambda id: md5(id || {1}))", "partition": "printf('%03d', {1}) || {0}"}
 
 
-def build(folder: Path, runs: int) -> None:
+def build(folder: Path, runs: int, *, is_partitioned: bool = False) -> None:
     """Rounds `runs` up to a whole number of copies."""
     if folder.exists():
         raise click.UsageError(f"{folder} exists already. Name a new folder.")
     seed_runs = min(runs, _SEED_RUNS)
     with tempfile.TemporaryDirectory() as seed:
         with connect(seed) as ledger:
-            ledger.submit(list(workload.events(seed_runs, _JOBS)))
+            events = list(workload.events(seed_runs, _JOBS))
+            ledger.submit([_in_a_partition(*one) for one in enumerate(events)] if is_partitioned else events)
         folder.mkdir(parents=True)
         Store(Folder(folder).database).close()
         with duckdb.connect(Folder(folder).database) as db:
@@ -37,6 +40,13 @@ def build(folder: Path, runs: int) -> None:
     store = Store(Folder(folder).database)
     store.rebuild()
     store.close()
+
+
+def _in_a_partition(place: int, text: bytes) -> bytes:
+    """Each round of the jobs has one of its own."""
+    event, name = json.loads(text), f"{place // (workload.EVENTS_IN_A_RUN * _JOBS):02d}"
+    has_one = event["type"] == "start" or "reads" in event or "writes" in event
+    return json.dumps(event | {"partition": name}).encode() if has_one else text
 
 
 def _multiply(db: duckdb.DuckDBPyConnection, copies: int, seconds_apart: int) -> None:
@@ -66,8 +76,9 @@ def _shifted(name: str, kind: str, copy: int, entries: int, seconds_apart: int) 
 @click.command()
 @click.argument("folder", type=click.Path(path_type=Path))
 @click.option("--runs", default=1_000_000, show_default=True)
-def main(folder: Path, runs: int) -> None:
-    build(folder, runs)
+@click.option("--partitioned", is_flag=True, help="Each run writes a new partition, and not its whole dataset again.")
+def main(folder: Path, runs: int, partitioned: bool) -> None:
+    build(folder, runs, is_partitioned=partitioned)
 
 
 if __name__ == "__main__":
