@@ -10,13 +10,14 @@ from urllib.parse import quote
 
 from pydantic import BaseModel
 
-from tallystick_ledger.queries import lineage
+from tallystick_ledger.queries import lineage, runs
 from tallystick_ledger.queries.lookup import Row
 from tallystick_ledger.store.ledger import MAX_LIMITS, Ledger
 
 _FIGURES_KEPT = 10
 _JOBS_KEPT = 50
 _JOBS_SHOWN = 10
+_RUNS_LOOKED_AT = (20, 2**62)
 _ERROR_CHARACTERS = 500
 _SCOPES = {
     "mismatch": "run",
@@ -29,10 +30,6 @@ _SCOPES = {
 _ASKED = """(select unnest(from_json($1, '["varchar"]')))"""
 _JOBS = f"select job, owner, runbook from declared_jobs where job in {_ASKED}"
 _DATASETS = f"select dataset, owner from declared_datasets where dataset in {_ASKED}"
-_RUNS = f"""
-    select run, opened, closed, error from entry.seal where run in {_ASKED}
-    union all select run, opened, '9999-12-31', error from runs where status != 'sealed' and run in {_ASKED}
-"""
 # The range of times lets DuckDB skip nearly all of a large ledger.
 _FAILED_CHECKS = f"""
     select run, scope, frame, checkpoint, dataset, partition, against, plus,
@@ -46,17 +43,26 @@ _UNTRUSTED = f"""
                as untrusted
     from (select *, unnest(alerts) as alert from derived.damage) where alert in {_ASKED} group by alert
 """
+# Of each job's latest $2 runs that look good, the latest against which no failed check stands.
 _GOOD_RUNS = f"""
-    with failed as (select run, judgement from entry.check where ok = false), bad as (
+    with latest as materialized (
+        select job, run, started, opened from entry.seal
+        where job in {_ASKED} and outcome = 'succeeded' and verdict != 'unbalanced' and complete is not false
+            and skipped is not true
+        qualify row_number() over (partition by job order by started desc, run desc) <= $2
+    ),
+    failed as (
+        select run, judgement from entry.check
+        where ok = false and received >= (select min(opened) - {runs.ALLOWANCE} from latest)
+    ),
+    bad as (
         select run from failed where judgement is null
         union all
         select run from entry.read semi join (from failed where judgement is not null) using (run)
+        where received >= (select min(opened) - {runs.ALLOWANCE} from latest)
         group by run, id, dataset, received having arg_max(result, judgement) in ('mismatched', 'stale')
     )
-    select job, arg_max(run, (started, run)) as run, max(started) as started
-    from entry.seal anti join bad using (run)
-    where job in {_ASKED} and outcome = 'succeeded' and verdict != 'unbalanced' and complete is not false
-        and skipped is not true
+    select job, arg_max(run, (started, run)) as run, max(started) as started from latest anti join bad using (run)
     group by job
 """
 
@@ -150,30 +156,46 @@ def brief(source: Ledger, alert: Row, base_url: str | None = None) -> AlertDetai
 
 def brief_all(source: Ledger, alerts: Sequence[Row], base_url: str | None = None) -> list[AlertDetails]:
     """The number of queries does not grow with the number of alerts."""
-    runs = {row["run"]: row for row in _about(source, _RUNS, (alert["run"] for alert in alerts))}
+    spans = _spans(source, alerts)
     checks: dict[str, list[Row]] = defaultdict(list)
-    if runs:
-        span = min(run["opened"] for run in runs.values()), max(run["closed"] for run in runs.values())
-        for check in _about(source, _FAILED_CHECKS, runs, *span):
+    if spans:
+        span = min(run["opened"] for run in spans.values()), max(run["closed"] for run in spans.values())
+        for check in _about(source, _FAILED_CHECKS, spans, *span):
             checks[check["run"]].append(check)
-    good = {row["job"]: GoodRun(**row) for row in _about(source, _GOOD_RUNS, (alert["job"] for alert in alerts))}
-    graph = lineage.load(source)
-    affected = {names: _downstream(graph, *names) for names in {(alert["job"], alert["dataset"]) for alert in alerts}}
     damage = {row.pop("alert"): row for row in _about(source, _UNTRUSTED, (alert["alert"] for alert in alerts))}
     briefings = []
+    for alert, around in zip(alerts, _surroundings(source, alerts, spans), strict=True):
+        figures = _figures(alert, checks[alert["run"]])
+        found = {"against": figures[0].against if figures else None, "figures": figures}
+        briefings.append(bare(alert | around | found | damage.get(alert["alert"], {}), base_url))
+    return briefings
+
+
+def outline(source: Ledger, alert: Row) -> AlertDetails:
+    """A brief without its figures and what is untrusted, for a page that shows those in full."""
+    return bare(alert | next(_surroundings(source, [alert], _spans(source, [alert]))), None)
+
+
+def _spans(source: Ledger, alerts: Sequence[Row]) -> dict[str, Row]:
+    return runs.spans(source, {alert["run"]: alert["changed"] for alert in alerts if alert["run"] is not None})
+
+
+def _surroundings(source: Ledger, alerts: Sequence[Row], spans: dict[str, Row]) -> Iterator[Row]:
+    good: dict[str, GoodRun] = {}
+    for most in _RUNS_LOOKED_AT:
+        lacking = (alert["job"] for alert in alerts if alert["job"] not in good)
+        good |= {row["job"]: GoodRun(**row) for row in _about(source, _GOOD_RUNS, lacking, most)}
+    graph = lineage.load(source)
+    affected = {names: _downstream(graph, *names) for names in {(alert["job"], alert["dataset"]) for alert in alerts}}
     for alert, people in zip(alerts, owners(source, alerts), strict=True):
-        figures, jobs = _figures(alert, checks[alert["run"]]), affected[alert["job"], alert["dataset"]]
-        error = runs.get(alert["run"], {}).get("error") or ""
-        found = {
-            "against": figures[0].against if figures else None,
-            "figures": figures,
+        jobs = affected[alert["job"], alert["dataset"]]
+        error = spans.get(alert["run"], {}).get("error") or ""
+        yield people | {
             "error": error.strip().rpartition("\n")[2][:_ERROR_CHARACTERS] or None,
             "last_good_run": good.get(alert["job"]),
             "downstream_jobs": jobs[:_JOBS_KEPT],
             "downstream_count": len(jobs),
         }
-        briefings.append(bare(alert | people | found | damage.get(alert["alert"], {}), base_url))
-    return briefings
 
 
 def bare(alert: Row, base_url: str | None) -> AlertDetails:

@@ -26,6 +26,8 @@ def report(ledger: Ledger, name: str, partition: str | None = None) -> Row | Non
     ).records()
     total = max((row.pop("total") for row in partitions), default=0)
     latest = history(ledger, name, [partition] if partition else None)
+    for version in latest["versions"]:
+        del version["received"]
     return found[0] | {"partition_count": total, "partitions": _parsed(partitions)} | latest
 
 
@@ -35,7 +37,7 @@ def history(ledger: Ledger, name: str, partitions: list[str] | None) -> Row:
     params: list[Any] = [name] if partitions is None else [name, partitions]
     lately = f"time >= ${len(params) + 1}::timestamp and received >= ${len(params) + 2}::timestamp"
     versions = ledger.query(
-        "select partition, version, state, role, run, job, measures, written, time from versions "
+        "select partition, version, state, role, run, job, measures, written, time, received from versions "
         f"where {here} and {lately} order by time desc, received desc limit {VERSIONS}",
         params + _horizon(ledger, "version", here, params, VERSIONS),
     ).records()

@@ -12,14 +12,9 @@ from tallystick_schemas import partitions
 _NAMED = 5
 _MOST_GENERATIONS = 20
 
-# A level that is only the sum of some partitions has no content of its own, but a read can dispute it.
-_CONTENTS = "select * exclude (measures) from derived.contents where dataset = $1"
-_LEVELS = """
-    select * exclude (reason), reason as trust_reason from derived.told_trust
-    where dataset = $1 and trust in ('broken', 'accepted')
-"""
+_CONTENTS = "select * exclude (measures) from derived.contents_of([$1::varchar])"
+_LEVELS = "from derived.disputed_levels_of([$1::varchar])"
 _CHILDREN = "from runs where parent in $1 and opened >= $2::timestamp - interval 1 day order by started"
-_TRUSTS = "from derived.trust_of_runs($1::varchar[], $2::timestamp - interval 7 day)"
 _REPAIRED = """
     select run from alert_failures where run in $1 group by run having bool_and(state = 'ended')
 """
@@ -71,7 +66,7 @@ def contents(ledger: Ledger, dataset: str, partition: str | None) -> list[Row]:
     """Those of the partition, of each one within it, or with none, of all."""
     level = partition or partitions.WHOLE
     some_pair = min(partitions.pairs(level), default="")
-    found = ledger.records(f"{_CONTENTS} and contains(coalesce(partition, ''), $2)", [dataset, some_pair])
+    found = ledger.records(f"{_CONTENTS} where contains(coalesce(partition, ''), $2)", [dataset, some_pair])
     return [row for row in found if partitions.covers(level, row["partition"] or "")]
 
 
@@ -79,7 +74,7 @@ def written_by(ledger: Ledger, run: Row) -> list[Row]:
     """The contents that a run was the last to write."""
     asked = f"select distinct dataset from entry.version where {runs.OF_THE_RUN} and role != 'reads'"
     datasets = ledger.rows(asked, runs.scope(run, runs.seal_of(ledger, run)))
-    return [row for (name,) in datasets for row in ledger.records(f"{_CONTENTS} and run = $2", [name, run["run"]])]
+    return [row for (name,) in datasets for row in ledger.records(f"{_CONTENTS} where run = $2", [name, run["run"]])]
 
 
 def of_dataset(ledger: Ledger, dataset: str, partition: str | None, *, strict: bool = False) -> list[Objection]:
@@ -92,12 +87,8 @@ def of_contents(
     if not found:
         where = f"partition {partition} of {dataset}" if partition else dataset
         return [Objection(Kind.OPEN, f"the ledger has no version of {where}")]
-    written = {row["partition"] for row in found}
-    levels = [
-        row
-        for row in ledger.records(_LEVELS, [dataset])
-        if row["partition"] not in written and partitions.covers(partition or "", row["partition"] or "")
-    ]
+    levels = ledger.records(_LEVELS, [dataset])
+    levels = [row for row in levels if partitions.covers(partition or "", row["partition"] or "")]
     return [
         objection
         for row in sorted(levels + found, key=lambda row: row["partition"] or "")
@@ -112,8 +103,7 @@ def of_run(ledger: Ledger, name: str, *, strict: bool = False) -> list[Objection
         return [Objection(Kind.OPEN, f"the ledger has no run or job {name}")]
     family = family_of(ledger, run)
     parents = {member["parent"] for member in family[1:]}
-    asked = [[member["run"] for member in family], min(member["opened"] for member in family)]
-    trusts = {row["run"]: row for row in ledger.records(_TRUSTS, asked)}
+    trusts = runs.trusts(ledger, family)
     found = []
     for member in family:
         is_wrapper = member["run"] in parents or (member["skipped"] and member is not run)

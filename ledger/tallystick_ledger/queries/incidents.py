@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from tallystick_ledger.queries import jobs, listing
+from tallystick_ledger.queries import jobs, listing, runs
 from tallystick_ledger.queries.lookup import Row
 from tallystick_ledger.queries.standing import Damage, worst
 from tallystick_ledger.store.ledger import Ledger
@@ -59,11 +59,10 @@ _UNITS = f"""
     select job, list(distinct partition) from alert_failures
     where alert in {_AMONG} and state in ('open', 'acknowledged') and job is not null group by job
 """
-_SPAN = f"select min(opened), if(count(*) = len($1), max(closed), '9999-12-31') from entry.seal where run in {_AMONG}"
 _FAILED_CHECKS = f"""
     select run, id, checkpoint, frame, partition, against, plus, measure, "group", expected, actual, difference
     from checks
-    where ok = false and run in {_AMONG} and received between coalesce($2::timestamp, '-infinity') and $3::timestamp
+    where ok = false and run in {_AMONG} and received between $2::timestamp and $3::timestamp
     order by "group" nulls first, measure != 'count', measure limit 20000
 """
 
@@ -88,11 +87,11 @@ def of_cause(ledger: Ledger, job: str | None, rule: str, checkpoint: str | None)
 def failures(ledger: Ledger, alerts: Sequence[str], most: int) -> list[Row]:
     """Those that are open come first. `figures` holds the checks behind each, where they can be told apart."""
     found = ledger.records(_FAILURES, [alerts, most])
-    runs = sorted({one["run"] for one in found if one["run"] and one["checkpoint"]})
+    spans = runs.spans(ledger, {one["run"]: one["raised"] for one in found if one["run"] and one["checkpoint"]})
     checks: dict[tuple[str, str], dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
-    if runs:
-        first, last = ledger.rows(_SPAN, [runs])[0]
-        for check in ledger.records(_FAILED_CHECKS, [runs, first if last < "9999" else None, last]):
+    if spans:
+        first, last = min(one["opened"] for one in spans.values()), max(one["closed"] for one in spans.values())
+        for check in ledger.records(_FAILED_CHECKS, [sorted(spans), first, last]):
             checks[check["run"], check["checkpoint"]][check["id"]].append(check)
     return [one | {"figures": _figures(one, checks[one["run"], one["checkpoint"]].values())} for one in found]
 

@@ -2,7 +2,7 @@
 
 import base64
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tallystick_ledger.errors import QueryError
@@ -27,9 +27,11 @@ class Listing(NamedTuple):
     """Conditions by name, in which each ? stands for the value given."""
     descending: bool = True
     is_long: bool = False
-    """Worth a first query, on one column, for where the page ends. The second then skips nearly every block."""
+    """Worth a first query, on one column, for where the page lies. The second then skips nearly every block."""
     words: Mapping[str, str] = {}
     """Conditions that each word of the value must meet, with ? for the word in lower case."""
+    params: Sequence[Any] = ()
+    """For each ? in the source."""
 
 
 def _equal(*columns: str) -> dict[str, str]:
@@ -63,9 +65,6 @@ RUNS = Listing(
         "in_job": _containing("job"),
         "in_partition": _containing("partition"),
     },
-)
-RUNS_BY_TRUST = RUNS._replace(
-    filters=RUNS.filters | {"trust": "run in (select run from run_trust where trust = ?)"}, is_long=False
 )
 ALERTS = Listing(
     "(select a.*, coalesce(j.owner, d.owner) as owner from alerts a "
@@ -113,12 +112,16 @@ STRAYS = Listing(
 )
 
 
-def conditions(listing: Listing, given: Mapping[str, Any]) -> tuple[str, list[Any]]:
+def conditions(listing: Listing, given: Mapping[str, Any], after: str | None = None) -> tuple[str, list[Any]]:
     """SQL and its parameters. Of `given`, only the listing's own filters count, and only where they have a value."""
     chosen = [(sql, given[name]) for name, sql in listing.filters.items() if given.get(name) not in (None, "")]
     chosen += [(sql, word) for name, sql in listing.words.items() for word in words_of(given.get(name) or "")]
     params = [value for sql, value in chosen for _ in range(sql.count("?"))]
-    return " and ".join(f"({sql})" for sql, _ in chosen) or "true", params
+    where = " and ".join(f"({sql})" for sql, _ in chosen) or "true"
+    if not after:
+        return where, params
+    place = _place(after, len(listing.order))
+    return f"{where} and {_beyond(listing)}", [*params, place[0], *place]
 
 
 def words_of(text: str) -> list[str]:
@@ -131,16 +134,12 @@ def owners(ledger: Ledger) -> list[str]:
 
 
 def page(ledger: Ledger, listing: Listing, given: Mapping[str, Any], after: str | None = None, limit: int = 50) -> Page:
-    where, params = conditions(listing, given)
-    if after:
-        place = _place(after, len(listing.order))
-        where += f" and {_beyond(listing)}"
-        params += [place[0], *place]
+    where, params = conditions(listing, given, after)
+    params = [*listing.params, *params]
     if listing.is_long:
         key, kind = next(iter(listing.order.items()))
-        keys = f"select {key} from {listing.source} where {where} order by 1 desc limit {limit + 1}"
-        params += ledger.query(f"select min({key}) from ({keys})", params).rows[0]
-        where += f" and {key} >= ?::{kind}"
+        params += extent(ledger, listing, where, params, limit + 1)[:2]
+        where += f" and {key} between ?::{kind} and ?::{kind}"
     order = ", ".join(f"{key} {'desc' if listing.descending else 'asc'}" for key in listing.order)
     place_of_row = ", ".join(f"{key} as place_{index}" for index, key in enumerate(listing.order))
     result = ledger.query(
@@ -151,6 +150,17 @@ def page(ledger: Ledger, listing: Listing, given: Mapping[str, Any], after: str 
     width = len(result.columns) - len(listing.order)
     items = [dict(zip(result.columns[:width], row, strict=False)) for row in result.rows[:limit]]
     return Page(items, _cursor(result.rows[limit - 1][width:]) if len(result.rows) > limit else None)
+
+
+def extent(ledger: Ledger, listing: Listing, where: str, params: list[Any], most: int) -> list[Any]:
+    """The earliest and latest time of a long list's first rows, and their number. Often the last week has enough."""
+    key, source = next(iter(listing.order)), listing.source
+    for lately in (f"{key} >= (select max({key}) - interval 7 day from {source})", "true"):
+        keys = f"select {key} from {source} where {where} and {lately} order by 1 desc limit {most}"
+        (found,) = ledger.query(f"select min({key}), max({key}), count(*) from ({keys})", params).rows
+        if found[2] == most:
+            break
+    return found
 
 
 def _beyond(listing: Listing) -> str:

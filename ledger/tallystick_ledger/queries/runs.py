@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from tallystick_ledger.queries.lookup import Row
@@ -9,7 +10,15 @@ from tallystick_ledger.store.ledger import MAX_LIMITS, Ledger
 
 # Rows are stored in the order received, so a range of times lets DuckDB skip nearly all of a large ledger.
 OF_THE_RUN = "run = $1 and received between $2::timestamp and $3::timestamp"
-_FOR_EVER = "9999-12-31T00:00:00Z"
+# For a clock that was set back.
+ALLOWANCE = "interval 7 day"
+_FOR_EVER = "9999-01-01T00:00:00Z"
+_TRUSTS = f"from derived.trust_of_runs($1::varchar[], $2::timestamp - {ALLOWANCE}, $3::timestamp + {ALLOWANCE})"
+_SPANS = f"""
+    select run, opened, closed, sealed, error from entry.seal
+    where run in $1 and closed >= $2::timestamp - {ALLOWANCE} and opened <= $3::timestamp + {ALLOWANCE}
+    union all select run, opened, '{_FOR_EVER}', null, error from runs where status != 'sealed' and run in $1
+"""
 
 
 def seal_of(ledger: Ledger, run: Row) -> Row | None:
@@ -20,6 +29,23 @@ def seal_of(ledger: Ledger, run: Row) -> Row | None:
 def scope(run: Row, seal: Row | None) -> list[Any]:
     """The parameters of OF_THE_RUN."""
     return [run["run"], run["opened"], seal["closed"] if seal else _FOR_EVER]
+
+
+def spans(ledger: Ledger, heard: Mapping[str, str]) -> dict[str, Row]:
+    """By run, its `opened`, `closed`, `sealed` and `error`. `heard` gives each a time near which to look first."""
+    found: dict[str, Row] = {}
+    for times in ((min(heard.values()), max(heard.values())), ("-infinity", "infinity")) if heard else ():
+        if missing := sorted(heard.keys() - found.keys()):
+            found |= {row["run"]: row for row in ledger.records(_SPANS, [missing, *times])}
+    return found
+
+
+def trusts(ledger: Ledger, runs: Collection[Row]) -> dict[str, Row]:
+    """By run. Each row says when its `run` was `opened`, and may say when it was `sealed`."""
+    if not runs:
+        return {}
+    times = min(run["opened"] for run in runs), max(run.get("sealed") or _FOR_EVER for run in runs)
+    return {row["run"]: row for row in ledger.records(_TRUSTS, [[run["run"] for run in runs], *times])}
 
 
 def reads_waiting(ledger: Ledger, run: Row, seal: Row | None) -> int:

@@ -2,9 +2,10 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from typing import NamedTuple, get_args
 
+from tallystick_ledger.queries import runs
 from tallystick_ledger.queries.lookup import Row
 from tallystick_ledger.store.ledger import Growing, Ledger
 from tallystick_schemas.entries import TrustLevel
@@ -19,21 +20,19 @@ _TOUCHED = """
     union select dataset from entry.stream where n > $1
     union select target from entry.stream where n > $1 and target is not null
 """
-_CONTENTS = f"""
+_CONTENTS = """
     select dataset, trust, count(*),
            list((partition, job, coalesce(time::varchar, ''), alerts, len(culprits) > 0))
                filter (trust in ('broken', 'tainted'))
-    from derived.judged where dataset in {_AMONG} group by dataset, trust
+    from derived.judged_of($1::varchar[]) group by dataset, trust
 """
 _LATEST_RUNS = """
-    select job, arg_max(run, started), max(started), arg_max(opened, started) from entry.seal
-    where n > $1 and skipped is not true group by job
+    select job, run, started, opened from entry.seal
+    semi join (select arg_max(n, started) as n from entry.seal where n > $1 and skipped is not true group by job)
+    using (n)
 """
+_OF_A_RUN = ("trust", "trust_reason", "alerts")
 _REJUDGED = f"select distinct run from entry.trust where n > $2 and run in {_AMONG}"
-# The allowance is for a clock that was set back.
-_OF_RUNS = """
-    select run, trust, trust_reason, alerts from derived.trust_of_runs($1::varchar[], $2::timestamp - interval 7 day)
-"""
 
 
 class Damage(NamedTuple):
@@ -95,15 +94,10 @@ def worst(trusts: Iterable[str]) -> str:
     return min(trusts, key=WORST_FIRST.index, default="unchecked")
 
 
-def of_runs(ledger: Ledger, opened: Mapping[str, str]) -> dict[str, Row]:
-    """By run, its `trust`, `trust_reason` and `alerts`. `opened` says of each run when the ledger first heard of it."""
-    found = ledger.records(_OF_RUNS, [sorted(opened), min(opened.values())]) if opened else []
-    return {row.pop("run"): row for row in found}
-
-
-def with_trust(ledger: Ledger, runs: list[Row]) -> list[Row]:
-    trusts = of_runs(ledger, {row["run"]: row["opened"] for row in runs})
-    return [row | trusts[row["run"]] for row in runs if row["run"] in trusts]
+def with_trust(ledger: Ledger, rows: list[Row]) -> list[Row]:
+    """Rows of `runs`, each with its `trust`, `trust_reason` and `alerts`."""
+    trusts = runs.trusts(ledger, rows)
+    return [row | {key: trusts[row["run"]][key] for key in _OF_A_RUN} for row in rows if row["run"] in trusts]
 
 
 class LiveStanding:
@@ -136,7 +130,7 @@ class LiveStanding:
                 asked.add(run)
         if self._last:
             asked |= {run for (run,) in store.rows(_REJUDGED, [[one.run for one in jobs.values()], self._last])}
-        trusts = of_runs(store, {one.run: one.opened for one in jobs.values() if one.run in asked})
+        trusts = runs.trusts(store, [one._asdict() for one in jobs.values() if one.run in asked])
         return {
             job: latest._replace(trust=trusts[latest.run]["trust"]) if latest.run in trusts else latest
             for job, latest in jobs.items()

@@ -18,6 +18,7 @@ from tallystick_ledger.server.access.guard import Guard
 from tallystick_ledger.server.access.policy import Policy
 from tallystick_ledger.server.bodies import ExactJson
 from tallystick_ledger.server.pages import rendering
+from tallystick_ledger.server.pages.indexes import Indexes
 from tallystick_ledger.server.services import Services
 from tallystick_ledger.server.streams import Streams
 from tallystick_schemas import json_schema
@@ -39,6 +40,7 @@ def create(services: Services, policy: Policy | None = None) -> FastAPI:
     app = _Application(title="Tallystick", version=version("tallystick"), docs_url=None, redoc_url=None)
     app.state.services = services
     app.state.streams = Streams(services.store)
+    app.state.indexes = Indexes(services.store)
     app.state.policy = policy or Policy()
     app.add_middleware(Guard, policy=app.state.policy, refuse=_refusal)
     for module in iter_modules(api.__path__):

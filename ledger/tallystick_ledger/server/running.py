@@ -19,6 +19,7 @@ from tallystick_ledger.errors import LedgerError
 from tallystick_ledger.ingest.embedded.host import EmbeddedHost
 from tallystick_ledger.ingest.host import Host
 from tallystick_ledger.ingest.source import EMBEDDED, feed, topics_of
+from tallystick_ledger.periodic import repeating
 from tallystick_ledger.server import app, background
 from tallystick_ledger.server.access.policy import Policy
 from tallystick_ledger.server.access.sending import Entrance
@@ -74,6 +75,7 @@ def serve(settings: Settings) -> None:
         stack.enter_context(background.running(services, duties, lease))
         stack.enter_context(services.retention().running(settings.tasks.keep))
         application = app.create(services, settings.policy)
+        stack.enter_context(repeating(application.state.indexes.warm, "The pages could not be made ready."))
         folder.write_server_address(url=url, token=settings.policy.private_secret)
         log.info("Serving %s at %s", folder.path, url)
         config = uvicorn.Config(application, log_config=None, access_log=False, timeout_graceful_shutdown=10)

@@ -1,24 +1,33 @@
 """What the server keeps in memory for its pages, because asking the views for all of it each time would be slow."""
 
+import threading
 from typing import Annotated
 
 from fastapi import Depends, Request
 
 from tallystick_ledger.queries.catalog import Catalog
 from tallystick_ledger.queries.standing import LiveStanding
+from tallystick_ledger.server.pages import rendering
 from tallystick_ledger.store.database import Store
+
+_LARGE = 100_000
 
 
 class Indexes:
     def __init__(self, store: Store) -> None:
-        self.standing, self.catalog = LiveStanding(store), Catalog(store)
+        self._store, self.standing, self.catalog = store, LiveStanding(store), Catalog(store)
+
+    def warm(self) -> float:
+        """Do at the start what the first visitor to a large ledger would wait for. A step that never repeats."""
+        if self._store.last_entry >= _LARGE:
+            self.standing.now()
+            self.catalog.matching([])
+            rendering.compile_all()
+        return threading.TIMEOUT_MAX
 
 
 async def _indexes(request: Request) -> Indexes:
-    state = request.app.state
-    if not hasattr(state, "indexes"):
-        state.indexes = Indexes(state.services.store)
-    indexes: Indexes = state.indexes
+    indexes: Indexes = request.app.state.indexes
     return indexes
 
 

@@ -52,6 +52,11 @@ def _templates() -> jinja2.Environment:
     return environment
 
 
+def compile_all() -> None:
+    for name in _templates().list_templates():
+        _templates().get_template(name)
+
+
 def render(request: Request, template: str, status: int = 200, /, **facts: Any) -> HTMLResponse:
     given = dict(request.query_params)
     here = request.scope["raw_path"].decode("ascii", errors="ignore")

@@ -1,32 +1,67 @@
 -- The fold works out trust, and these views show its latest word. They add only what format 1 recorded without it.
 
-create or replace view derived.told_trust as
+-- Wherever a macro takes `names`, it answers only for those, and for all if it is null. DuckDB takes a filter by one
+-- name to every table under a view, but not a filter by several.
+create or replace macro derived.told_of(names) as table
 select dataset, partition, trust, reason, strict_reason, unchecked_reason, waits_for, alerts, culprits
-from entry.trust where dataset is not null qualify n = max(n) over (partition by dataset, partition);
+from entry.trust semi join (
+    select dataset, max(n) as n from entry.trust where dataset is not null and (names is null or dataset in names)
+    group by dataset, partition
+) using (dataset, n);
 
 -- The same for the little that is broken or tainted, found without a look at all the rest.
 create or replace view derived.damage as
-from (
-    select dataset, partition, trust, reason, alerts, culprits from entry.trust told
-    semi join (from entry.trust where trust in ('broken', 'tainted')) bad
+select dataset, partition, trust, reason, alerts, culprits from entry.trust
+semi join (
+    select max(n) as n from entry.trust told
+    semi join (select distinct dataset, partition from entry.trust where trust in ('broken', 'tainted')) bad
         on bad.dataset = told.dataset and bad.partition is not distinct from told.partition
-    qualify n = max(n) over (partition by dataset, partition)
-)
-where trust in ('broken', 'tainted');
+    group by dataset, partition having arg_max(trust, n) in ('broken', 'tainted')
+) using (n);
 
 -- Only a run from before the first word on trust, or one that was open then, can have a fault and no entry.
-create or replace macro derived.untraced_until() as
-(select coalesce(min(received) + interval 7 day, 'infinity') from entry.trust);
-
+-- The entries of those days clear nearly every run, and if they clear all, the later ones are not read.
 create or replace view derived.untraced_faults as
-from (
-    select run from checks where ok = false and received <= derived.untraced_until()
-    union select run from entry.seal where complete is false and opened <= derived.untraced_until()
+with early as materialized (select coalesce(min(received) + interval 7 day, 'infinity') as cutoff from entry.trust),
+doubted as materialized (
+    from (
+        select run from checks where ok = false and received <= (from early)
+        union select run from entry.seal where complete is false and opened <= (from early)
+    )
+    anti join (select run from entry.trust where received <= (select cutoff + interval 7 day from early)) using (run)
 )
-anti join (select run from entry.trust where run is not null) using (run);
+from doubted anti join (select run from entry.trust semi join doubted using (run)) using (run);
+
+create or replace macro derived.is_dropped(word) as word in ('void', 'retracted', 'withdrawn');
 
 -- Each partition's content, with all that a gate or a plan asks of it.
-create or replace view derived.contents as
+create or replace macro derived.contents_of(names) as table
+with untraced as materialized (from derived.untraced_faults),
+-- No version bears on the content before the last one, or where a fault may be untraced, before the last overwrite.
+-- That holds unless the one may have been dropped, or an earlier one is still suspect.
+marks as (
+    select dataset, partition, if(exists (from untraced), overwritten, last) as mark, dropped
+    from (
+        select dataset, partition, max(time) as last, max(time) filter (role = 'writes') as overwritten,
+               max(time) filter (derived.is_dropped(state)) as dropped
+        from entry.version where names is null or dataset in names group by all
+    )
+),
+suspects as (
+    select dataset, partition, min(time) as suspected from entry.version v
+    where state = 'suspect' and not exists (
+        from entry.version later
+        where later.dataset = v.dataset and later.serial = v.serial and later.received = v.received and later.n > v.n
+          and later.partition is not distinct from v.partition
+    )
+    group by all
+),
+horizons as (
+    select marks.dataset, marks.partition,
+           least(if(dropped >= mark or mark is null, '-infinity', mark), suspected) as horizon
+    from marks
+    left join suspects on suspects.dataset = marks.dataset and suspects.partition is not distinct from marks.partition
+)
 select dataset, partition, version, state, run, job, measures, time,
        case when old_fault is not null then 'broken' when trust is not null then trust
             when state = 'pending' then 'pending' else 'unchecked' end as trust,
@@ -50,14 +85,23 @@ from (
         from (
             select *, (time, role = 'reads', received) as rank,
                    role != 'reads' and state != 'replaced'
-                   and (state = 'suspect' or run in (from derived.untraced_faults)) as is_faulty
-            from versions where state not in ('void', 'retracted')
+                   and (state = 'suspect' or run in (from untraced)) as is_faulty
+            from (
+                select v.* replace (coalesce(named.job, v.job) as job) from entry.version v
+                join horizons h
+                    on h.dataset = v.dataset and h.partition is not distinct from v.partition and v.time >= h.horizon
+                left join derived.named using (run)
+                qualify n = max(n) over (partition by v.dataset, v.partition, serial, received)
+            )
+            where not derived.is_dropped(state)
         )
         group by dataset, partition
     ) latest
-    left join derived.told_trust told
+    left join derived.told_of(names) told
         on told.dataset = latest.dataset and told.partition is not distinct from latest.partition
 );
+
+create or replace view derived.contents as from derived.contents_of(null::varchar[]);
 
 create or replace view datasets as
 select dataset, partition, version, state, run, job, measures, time, if(loss is null, trust, 'broken') as trust,
@@ -66,24 +110,31 @@ from derived.contents
 left join (select dataset, trust_reason as loss from derived.streamed where trust = 'broken') using (dataset);
 
 -- A run that has no entry had nothing against it but what its own row shows.
--- `names` and `since`, a time before any of them opened, keep a question about a few runs from reading all.
-create or replace macro derived.trust_of_runs(names, since) as table
-select run, job, coalesce(trust, case
-           when outcome != 'succeeded' or verdict = 'unbalanced' or run in (from derived.untraced_faults) then 'broken'
-           when status != 'sealed' then 'pending' when verdict = 'balanced' then 'sound' else 'unchecked' end
-       ) as trust,
+create or replace macro derived.own_trust(its_status, its_outcome, its_verdict) as
+case when its_outcome != 'succeeded' or its_verdict = 'unbalanced' then 'broken' when its_status != 'sealed' then 'pending'
+     when its_verdict = 'balanced' then 'sound' else 'unchecked' end;
+
+-- None of the runs opened before `since`, and each was sealed by `until`.
+create or replace macro derived.trust_of_runs(names, since, until) as table
+select run, job, coalesce(trust, own) as trust,
        if(trust is not null, reason, case
            when outcome != 'succeeded' then 'the outcome of run ' || run || ' is ' || outcome
            when complete is false then 'some events of run ' || run || ' never came'
-           when verdict = 'unbalanced' or run in (from derived.untraced_faults) then 'a check of run ' || run || ' failed'
+           when own = 'broken' then 'a check of run ' || run || ' failed'
            when status != 'sealed' then 'run ' || run || ' is still open'
            when verdict != 'balanced' then 'the verdict of run ' || run || ' is unchecked' end
        ) as trust_reason,
        strict_reason, coalesce(waits_for, []) as waits_for, coalesce(alerts, []) as alerts
-from (from runs where opened >= since and (names is null or run in (select unnest(names))))
+from (
+    select *, if(run in (from derived.untraced_faults), 'broken', derived.own_trust(status, outcome, verdict)) as own
+    from runs
+    where opened between since and until and (names is null or run in (select unnest(names)))
+)
 left join (
-    from entry.trust where run is not null and received >= since and (names is null or run in (select unnest(names)))
+    from entry.trust
+    where run is not null and received between since and until and (names is null or run in (select unnest(names)))
     qualify n = max(n) over (partition by run)
 ) using (run);
 
-create or replace view run_trust as from derived.trust_of_runs(null::varchar[], '-infinity'::timestamp);
+create or replace view run_trust as
+from derived.trust_of_runs(null::varchar[], '-infinity'::timestamp, 'infinity'::timestamp);

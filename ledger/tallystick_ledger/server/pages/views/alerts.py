@@ -8,13 +8,12 @@ from urllib.parse import unquote
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import RedirectResponse
 
-from tallystick_ledger.queries import alerts, failures, incidents, listing, lookup
+from tallystick_ledger.queries import alerts, failures, incidents, listing, lookup, run_lists
 from tallystick_ledger.queries.lookup import Row
 from tallystick_ledger.server.dependencies import Reading, Served
 from tallystick_ledger.server.pages.forms import Form, go_back
 from tallystick_ledger.server.pages.indexes import Indexed, Indexes
 from tallystick_ledger.server.pages.rendering import render
-from tallystick_ledger.server.pages.views.runs import run_page
 from tallystick_ledger.server.paths import NAME, Named, found, with_query
 from tallystick_ledger.workflows.plan import planner
 from tallystick_schemas import canonical
@@ -43,7 +42,7 @@ def alert_list(
         owners=listing.owners(ledger),
         totals=ledger.query(_TOTALS).records()[0],
         trusts=Counter(one.trust for one in indexes.standing.now().datasets.values()),
-        latest=[] if page.items else run_page(ledger, {}, limit=8).items,
+        latest=[] if page.items else run_lists.page(ledger, {}, limit=8).items,
     )
 
 
@@ -124,7 +123,7 @@ def _show(
         "alert.html",
         409 if stale else 200,
         incident={"is_group": False} | group,
-        about=alerts.brief(ledger, row | {"run": group["run"]}),
+        about=alerts.outline(ledger, row | {"run": group["run"]}),
         failures=incidents.failures(ledger, names, most),
         damaged=incidents.damaged(damage),
         reruns=incidents.to_run_again(ledger, names, damage),

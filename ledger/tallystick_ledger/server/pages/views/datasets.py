@@ -8,7 +8,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
 from tallystick.measuring.row_sql import literal
-from tallystick_ledger.queries import datasets, listing, search, standing, streams
+from tallystick_ledger.queries import datasets, listing, runs, search, standing, streams
 from tallystick_ledger.queries.lookup import Row
 from tallystick_ledger.queries.standing import WORST_FIRST
 from tallystick_ledger.server.dependencies import Reading
@@ -27,7 +27,7 @@ _PARTITIONS_LISTED = 100
 _VERSIONS_DRAWN = 90
 _ALERTS_ASKED = 1_000
 _CONTENTS = """
-    select partition, run, measures, time, trust, trust_reason, alerts from derived.judged where dataset = ?
+    select partition, run, measures, time, trust, trust_reason, alerts from derived.judged_of([?::varchar])
     order by time desc
 """
 _ALIASES = "select alias from aliases where dataset = $1 union select dataset from aliases where alias = $1 order by 1"
@@ -142,13 +142,13 @@ def _across_versions(ledger: Ledger, history: Row, current: str, wanted: str) ->
     figures = [one["measures"] or {f"{m}, appended": value for m, value in one["written"].items()} for one in versions]
     measures = chart.drawable(figures)
     measure = wanted if wanted in measures else next(iter(measures), "")
-    runs = standing.of_runs(ledger, {one["run"]: one["time"] for one in versions})
+    trusts = runs.trusts(ledger, runs.spans(ledger, {one["run"]: one["received"] for one in versions}).values())
 
     def tone(version: Row) -> str:
         """Only current content has a trust, so an earlier version is never green."""
         if version is versions[-1]:
             return current
-        trust: str = runs.get(version["run"], {}).get("trust", "")
+        trust: str = trusts.get(version["run"], {}).get("trust", "")
         return trust if trust in standing.DAMAGED and version["role"] != "reads" else "plain"
 
     points = [

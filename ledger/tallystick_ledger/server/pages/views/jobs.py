@@ -5,13 +5,12 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from tallystick_ledger.queries import catalog, jobs, listing, search
+from tallystick_ledger.queries import catalog, jobs, listing, run_lists, search
 from tallystick_ledger.queries.standing import WORST_FIRST
 from tallystick_ledger.server.dependencies import Reading
 from tallystick_ledger.server.pages.indexes import Indexed
 from tallystick_ledger.server.pages.rendering import render
 from tallystick_ledger.server.pages.views.alerts import incident_page
-from tallystick_ledger.server.pages.views.runs import run_page
 from tallystick_ledger.server.paths import NAME, Named, found
 
 router = APIRouter()
@@ -57,5 +56,5 @@ def job(request: Request, ledger: Reading, indexes: Indexed, name: Named, after:
         inputs=[dataset for direction, dataset in edges if direction == "input"],
         outputs=[dataset for direction, dataset in edges if direction == "output"],
         alerts=incident_page(ledger, indexes, {"job": name, "state": "open"}),
-        page=run_page(ledger, {"job": name}, after, limit=30),
+        page=run_lists.page(ledger, {"job": name}, after, limit=30),
     )

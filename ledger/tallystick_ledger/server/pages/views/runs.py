@@ -5,14 +5,13 @@ from collections import defaultdict
 
 from fastapi import APIRouter, Request, Response
 
-from tallystick_ledger.queries import gate, jobs, listing, lookup, runs, standing
+from tallystick_ledger.queries import gate, lookup, run_lists, runs, standing
 from tallystick_ledger.queries.differences import named
 from tallystick_ledger.queries.lookup import Row
 from tallystick_ledger.server.dependencies import Reading
 from tallystick_ledger.server.pages.drawing import differences, flow
 from tallystick_ledger.server.pages.rendering import render
 from tallystick_ledger.server.paths import NAME, Named, found
-from tallystick_ledger.store.ledger import Ledger
 
 router = APIRouter()
 
@@ -27,14 +26,7 @@ def run_list(request: Request, ledger: Reading, after: str | None = None) -> Res
     if "job" in given and not ledger.query(_IS_A_JOB, [given["job"]]).rows:
         given["in_job"] = given.pop("job")
     given["in_partition"] = given.pop("partition", "")
-    return render(request, "runs.html", page=run_page(ledger, given, after))
-
-
-def run_page(ledger: Ledger, given: dict[str, str], after: str | None = None, limit: int = 50) -> listing.Page:
-    given = jobs.with_former_names(ledger, given)
-    which = listing.RUNS_BY_TRUST if given.get("trust") else listing.RUNS
-    page = listing.page(ledger, which._replace(columns=f"{which.columns}, opened"), given, after, limit)
-    return page._replace(items=standing.with_trust(ledger, page.items))
+    return render(request, "runs.html", page=run_lists.page(ledger, given, after))
 
 
 @router.get(f"/runs/{NAME}")

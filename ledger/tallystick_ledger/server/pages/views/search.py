@@ -2,12 +2,11 @@
 
 from fastapi import APIRouter, Request, Response
 
-from tallystick_ledger.queries import jobs, listing, search
+from tallystick_ledger.queries import jobs, listing, run_lists, search
 from tallystick_ledger.server.dependencies import Reading
 from tallystick_ledger.server.pages.indexes import Indexed
 from tallystick_ledger.server.pages.rendering import render
 from tallystick_ledger.server.pages.views.alerts import incident_page
-from tallystick_ledger.server.pages.views.runs import run_page
 
 router = APIRouter()
 
@@ -29,7 +28,7 @@ def find(request: Request, ledger: Reading, indexes: Indexed, q: str = "") -> Re
         jobs=sorted((job for job in jobs.overview(ledger, standing) if search.holds(job.name, words)), key=_shortest),
         datasets=sorted(datasets.items(), key=lambda found: (bool(found[1]), len(found[0]), found[0])),
         partitions=search.partitions(ledger, words, _EACH + 1),
-        runs=run_page(ledger, {"q": q}, limit=_EACH),
+        runs=run_lists.page(ledger, {"q": q}, limit=_EACH),
         alerts=incident_page(ledger, indexes, {"q": q}),
     )
 
