@@ -9,6 +9,8 @@ from tallystick_ledger.queries.catalog import Catalog
 from tallystick_ledger.queries.standing import LiveStanding
 from tallystick_ledger.server.pages import rendering
 from tallystick_ledger.store.database import Store
+from tallystick_ledger.workflows.plan import planner
+from tallystick_ledger.workflows.plan.model import Item
 
 _LARGE = 100_000
 
@@ -16,6 +18,14 @@ _LARGE = 100_000
 class Indexes:
     def __init__(self, store: Store) -> None:
         self._store, self.standing, self.catalog = store, LiveStanding(store), Catalog(store)
+        self._planning, self._planned_at, self._plan = threading.Lock(), 0, list[Item]()
+
+    def plan(self) -> list[Item]:
+        """The whole plan, made again if there is any new entry, and for one visitor at a time."""
+        with self._planning:
+            if (last := self._store.last_entry) != self._planned_at:
+                self._plan, self._planned_at = planner.plan(self._store), last
+            return self._plan
 
     def warm(self) -> float:
         """Do at the start what the first visitor to a large ledger would wait for. A step that never repeats."""

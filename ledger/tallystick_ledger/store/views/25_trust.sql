@@ -5,7 +5,7 @@
 create or replace macro derived.told_of(names) as table
 select dataset, partition, trust, reason, strict_reason, unchecked_reason, waits_for, alerts, culprits
 from entry.trust semi join (
-    select dataset, max(n) as n from entry.trust where dataset is not null and (names is null or dataset in names)
+    select dataset, max(n) as n from entry.trust where dataset is not null and derived.is_among(dataset, names)
     group by dataset, partition
 ) using (dataset, n);
 
@@ -44,7 +44,7 @@ marks as (
     from (
         select dataset, partition, max(time) as last, max(time) filter (role = 'writes') as overwritten,
                max(time) filter (derived.is_dropped(state)) as dropped
-        from entry.version where names is null or dataset in names group by all
+        from entry.version where derived.is_among(dataset, names) group by all
     )
 ),
 suspects as (

@@ -15,6 +15,6 @@ select dataset, partition, run, job, measures, time, trust, trust_reason, alerts
 where state != 'observed' or dataset not in (select dataset from derived.streamed)
 union all
 select dataset, null, null, job, null, time, trust, trust_reason, alerts, [] from derived.streamed
-where names is null or dataset in names
+where derived.is_among(dataset, names)
 union all
 select dataset, partition, null, null, null, null, trust, trust_reason, alerts, [] from derived.disputed_levels_of(names);

@@ -48,11 +48,13 @@ def plan(ledger: Ledger, question: Question | None = None) -> list[Item]:
     jobs, datasets = _named(ledger, loader, question.changed)
     if strangers := set(question.targets) - _named(ledger, loader, question.targets)[0]:
         raise UnknownName(f"{min(strangers)} is a dataset. Name the job that writes it.")
-    doubts, succession = loader.doubts(), Succession(ledger)
+    scope = loader.above(question.targets) if question.targets else None
+    doubts, succession = loader.doubts(scope), Succession(ledger)
     stale = {u: why for u, why in reasons.of_doubts(doubts, _differ(ledger)).items() if not succession.is_over(u)}
     if not (stale or question.changed or question.new):
         return []
-    edges = loader.edges(None if question.new else loader.below({unit.job for unit in stale} | jobs, datasets))
+    below = loader.below({unit.job for unit in stale} | jobs, datasets)
+    edges = loader.edges(scope if question.new else below.intersection(scope or below))
     edges.drop(lambda job: question.is_skipped(job) or succession.is_gone(job))
     for unit, reason in _assumed(edges, jobs, datasets, question.partition):
         if unit not in question.done:
@@ -82,13 +84,11 @@ def staleness(
     """For a run that is about to do its work, with this code and these parameters. What is above it is not asked."""
     loader = Loader(ledger)
     jobs = {unit.job} | loader.child_jobs(unit.job)
-    inputs = {dataset for job in jobs for dataset in loader.inputs.get(job, ())}
+    inputs = loader.inputs_of(jobs)
     unwatched = sorted(inputs.difference(*loader.outputs.values())) if inputs else None
-    if not (parts := loader.latest_attempt(unit, jobs)):
+    doubts, differ = loader.doubts(jobs, unit, code), _differ(ledger)
+    if not (parts := doubts.parts):
         return Staleness(["it has not run before"], None, unwatched)
-    differ = _differ(ledger)
-    doubts = loader.doubts(jobs | loader.writers_of(inputs), unit.job, code)
-    doubts.readers = [readers for readers in doubts.readers if readers.reading.job in jobs]
     stale = reasons.of_doubts(doubts, differ)
     found = [reason for reason in stale.get(unit, ()) if params is None or reason.cause != "parameters"]
     if params is not None and (names := _other_parameters(params, parts)):
@@ -106,15 +106,13 @@ def has_read_all(ledger: Ledger, job: str, inputs: list[str]) -> bool:
     ((is_unchanged,),) = ledger.query(_NO_NEW_PARTITION, [job, inputs]).rows
     if not is_unchanged or not names <= loader.inputs[job]:
         return False
-    stale = reasons.of_doubts(loader.doubts({job} | loader.writers_of(names)), lambda change: None)
+    stale = reasons.of_doubts(loader.doubts({job}), lambda change: None)
     return not any(unit.job == job for unit in stale)
 
 
 def changed_inputs(ledger: Ledger, jobs: set[str]) -> dict[Unit, str]:
     """The partitions of these jobs whose inputs no longer hold what they read, each with a sentence that says so."""
-    loader = Loader(ledger)
-    inputs = {dataset for job in jobs for dataset in loader.inputs.get(job, ())}
-    stale = reasons.of_doubts(loader.doubts(jobs | loader.writers_of(inputs)), lambda change: None)
+    stale = reasons.of_doubts(Loader(ledger).doubts(jobs), lambda change: None)
     changes = {unit: [reason for reason in found if reason.change] for unit, found in stale.items() if unit.job in jobs}
     return {unit: reasons.sentence(found) for unit, found in changes.items() if found}
 
@@ -139,12 +137,16 @@ def _records(found: list[Reason], differ: reasons.Differ) -> list[Record] | None
 
 
 def _differ(ledger: Ledger) -> reasons.Differ:
-    sketched, opened = {dataset for (dataset,) in ledger.query(_SKETCHED).rows}, count()
+    opened = count()
+
+    @cache
+    def sketched() -> set[str]:
+        return {dataset for (dataset,) in ledger.query(_SKETCHED).rows}
 
     @cache
     def differ(change: Change) -> Differences | None:
         dataset, partition = change.slice
-        if dataset not in sketched or not change.seen or not change.current or next(opened) >= _SKETCHES_OPENED:
+        if dataset not in sketched() or not change.seen or not change.current or next(opened) >= _SKETCHES_OPENED:
             return None
         return between_versions(ledger, dataset, partition or None, change.seen, change.current)
 

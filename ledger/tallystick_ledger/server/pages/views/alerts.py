@@ -71,8 +71,8 @@ def incident(
 
 
 @router.get("/plan")
-def plan(request: Request, ledger: Reading) -> Response:
-    return render(request, "plan.html", rows=planner.rows(planner.plan(ledger)))
+def plan(request: Request, ledger: Reading, indexes: Indexed) -> Response:
+    return render(request, "plan.html", rows=planner.rows(indexes.plan()))
 
 
 @router.post("/acknowledge")
