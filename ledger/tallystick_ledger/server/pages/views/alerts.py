@@ -50,7 +50,7 @@ def incident_page(
     ledger: Served, indexes: Indexes, given: dict[str, Any], after: str | None = None, limit: int = 5
 ) -> listing.Page:
     page = listing.page(ledger, incidents.EACH if given.get("each") else incidents.INCIDENTS, given, after, limit)
-    damage = indexes.standing.now().behind(item["alerts"] for item in page.items)
+    damage = indexes.standing.now().behind(item["alerts"] for item in page.items) if page.items else []
     for item, behind in zip(page.items, damage, strict=True):
         item["damaged"] = incidents.damaged(behind)
     return page
