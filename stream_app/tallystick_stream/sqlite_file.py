@@ -6,6 +6,9 @@ from pathlib import Path
 
 from tallystick_schemas.formats import Format, NewerFormat
 
+blob = bytearray
+"""For a parameter of a hot statement. Given bytes, sqlite3 searches for an adapter, which costs more than this copy."""
+
 
 def connect(
     path: Path, form: Format, create: Sequence[str], *, wait: float = 5, refusal: type[Exception] = NewerFormat

@@ -3,15 +3,19 @@
 import sqlite3
 import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import cast
 
 from tallystick_schemas import formats
 from tallystick_stream import sqlite_file
 from tallystick_stream.fold.state import Changes
+from tallystick_stream.sqlite_file import blob
 
 _CACHE_KIB = 16 * 1024
 # With a row id, new values go to the end of the file and only the small keys are scattered.
 _CREATE = ["create table state (key blob primary key, value blob not null)"]
+_DELETE = "delete from state where key = ?"
 _UPSERT = "insert into state values (?, ?) on conflict (key) do update set value = excluded.value"
 
 
@@ -22,9 +26,18 @@ class Disk:
         self._path, self._durable = path, durable
         self._db = self._open()
 
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Each read locks and unlocks the file, which is most of its cost. Those in this block share one lock."""
+        self._db.execute("begin")
+        try:
+            yield
+        finally:
+            self._db.rollback()
+
     def get(self, key: bytes) -> bytes | None:
-        row = self._db.execute("select value from state where key = ?", (key,)).fetchone()
-        return None if row is None else bytes(row[0])
+        row = self._db.execute("select value from state where key = ?", (blob(key),)).fetchone()
+        return None if row is None else cast(bytes, row[0])
 
     def scan(self, start: bytes, stop: bytes, most: int = sys.maxsize) -> list[tuple[bytes, bytes]]:
         query = "select key, value from state where key >= ? and key < ? order by key limit ?"
@@ -39,8 +52,8 @@ class Disk:
         items = sorted(changes.items())
         self._db.execute("begin immediate")
         try:
-            self._db.executemany("delete from state where key = ?", [(k,) for k, v in items if v is None])
-            self._db.executemany(_UPSERT, [i for i in items if i[1] is not None])
+            self._db.executemany(_DELETE, [(blob(k),) for k, v in items if v is None])
+            self._db.executemany(_UPSERT, ((blob(k), blob(v)) for k, v in items if v is not None))
             self._db.execute("commit")
         finally:
             if self._db.in_transaction:

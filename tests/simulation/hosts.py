@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict
+from contextlib import nullcontext
 
 from tallystick_ledger.ingest.embedded.commit import Committer
 from tallystick_schemas.times import SECOND
@@ -33,6 +34,9 @@ class Host:
 class _State(Memory):
     def __init__(self, host):
         self._host = host
+
+    def reading(self):
+        return nullcontext()
 
     def apply(self, changes):
         self._host.may_crash()

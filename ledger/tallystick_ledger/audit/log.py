@@ -15,6 +15,7 @@ from tallystick_ledger.store.database import Store
 from tallystick_ledger.store.fresh_leaves import Leaves
 from tallystick_schemas import formats, merkle
 from tallystick_stream import sqlite_file
+from tallystick_stream.sqlite_file import blob
 
 FILE = "audit.sqlite"
 
@@ -170,7 +171,10 @@ class Log:
 
     def _append(self, name: Name, leaves: Iterable[tuple[int, str, bytes, bytes]]) -> None:
         """Each is a `Leaf` without its place."""
-        rows = [(place, *leaf) for place, leaf in enumerate(leaves, self.size(name))]
+        rows = (
+            (place, n, label, blob(hashed), blob(marks))
+            for place, (n, label, hashed, marks) in enumerate(leaves, self.size(name))
+        )
         self.db.executemany(f"insert into {name} values (?, ?, ?, ?, ?)", rows)
 
 

@@ -12,6 +12,7 @@ After a crash between 1 and 2, the numbers differ, and 2 is done again from wher
 import time
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
 from itertools import accumulate, chain
 from typing import Protocol
 
@@ -37,6 +38,8 @@ _PART_BYTES = 16 * MIB
 
 class StateStore(Backing, Protocol):
     def apply(self, changes: Changes) -> None: ...
+
+    def reading(self) -> AbstractContextManager[None]: ...
 
 
 class Committer:
@@ -67,7 +70,9 @@ class Committer:
     def commit(self, then: Iterable[ToRuns] = (), positions: dict[str, int | None] | None = None) -> None:
         """Fold what `router` holds, followed by the host's own messages."""
         messages, strays = self.router.take()
-        lines = list(chain(map(entries.encode, strays), *self._fold.fold([*messages, *then], time.time_ns() // 1000)))
+        with self._state.reading():
+            folded = self._fold.fold([*messages, *then], time.time_ns() // 1000)
+        lines = list(chain(map(entries.encode, strays), *folded))
         changes, self._uncommitted.changes = self._uncommitted.changes, {}
         for name, position in (positions or {}).items():
             changes[_POSITION + name.encode()] = None if position is None else b"%d" % position
