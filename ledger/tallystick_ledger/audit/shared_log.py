@@ -18,6 +18,7 @@ from tallystick_ledger.store.database import Store
 
 FILE = "shared-audit.sqlite"
 
+_CACHE_KIB = 32 * 1024  # In a long log each new leaf lands on its own page of the index, and is looked for twice.
 # `through` is that of the folder's own logs: each of their leaves up to it is in these.
 _ABSENT = """
     select n, hash from own.{name} o where place >= ? and n not in (select value from json_each(?))
@@ -30,6 +31,7 @@ class SharedLog(Log):
     def __init__(self, own: Log, db: sqlite3.Connection) -> None:
         super().__init__(own.folder, db)
         self.own = own
+        db.execute(f"pragma main.cache_size = -{_CACHE_KIB}")
         db.execute("attach ? as own", [str(own.folder / log.FILE)])
         for name in NAMES:
             db.execute(f"create index if not exists main.{name}_by_hash on {name} (hash)")

@@ -146,6 +146,8 @@ class Sharing:
                 hashes = shared.hashes(name, start, shared.size(name)) + new
                 tenure.commit(dict(_records(name, start, hashes)))
                 shared.append(name, start, hashes)
+                if len(new) < _IN_A_COMMIT:
+                    break
 
 
 def _place(key: str) -> tuple[Name, int]:
