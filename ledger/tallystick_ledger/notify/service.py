@@ -19,8 +19,8 @@ from tallystick_ledger.store.lease import Tenure
 log = logging.getLogger(__name__)
 
 FILE = "notifications.sqlite"
-_SHORTEST_REST_SECONDS = 0.1
-_LONGEST_REST_SECONDS = 0.2
+_REST_SECONDS = 0.1
+_LONGEST_WAIT_SECONDS = 0.4
 _MARKS_RETRY_SECONDS = 60
 
 
@@ -35,7 +35,7 @@ def running(
 ) -> Iterator[Dispatcher]:
     with closing(Outbox(folder / FILE)) as outbox:
         mirror = Mirror(outbox, tenure, notices.TABLES)
-        watch = _Watch(Notifier(store, outbox, settings, marks, is_inherited=mirror.is_inherited), mirror)
+        watch = _Watch(store, Notifier(store, outbox, settings, marks, is_inherited=mirror.is_inherited), mirror)
         dispatcher = Dispatcher(outbox, senders, may_send=lambda name: watch.has_read_marks and mirror.may_send(name))
         log.info("Notifications go to: %s", ", ".join(senders))
         try:
@@ -56,18 +56,20 @@ def plan_once(store: Store, outbox: Outbox, settings: Settings) -> None:
 class _Watch:
     """A step with nothing new asks the ledger nothing, and a busy ledger is asked a few times a second at most."""
 
-    def __init__(self, notifier: Notifier, mirror: Mirror) -> None:
-        self._notifier, self._mirror = notifier, mirror
-        self._marks_due = 0.0
+    def __init__(self, store: Store, notifier: Notifier, mirror: Mirror) -> None:
+        self._store, self._notifier, self._mirror = store, notifier, mirror
+        self._seen, self._due, self._marks_due = 0, 0.0, 0.0
         self.has_read_marks = mirror.is_inherited
 
     def step(self) -> float:
         self.has_read_marks = self.has_read_marks or self._read_marks()
         if not self.has_read_marks:
-            return _LONGEST_REST_SECONDS
-        due = self._notifier.step()
+            return _LONGEST_WAIT_SECONDS
+        self._store.await_entry(self._seen, min(self._due - time.time(), _LONGEST_WAIT_SECONDS))
+        self._seen = self._store.last_entry
+        self._due = self._notifier.step()
         self.save()
-        return min(max(due - time.time(), _SHORTEST_REST_SECONDS), _LONGEST_REST_SECONDS)
+        return _REST_SECONDS
 
     def save(self) -> None:
         try:

@@ -24,6 +24,7 @@ class Store(Ledger):
         self._path = path
         self._writing = threading.RLock()
         self._listeners: list[Callable[[], None]] = []
+        self._grown = threading.Condition()
         self._is_broken = False
         self._queries, self._quiet = 0, threading.Condition()
         self.auditing = threading.RLock()
@@ -57,6 +58,8 @@ class Store(Ledger):
             self._positions = positions
             self.fresh_leaves.note(before, last, respelt)
         if lines:
+            with self._grown:
+                self._grown.notify_all()
             for listener in self._listeners:
                 listener()
 
@@ -76,6 +79,11 @@ class Store(Ledger):
     def on_append(self, listener: Callable[[], None]) -> None:
         """Call a quick function, such as one that wakes a thread, after each commit of entries."""
         self._listeners.append(listener)
+
+    def await_entry(self, after: int, seconds: float) -> None:
+        """Return once there is an entry past `after`, or when the time is up."""
+        with self._grown:
+            self._grown.wait_for(lambda: self.last_entry > after, seconds)
 
     def query(self, sql: str, params: Sequence[Any] = (), limits: Limits | None = None) -> Result:
         self._reopen_if_broken()
