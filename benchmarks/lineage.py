@@ -17,7 +17,7 @@ import psutil
 from benchmarks import openlineage_workload
 from benchmarks.embedded import TALLYSTICK, cpu_seconds
 from benchmarks.openlineage_workload import Job
-from benchmarks.pages import milliseconds, served
+from benchmarks.pages import Question, once, served
 from tallystick_ledger.client.remote import Remote
 
 _NODES = 1_000
@@ -51,11 +51,11 @@ def _measure(folder: Path, dataset: str, nodes: int, repeats: int) -> dict[str, 
     alone = statistics.median(cpu_seconds(*command) for _ in range(3))
     with served(folder) as (url, server):
         question = urlencode({"name": dataset, "direction": "upstream", "depth": _DEPTH})
-        address = f"{url}/api/v1/lineage?{question}"
-        route = milliseconds(server, address, None, repeats)
-        busy = _after_news(Remote(url), address.removeprefix(url), server, repeats)
-        sql = json.dumps({"sql": f"from upstream('{dataset}', depth := {_DEPTH})"}).encode()
-        macro = milliseconds(server, f"{url}/api/v1/sql", sql, repeats)
+        path = f"/api/v1/lineage?{question}"
+        route = _milliseconds(server, url, Question(path), repeats)
+        busy = _after_news(Remote(url), path, server, repeats)
+        sql = {"sql": f"from upstream('{dataset}', depth := {_DEPTH})"}
+        macro = _milliseconds(server, url, Question("/api/v1/sql", sql), repeats)
         if len(json.loads(subprocess.check_output(command))) != nodes:
             raise click.ClickException("The answer is wrong, so the figures mean nothing.")
         asking = statistics.median(cpu_seconds(*command) for _ in range(3))
@@ -63,8 +63,14 @@ def _measure(folder: Path, dataset: str, nodes: int, repeats: int) -> dict[str, 
     return {"route": route, "route, after a new run": busy, "macro": macro, **commands}
 
 
+def _milliseconds(server: psutil.Process, url: str, question: Question, repeats: int) -> tuple[float, float, float]:
+    """The first answer's time, then the median time and the server's mean CPU time."""
+    took, cpu = zip(*(once(server, url, question) for _ in range(repeats + 1)), strict=True)
+    return took[0], statistics.median(took[1:]), statistics.mean(cpu[1:])
+
+
 def _after_news(ledger: Remote, path: str, server: psutil.Process, repeats: int) -> tuple[float, float, float]:
-    """As `milliseconds`, with the graph out of date before each question."""
+    """As `_milliseconds`, with the graph out of date before each question."""
     took, cpu = [], 0.0
     for number in range(repeats):
         event = {"type": "lineage", "run": f"new-{number}", "job": "new", "outputs": [f"new_{number}"]}

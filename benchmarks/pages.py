@@ -77,8 +77,12 @@ def questions(url: str) -> list[Question]:
 
 def add_a_run(url: str) -> None:
     """Of a job apart, so that a ledger which is kept gives the same answers the next time."""
-    figures = {"type": "checkpoint", "measures": {"count": 1}}
-    steps = [{"type": "start"}, figures | {"name": "in"}, figures | {"name": "out", "writes": "news"}]
+    figures: dict[str, Any] = {"type": "checkpoint", "measures": {"count": 1}}
+    steps: list[dict[str, Any]] = [
+        {"type": "start"},
+        figures | {"name": "in"},
+        figures | {"name": "out", "writes": "news"},
+    ]
     run = {"run": uuid.uuid4().hex, "job": "news", "time": "2020-01-01T00:00:00Z"}
     Question("/api/v1/events", [step | run for step in (*steps, {"type": "end", "emitters": {}})]).ask(url)
     Question("/api/v1/folded").ask(url)
