@@ -4,10 +4,8 @@
 -- name to every table under a view, but not a filter by several.
 create or replace macro derived.told_of(names) as table
 select dataset, partition, trust, reason, strict_reason, unchecked_reason, waits_for, alerts, culprits
-from entry.trust semi join (
-    select dataset, max(n) as n from entry.trust where dataset is not null and derived.is_among(dataset, names)
-    group by dataset, partition
-) using (dataset, n);
+from entry.trust where dataset is not null and derived.is_among(dataset, names)
+qualify n = max(n) over (partition by dataset, partition);
 
 -- The same for the little that is broken or tainted, found without a look at all the rest.
 create or replace view derived.damage as
@@ -34,33 +32,52 @@ from doubted anti join (select run from entry.trust semi join doubted using (run
 
 create or replace macro derived.is_dropped(word) as word in ('void', 'retracted', 'withdrawn');
 
+-- By time, then a read after a write, then by arrival. One number is compared several times faster than a row is.
+create or replace macro derived.version_rank(its_time, its_role, its_arrival) as
+epoch_us(its_time)::hugeint * 18446744073709551616 + if(its_role = 'reads', 4611686018427387904, 0) + epoch_us(its_arrival);
+
 -- Each partition's content, with all that a gate or a plan asks of it.
 create or replace macro derived.contents_of(names) as table
 with untraced as materialized (from derived.untraced_faults),
--- No version bears on the content before the last one, or where a fault may be untraced, before the last overwrite.
--- That holds unless the one may have been dropped, or an earlier one is still suspect.
-marks as (
-    select dataset, partition, if(exists (from untraced), overwritten, last) as mark, dropped
-    from (
-        select dataset, partition, max(time) as last, max(time) filter (role = 'writes') as overwritten,
-               max(time) filter (derived.is_dropped(state)) as dropped
-        from entry.version where derived.is_among(dataset, names) group by all
-    )
-),
-suspects as (
-    select dataset, partition, min(time) as suspected from entry.version v
+-- Where an earlier version may bear on the content.
+troubled as (
+    select dataset, partition from entry.version v
     where state = 'suspect' and not exists (
         from entry.version later
         where later.dataset = v.dataset and later.serial = v.serial and later.received = v.received and later.n > v.n
           and later.partition is not distinct from v.partition
     )
-    group by all
+    union select dataset, partition from entry.version semi join untraced using (run)
+    where n > (select if(count(*) = 0, 9223372036854775807, 0) from untraced)  -- With none, no block is read.
 ),
-horizons as (
-    select marks.dataset, marks.partition,
-           least(if(dropped >= mark or mark is null, '-infinity', mark), suspected) as horizon
-    from marks
-    left join suspects on suspects.dataset = marks.dataset and suspects.partition is not distinct from marks.partition
+-- Nearly always, a partition's last entry is of its latest version, and says all.
+tips as materialized (
+    select tip.dataset, tip.partition, n, is_latest and troubled.dataset is null as says_all
+    from (
+        select dataset, partition, max(n) as n,
+               (arg_max_null(if(derived.is_dropped(state), null, rank), n) = max(rank)) is true as is_latest
+        from (select *, derived.version_rank(time, role, received) as rank from entry.version)
+        where derived.is_among(dataset, names) group by all
+    ) tip
+    left join troubled on troubled.dataset = tip.dataset and troubled.partition is not distinct from tip.partition
+),
+latest as (
+    select tips.dataset, tips.partition, version, run, job, measures, time, state, null::varchar as faulty_run
+    from entry.version join tips using (dataset, n) where says_all
+    union all
+    select dataset, partition,
+           unnest(arg_max({'version': version, 'run': run, 'job': job, 'measures': measures, 'time': time}, rank)),
+           if(bool_or(state = 'suspect'), 'suspect', arg_max(state, rank)),
+           if(max(time) filter (is_faulty) >= coalesce(max(time) filter (role = 'writes'), '-infinity'),
+              arg_max(run, time) filter (is_faulty), null)
+    from (
+        select tips.dataset, tips.partition, v.* exclude (dataset, partition),
+               derived.version_rank(time, role, received) as rank,
+               role != 'reads' and state != 'replaced' and (state = 'suspect' or run in (from untraced)) as is_faulty
+        from entry.version v join tips on tips.dataset = v.dataset and tips.partition is not distinct from v.partition
+        where not says_all qualify v.n = max(v.n) over (partition by tips.dataset, tips.partition, serial, received)
+    )
+    where not derived.is_dropped(state) group by dataset, partition
 )
 select dataset, partition, version, state, run, job, measures, time,
        case when old_fault is not null then 'broken' when trust is not null then trust
@@ -73,30 +90,9 @@ select dataset, partition, version, state, run, job, measures, time,
        strict_reason, unchecked_reason, coalesce(waits_for, []) as waits_for, coalesce(alerts, []) as alerts,
        if(old_fault is null, coalesce(culprits, []), [old_fault]) as culprits
 from (
-    select latest.*, told.* exclude (dataset, partition),
-           case when coalesce(trust, 'unchecked') = 'unchecked' and faulty_at >= coalesce(overwritten, faulty_at)
-                then faulty_run end as old_fault
-    from (
-        select dataset, partition,
-               unnest(arg_max({'version': version, 'run': run, 'job': job, 'measures': measures, 'time': time}, rank)),
-               if(bool_or(state = 'suspect'), 'suspect', arg_max(state, rank)) as state,
-               max(time) filter (role = 'writes') as overwritten,
-               max(time) filter (is_faulty) as faulty_at, arg_max(run, time) filter (is_faulty) as faulty_run
-        from (
-            select *, (time, role = 'reads', received) as rank,
-                   role != 'reads' and state != 'replaced'
-                   and (state = 'suspect' or run in (from untraced)) as is_faulty
-            from (
-                select v.* replace (coalesce(named.job, v.job) as job) from entry.version v
-                join horizons h
-                    on h.dataset = v.dataset and h.partition is not distinct from v.partition and v.time >= h.horizon
-                left join derived.named using (run)
-                qualify n = max(n) over (partition by v.dataset, v.partition, serial, received)
-            )
-            where not derived.is_dropped(state)
-        )
-        group by dataset, partition
-    ) latest
+    select latest.* replace (coalesce(named.job, latest.job) as job), told.* exclude (dataset, partition),
+           if(coalesce(trust, 'unchecked') = 'unchecked', faulty_run, null) as old_fault
+    from latest left join derived.named on named.run = latest.job
     left join derived.told_of(names) told
         on told.dataset = latest.dataset and told.partition is not distinct from latest.partition
 );
