@@ -138,7 +138,7 @@ def page(ledger: Ledger, listing: Listing, given: Mapping[str, Any], after: str 
     params = [*listing.params, *params]
     if listing.is_long:
         key, kind = next(iter(listing.order.items()))
-        params += extent(ledger, listing, where, params, limit + 1)[:2]
+        params += extent(ledger, listing, where, params, after, limit + 1)[:2]
         where += f" and {key} between ?::{kind} and ?::{kind}"
     order = ", ".join(f"{key} {'desc' if listing.descending else 'asc'}" for key in listing.order)
     place_of_row = ", ".join(f"{key} as place_{index}" for index, key in enumerate(listing.order))
@@ -152,12 +152,14 @@ def page(ledger: Ledger, listing: Listing, given: Mapping[str, Any], after: str 
     return Page(items, _cursor(result.rows[limit - 1][width:]) if len(result.rows) > limit else None)
 
 
-def extent(ledger: Ledger, listing: Listing, where: str, params: list[Any], most: int) -> list[Any]:
-    """The earliest and latest time of a long list's first rows, and their number. Often the last week has enough."""
+def extent(ledger: Ledger, listing: Listing, where: str, params: list[Any], after: str | None, most: int) -> list[Any]:
+    """The earliest and latest time of a long list's first rows, and their number. Often one week has enough."""
     key, source = next(iter(listing.order)), listing.source
-    for lately in (f"{key} >= (select max({key}) - interval 7 day from {source})", "true"):
+    begin = _place(after, len(listing.order))[0] if after else None
+    week = f"{key} >= coalesce(?::timestamp, (select max({key}) from {source})) - interval 7 day"
+    for lately, more in ((week, [begin]), ("true", [])):
         keys = f"select {key} from {source} where {where} and {lately} order by 1 desc limit {most}"
-        (found,) = ledger.query(f"select min({key}), max({key}), count(*) from ({keys})", params).rows
+        (found,) = ledger.query(f"select min({key}), max({key}), count(*) from ({keys})", [*params, *more]).rows
         if found[2] == most:
             break
     return found

@@ -41,7 +41,7 @@ def page(ledger: Ledger, given: Mapping[str, Any], after: str | None = None, lim
         judged = listing.Listing(source, "*", _RUNS.order, {"trust": "trust = ?"}, params=values)
         return listing.page(ledger, judged, {"trust": trust}, limit=limit)
 
-    edge, _, count = listing.extent(ledger, _RUNS, where, params, LOOKED_AT_FIRST)
+    edge, _, count = listing.extent(ledger, _RUNS, where, params, after, LOOKED_AT_FIRST)
     is_all = count < LOOKED_AT_FIRST
     found = among(_LATEST, *params, "-infinity" if is_all else edge)
     return found if is_all or found.next else among(_POSSIBLE, *params, trust, *params, trust)

@@ -27,7 +27,7 @@ _CONTENTS = """
     from derived.judged_of($1::varchar[]) group by dataset, trust
 """
 _LATEST_RUNS = """
-    select job, run, started, opened from entry.seal
+    select job, run, started, opened, sealed from entry.seal
     semi join (select arg_max(n, started) as n from entry.seal where n > $1 and skipped is not true group by job)
     using (n)
 """
@@ -62,6 +62,7 @@ class LatestRun(NamedTuple):
     run: str
     started: str
     opened: str
+    sealed: str
     trust: str = "unchecked"
 
 
@@ -104,18 +105,25 @@ class LiveStanding:
     """Kept in a server's memory. It asks the views again about whatever has new entries. Any thread may ask it."""
 
     def __init__(self, store: Growing) -> None:
-        self._store, self._lock, self._last = store, threading.Lock(), 0
-        self._standing = Standing({}, {})
+        self._store, self._lock = store, threading.Lock()
+        self._standing, self._datasets_at, self._jobs_at = Standing({}, {}), 0, 0
 
     def now(self) -> Standing:
+        datasets = self.of_datasets().datasets
         with self._lock:
-            if (last := self._store.last_entry) != self._last:
-                self._standing = Standing(self._datasets(), self._jobs())
-                self._last = last
-            return self._standing
+            if (last := self._store.last_entry) != self._jobs_at:
+                self._standing, self._jobs_at = self._standing._replace(jobs=self._jobs()), last
+            return Standing(datasets, self._standing.jobs)
+
+    def of_datasets(self) -> Standing:
+        """With no jobs, for a page that shows none."""
+        with self._lock:
+            if (last := self._store.last_entry) != self._datasets_at:
+                self._standing, self._datasets_at = self._standing._replace(datasets=self._datasets()), last
+            return Standing(self._standing.datasets, {})
 
     def _datasets(self) -> dict[str, DatasetStanding]:
-        touched = {dataset for (dataset,) in self._store.rows(_TOUCHED, [self._last])}
+        touched = {dataset for (dataset,) in self._store.rows(_TOUCHED, [self._datasets_at])}
         fresh: dict[str, DatasetStanding] = defaultdict(lambda: DatasetStanding({}, []))
         for dataset, trust, count, damaged in self._store.rows(_CONTENTS, [sorted(touched)]) if touched else ():
             fresh[dataset].counts[trust] = count
@@ -124,12 +132,12 @@ class LiveStanding:
 
     def _jobs(self) -> dict[str, LatestRun]:
         store, jobs, asked = self._store, dict(self._standing.jobs), set[str]()
-        for job, run, started, opened in store.rows(_LATEST_RUNS, [self._last]):
+        for job, run, started, *times in store.rows(_LATEST_RUNS, [self._jobs_at]):
             if job not in jobs or started >= jobs[job].started:
-                jobs[job] = LatestRun(run, started, opened)
+                jobs[job] = LatestRun(run, started, *times)
                 asked.add(run)
-        if self._last:
-            asked |= {run for (run,) in store.rows(_REJUDGED, [[one.run for one in jobs.values()], self._last])}
+        if self._jobs_at:
+            asked |= {run for (run,) in store.rows(_REJUDGED, [[one.run for one in jobs.values()], self._jobs_at])}
         trusts = runs.trusts(store, [one._asdict() for one in jobs.values() if one.run in asked])
         return {
             job: latest._replace(trust=trusts[latest.run]["trust"]) if latest.run in trusts else latest

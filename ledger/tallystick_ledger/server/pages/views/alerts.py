@@ -41,7 +41,7 @@ def alert_list(
         state=state,
         owners=listing.owners(ledger),
         totals=ledger.query(_TOTALS).records()[0],
-        trusts=Counter(one.trust for one in indexes.standing.now().datasets.values()),
+        trusts=Counter(one.trust for one in indexes.standing.of_datasets().datasets.values()),
         latest=[] if page.items else run_lists.page(ledger, {}, limit=8).items,
     )
 
@@ -50,7 +50,7 @@ def incident_page(
     ledger: Served, indexes: Indexes, given: dict[str, Any], after: str | None = None, limit: int = 5
 ) -> listing.Page:
     page = listing.page(ledger, incidents.EACH if given.get("each") else incidents.INCIDENTS, given, after, limit)
-    damage = indexes.standing.now().behind(item["alerts"] for item in page.items) if page.items else []
+    damage = indexes.standing.of_datasets().behind(item["alerts"] for item in page.items) if page.items else []
     for item, behind in zip(page.items, damage, strict=True):
         item["damaged"] = incidents.damaged(behind)
     return page
@@ -116,7 +116,7 @@ def _show(
     """`stale` is a form that was filled in before the latest change."""
     names = group["alerts"]
     (row,) = ledger.records("from alerts where alert = ?", [group["alert"]])
-    (damage,) = indexes.standing.now().behind([names])
+    (damage,) = indexes.standing.of_datasets().behind([names])
     most = _MOST_FAILURES_SHOWN if "everything" in request.query_params else _FAILURES_SHOWN
     return render(
         request,

@@ -37,7 +37,7 @@ _ALIASES = "select alias from aliases where dataset = $1 union select dataset fr
 def dataset_list(
     request: Request, ledger: Reading, indexes: Indexed, q: str = "", trust: str = "", after: str | None = None
 ) -> Response:
-    now, words = indexes.standing.now(), listing.words_of(q)
+    now, words = indexes.standing.of_datasets(), listing.words_of(q)
     matches = search.datasets(ledger, indexes.catalog, words)
     among = [name for name in matches if trust in ("", now.of_dataset(name))] if words or trust else None
     return render(
