@@ -1,10 +1,13 @@
-"""Opening a SQLite file at today's format."""
+"""Opening a SQLite file at today's format, and filling it quickly."""
 
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import chain, islice
 from pathlib import Path
 
 from tallystick_schemas.formats import Format, NewerFormat
+
+_ROWS_IN_A_STEP = 100
 
 blob = bytearray
 """For a parameter of a hot statement. Given bytes, sqlite3 searches for an adapter, which costs more than this copy."""
@@ -27,6 +30,17 @@ def connect(
         db.close()
         raise
     return db
+
+
+def insert(db: sqlite3.Connection, statement: str, rows: Iterable[tuple[object, ...]]) -> None:
+    """`statement` has `{}` for the rows. Many go in each step, since sqlite3 lets go of the interpreter at each."""
+    left = iter(rows)
+    while some := list(islice(left, _ROWS_IN_A_STEP)):
+        marks = f"({','.join('?' * len(some[0]))})"
+        if len(some) == _ROWS_IN_A_STEP:
+            db.execute(statement.format(",".join([marks] * len(some))), [*chain.from_iterable(some)])
+        else:
+            db.executemany(statement.format(marks), some)
 
 
 def delete(path: Path) -> None:

@@ -16,7 +16,7 @@ _CACHE_KIB = 16 * 1024
 # With a row id, new values go to the end of the file and only the small keys are scattered.
 _CREATE = ["create table state (key blob primary key, value blob not null)"]
 _DELETE = "delete from state where key = ?"
-_UPSERT = "insert into state values (?, ?) on conflict (key) do update set value = excluded.value"
+_UPSERT = "insert into state values {} on conflict (key) do update set value = excluded.value"
 
 
 class Disk:
@@ -53,7 +53,7 @@ class Disk:
         self._db.execute("begin immediate")
         try:
             self._db.executemany(_DELETE, [(blob(k),) for k, v in items if v is None])
-            self._db.executemany(_UPSERT, ((blob(k), blob(v)) for k, v in items if v is not None))
+            sqlite_file.insert(self._db, _UPSERT, ((blob(k), blob(v)) for k, v in items if v is not None))
             self._db.execute("commit")
         finally:
             if self._db.in_transaction:

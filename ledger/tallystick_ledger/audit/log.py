@@ -175,7 +175,7 @@ class Log:
             (place, n, label, blob(hashed), blob(marks))
             for place, (n, label, hashed, marks) in enumerate(leaves, self.size(name))
         )
-        self.db.executemany(f"insert into {name} values (?, ?, ?, ?, ?)", rows)
+        sqlite_file.insert(self.db, f"insert into {name} values {{}}", rows)
 
 
 @contextmanager
