@@ -60,6 +60,16 @@ def running(broker: str, scratch: Path, count: int, *options: object) -> Iterato
         yield stack, workers
 
 
+def await_rest(stack: Any) -> None:
+    """Trust may still be spreading after the last seal."""
+
+    def is_folded() -> bool:
+        status, text = stacks.http(f"{stack.url}/api/v1/folded?wait=30")
+        return bool(status == 200 and json.loads(text)["folded"])
+
+    brokers.wait_for(is_folded, "all that follows from the seals", 900)
+
+
 def drain(stack: Any, workers: list[Any], events: Keyed) -> Drained:
     """An open transaction holds the workers back until the whole backlog is in the topic."""
     dam = stack.producer(**{"transactional.id": stack.topic("dam"), "transaction.timeout.ms": 600_000})
@@ -76,7 +86,7 @@ def drain(stack: Any, workers: list[Any], events: Keyed) -> Drained:
     dam.abort_transaction(60)
     sealed = [[len(events) // workload.EVENTS_IN_A_RUN]]
     brokers.wait_for(lambda: stack.sql("select count(*) from seals") == sealed, "every seal", 900, 0.5)
-    brokers.wait_for(lambda: not any(w.metric("tallystick_worker_lag") > 50 for w in workers), "the last stage", 900)
+    await_rest(stack)
     *spent, server = [cpu(service) - earlier for service, earlier in zip(services, before, strict=True)]
     return Drained(spent, server, time.monotonic() - started)
 

@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from benchmarks import openlineage_peer, openlineage_workload
-from benchmarks.kafka_host import Keyed, brokers, cpu, running, stacks
+from benchmarks.kafka_host import Keyed, await_rest, brokers, cpu, running
 from tallystick_stream.kafka.layout import DEFAULT_PARTITIONS
 
 
@@ -32,7 +32,7 @@ def drain(stack: Any, events: Keyed, runs: int) -> tuple[float, float]:
     worker, server = cpu(stack.worker), cpu(stack.server)
     dam.abort_transaction(60)
     brokers.wait_for(lambda: stack.sql("select count(*) from seals") == [[runs]], "every seal", 900, 1)
-    brokers.wait_for(lambda: _is_folded(stack), "all that follows from the seals", 900)
+    await_rest(stack)
     spent = cpu(stack.worker) - worker, cpu(stack.server) - server
     if stack.sql("select (select count(*) from events), (select count(*) from versions)") != [[len(events), runs]]:
         raise click.ClickException("An event or a version is missing, so the figures mean nothing.")
@@ -41,11 +41,6 @@ def drain(stack: Any, events: Keyed, runs: int) -> tuple[float, float]:
     if kept.encode() != events[-1][1] or stack.sql("from alerts"):
         raise click.ClickException("A message was changed or an alert was raised, so the figures mean nothing.")
     return spent
-
-
-def _is_folded(stack: Any) -> bool:
-    status, text = stacks.http(f"{stack.url}/api/v1/folded?wait=30")
-    return bool(status == 200 and json.loads(text)["folded"])
 
 
 def _size(folder: Path) -> int:
