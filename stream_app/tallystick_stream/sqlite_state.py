@@ -20,10 +20,13 @@ _UPSERT = "insert into state values {} on conflict (key) do update set value = e
 
 
 class Disk:
-    """An ordered key-value store. With `durable` off, a power cut can undo the last commits but never tear one."""
+    """An ordered key-value store. With `durable` off, a power cut can undo the last commits but never tear one.
 
-    def __init__(self, path: Path, *, durable: bool) -> None:
-        self._path, self._durable = path, durable
+    One that is `exclusive` keeps its lock until it is closed, which spares each read the taking of it.
+    """
+
+    def __init__(self, path: Path, *, durable: bool, exclusive: bool = False) -> None:
+        self._path, self._durable, self._exclusive = path, durable, exclusive
         self._db = self._open()
 
     @contextmanager
@@ -72,6 +75,7 @@ class Disk:
 
     def _open(self) -> sqlite3.Connection:
         db = sqlite_file.connect(self._path, formats.STATE, _CREATE)
+        db.execute(f"pragma locking_mode = {'exclusive' if self._exclusive else 'normal'}")
         db.execute("pragma journal_mode = wal")
         db.execute(f"pragma synchronous = {'full' if self._durable else 'normal'}")
         db.execute(f"pragma cache_size = -{_CACHE_KIB}")

@@ -5,6 +5,7 @@ with the batch's output. If that commit fails, the host throws this object away 
 """
 
 import sys
+from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Protocol
 
@@ -48,7 +49,7 @@ class Group:
     change does not grow with the group. A value that is changed in place must be `put` again.
     """
 
-    __slots__ = ("_changed", "_inline", "_key", "_state", "_stored", "_values", "get", "put")
+    __slots__ = ("_changed", "_inline", "_key", "_state", "_stored", "_values", "counted", "get", "put")
 
     get: Callable[[str], Any]
     put: Callable[[str, Any], None]
@@ -59,7 +60,12 @@ class Group:
         self._state, self._key, self._inline = state, key, inline
         self._stored = stored = state.backing.get(key)
         self._hold({} if stored is None or stored == _SPILLED else state.decode_group(stored), stored == _SPILLED)
-        state.cached += len(self._values) + 1
+        self.counted = 0
+        """Its size when the cache last looked."""
+
+    @property
+    def size(self) -> int:
+        return len(self._values) + 1
 
     def items(self, prefix: str) -> list[tuple[str, Any]]:
         """The values whose names start with one character, in no particular order."""
@@ -69,7 +75,6 @@ class Group:
                 name = key[skip:].decode()
                 if name not in self._values:
                     self._values[name] = self._state.decode_value(stored)
-                    self._state.cached += 1
         return [(name, value) for name, value in self._values.items() if name[0] == prefix and value is not None]
 
     def clear(self) -> None:
@@ -85,7 +90,6 @@ class Group:
             if stored and len(stored) > _INLINE_BYTES:
                 spills, stored = True, _SPILLED
             if stored != self._stored:
-                self._state.cached += 1 if self._stored else len(values)
                 changes[self._key] = self._stored = stored
             self._hold(values, spills)
             if not spills:
@@ -94,7 +98,6 @@ class Group:
         for name in self._changed:
             value = self._values[name]
             changes[self._key + _WITHIN + name.encode()] = None if value is None else _encode(value)
-        self._state.cached += len(self._changed)
         self._changed = set()
 
     def release(self) -> None:
@@ -111,7 +114,6 @@ class Group:
         if name not in self._values:
             stored = self._state.backing.get(self._key + _WITHIN + name.encode())
             self._values[name] = None if stored is None else self._state.decode_value(stored)
-            self._state.cached += 1
         return self._values[name]
 
     def _note(self, name: str, value: Any) -> None:
@@ -186,7 +188,8 @@ class State:
         self.deleted: Changes = {}
         self.cached = 0
         self._prefix = space + b"g"
-        self._groups: dict[str, Group] = {}
+        self._groups: OrderedDict[str, Group] = OrderedDict()
+        """Those that this batch has not touched, in order of their last use."""
         self._touched: dict[str, Group] = {}
 
     def decode_value(self, stored: bytes) -> Any:
@@ -206,8 +209,8 @@ class State:
         """Do not keep a group across `take_changes`."""
         group = self._touched.get(name)
         if group is None:
-            group = self._groups.get(name) or Group(self, self._prefix + name.encode(), inline)
-            self._groups[name] = self._touched[name] = group
+            group = self._groups.pop(name, None) or Group(self, self._prefix + name.encode(), inline)
+            self._touched[name] = group
         return group
 
     def group_names(self, prefix: str) -> list[str]:
@@ -232,14 +235,16 @@ class State:
     def take_changes(self) -> Changes:
         """The host must apply these to the backing store before the stage handles anything more."""
         changes, self.deleted = self.deleted, {}
-        for group in self._touched.values():
+        for name, group in self._touched.items():
             group.write(changes)
+            self.cached += (size := group.size) - group.counted
+            group.counted, self._groups[name] = size, group
         self._touched = {}
         self.timers.write(changes)
-        if self.cached > _CACHED_VALUES:
-            for group in self._groups.values():
-                group.release()
-            self._groups, self.cached = {}, 0
+        while self.cached > _CACHED_VALUES:
+            _, oldest = self._groups.popitem(last=False)
+            self.cached -= oldest.counted
+            oldest.release()
         return changes
 
 

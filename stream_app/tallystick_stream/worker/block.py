@@ -20,6 +20,7 @@ from tallystick_stream.worker.subject_work import JointWork, SubjectWork
 _QUIET_COMMIT = 5 * SECOND
 _QUIET_CHANGES = 200
 _TURN_BYTES = MIB
+_SAVED_AT_ONCE = 300  # Past this many keys, the other copies wait for a later commit, so that no pause is long.
 _UNCOMMITTED = 2**63
 
 
@@ -129,6 +130,9 @@ class Block:
         self.sends, self._has_handed, self._committed_at = {}, False, self._log.now()
         for shard, changes in moved.items():
             shard.note_commit(changes, last[shard.state_log], self._committed_at)
+        saved = 0
+        for shard in self.shards.values():
+            saved += shard.save_if_due(self._committed_at, is_pressed=saved > _SAVED_AT_ONCE)
 
     def _take_handed(self, stage: StageName) -> None:
         for shard in [shard for shard in self._handed if shard.stage == stage]:

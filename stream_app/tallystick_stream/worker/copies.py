@@ -31,10 +31,10 @@ def own_folder(parent: Path) -> Iterator[Path]:
 def open_copy(path: Path) -> Iterator[Disk]:
     path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
     try:
-        copy = Disk(path, durable=False)
+        copy = Disk(path, durable=False, exclusive=True)
     except (sqlite3.DatabaseError, NewerFormat):
         sqlite_file.delete(path)
-        copy = Disk(path, durable=False)
+        copy = Disk(path, durable=False, exclusive=True)
     try:
         yield copy
     except sqlite3.DatabaseError as error:

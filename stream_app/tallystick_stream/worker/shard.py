@@ -25,7 +25,7 @@ MARKER = b"\0opened"
 BOOKMARK = b"\0bookmark"
 
 _REMEMBERED_OWNERS = 16
-_UNSAVED_KEYS, _UNSAVED_FOR = 2_000, 2 * SECOND
+_UNSAVED_KEYS, _UNSAVED_FOR = 4_000, SECOND
 
 
 class StateLog(Protocol):
@@ -57,6 +57,7 @@ class Shard:
         self, layout: Layout, stage: StageName, partition: int, log: StateLog, copy: Copy, at: Position
     ) -> None:
         self._log, self._copy, self._unsaved, self._saved_at = log, copy, Uncommitted(copy), 0
+        self._bookmark: _Bookmark | None = None
         self._values = WholeValues(self._unsaved)
         self.state = Uncommitted(self._values)
         self.stage = stage
@@ -111,13 +112,20 @@ class Shard:
         return self._values.to_store(self.state.changes) | {POSITION: msgspec.json.encode(self._position())}
 
     def note_commit(self, changes: Changes, offset: int, now: int) -> None:
-        """The state topic holds these changes, and the last at that offset. The copy takes several commits at once."""
+        """The state topic holds these changes, and the last at that offset."""
         self.committed, self.state.changes = self._position(), {}
         self._unsaved.apply(changes)
-        if len(self._unsaved.changes) > _UNSAVED_KEYS or abs(now - self._saved_at) >= _UNSAVED_FOR:
-            bookmark = _Bookmark(offset, *self.committed.owners[-1], now)
-            self._copy.apply(self._unsaved.changes | {BOOKMARK: msgspec.json.encode(bookmark)})
-            self._unsaved.changes, self._saved_at = {}, now
+        self._bookmark = _Bookmark(offset, *self.committed.owners[-1], now)
+
+    def save_if_due(self, now: int, *, is_pressed: bool) -> int:
+        """The copy takes several commits at once. Return how many keys it took."""
+        changes = self._unsaved.changes
+        is_due = not is_pressed and abs(now - self._saved_at) >= _UNSAVED_FOR
+        if not changes or not (is_due or len(changes) > _UNSAVED_KEYS):
+            return 0
+        self._copy.apply(changes | {BOOKMARK: msgspec.json.encode(self._bookmark)})
+        self._unsaved.changes, self._saved_at = {}, now
+        return len(changes)
 
     def _position(self) -> Position:
         *earlier, (owner, commits) = self.committed.owners
