@@ -19,6 +19,7 @@ from tallystick_ledger.notify.watermarks import Watermarks
 from tallystick_ledger.queries import alerts, changes
 from tallystick_ledger.queries.alerts import AlertDetails
 from tallystick_ledger.queries.changes import Change, Kind
+from tallystick_ledger.queries.lineage import LiveGraph
 from tallystick_ledger.queries.lookup import Row
 from tallystick_ledger.store.database import Store
 from tallystick_schemas.patterns import matches
@@ -42,6 +43,7 @@ class Notifier:
             if receiver.apprise
         }
         self._refresh_due = 0.0
+        self._graph = LiveGraph(store)
 
     def has_work(self) -> bool:
         with self._outbox.batch() as batch:
@@ -135,7 +137,7 @@ class Notifier:
     def _details(self, notices: list[Notice]) -> dict[tuple[str, int], AlertDetails]:
         rows = {_change(notice): notice.row for notice in notices}
         try:
-            found = alerts.brief_all(self._store, list(rows.values()), self._settings.link)
+            found = alerts.brief_all(self._store, list(rows.values()), self._settings.link, self._graph)
         except LedgerError as error:
             log.warning("Alerts are sent without their details, which could not be looked up: %s", error)
             found = [alerts.bare(row, self._settings.link) for row in rows.values()]

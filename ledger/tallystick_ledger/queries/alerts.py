@@ -3,8 +3,9 @@
 import json
 import shlex
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 from urllib.parse import quote
 
@@ -62,8 +63,9 @@ _GOOD_RUNS = f"""
         where received >= (select min(opened) - {runs.ALLOWANCE} from latest)
         group by run, id, dataset, received having arg_max(result, judgement) in ('mismatched', 'stale')
     )
-    select job, arg_max(run, (started, run)) as run, max(started) as started from latest anti join bad using (run)
-    group by job
+    select job, arg_max(run, (started, run)) filter (is_good) as run, max(started) filter (is_good) as started,
+           count(*) = $2 as may_have_more
+    from (select *, run not in (from bad) as is_good from latest) group by job
 """
 
 
@@ -154,8 +156,10 @@ def brief(source: Ledger, alert: Row, base_url: str | None = None) -> AlertDetai
     return brief_all(source, [alert], base_url)[0]
 
 
-def brief_all(source: Ledger, alerts: Sequence[Row], base_url: str | None = None) -> list[AlertDetails]:
-    """The number of queries does not grow with the number of alerts."""
+def brief_all(
+    source: Ledger, alerts: Sequence[Row], base_url: str | None = None, graph: lineage.LiveGraph | None = None
+) -> list[AlertDetails]:
+    """The number of queries does not grow with the number of alerts. With no `graph`, it reads all the lineage."""
     spans = _spans(source, alerts)
     checks: dict[str, list[Row]] = defaultdict(list)
     if spans:
@@ -164,29 +168,33 @@ def brief_all(source: Ledger, alerts: Sequence[Row], base_url: str | None = None
             checks[check["run"]].append(check)
     damage = {row.pop("alert"): row for row in _about(source, _UNTRUSTED, (alert["alert"] for alert in alerts))}
     briefings = []
-    for alert, around in zip(alerts, _surroundings(source, alerts, spans), strict=True):
+    for alert, around in zip(alerts, _surroundings(source, alerts, spans, graph), strict=True):
         figures = _figures(alert, checks[alert["run"]])
         found = {"against": figures[0].against if figures else None, "figures": figures}
         briefings.append(bare(alert | around | found | damage.get(alert["alert"], {}), base_url))
     return briefings
 
 
-def outline(source: Ledger, alert: Row) -> AlertDetails:
+def outline(source: Ledger, alert: Row, graph: lineage.LiveGraph) -> AlertDetails:
     """A brief without its figures and what is untrusted, for a page that shows those in full."""
-    return bare(alert | next(_surroundings(source, [alert], _spans(source, [alert]))), None)
+    return bare(alert | next(_surroundings(source, [alert], _spans(source, [alert]), graph)), None)
 
 
 def _spans(source: Ledger, alerts: Sequence[Row]) -> dict[str, Row]:
     return runs.spans(source, {alert["run"]: alert["changed"] for alert in alerts if alert["run"] is not None})
 
 
-def _surroundings(source: Ledger, alerts: Sequence[Row], spans: dict[str, Row]) -> Iterator[Row]:
+def _surroundings(
+    source: Ledger, alerts: Sequence[Row], spans: dict[str, Row], graph: lineage.LiveGraph | None
+) -> Iterator[Row]:
     good: dict[str, GoodRun] = {}
+    lacking = [alert["job"] for alert in alerts]
     for most in _RUNS_LOOKED_AT:
-        lacking = (alert["job"] for alert in alerts if alert["job"] not in good)
-        good |= {row["job"]: GoodRun(**row) for row in _about(source, _GOOD_RUNS, lacking, most)}
-    graph = lineage.load(source)
-    affected = {names: _downstream(graph, *names) for names in {(alert["job"], alert["dataset"]) for alert in alerts}}
+        found = _about(source, _GOOD_RUNS, lacking, most)
+        good |= {row["job"]: GoodRun(**row) for row in found if row["run"] is not None}
+        lacking = [row["job"] for row in found if row["run"] is None and row["may_have_more"]]
+    trace = graph.trace if graph else partial(lineage.trace, lineage.load(source))
+    affected = {names: _downstream(trace, *names) for names in {(alert["job"], alert["dataset"]) for alert in alerts}}
     for alert, people in zip(alerts, owners(source, alerts), strict=True):
         jobs = affected[alert["job"], alert["dataset"]]
         error = spans.get(alert["run"], {}).get("error") or ""
@@ -233,11 +241,11 @@ def _figures(alert: Row, failed: list[Row]) -> list[Figure]:
     return list(figures.values())[:_FIGURES_KEPT]
 
 
-def _downstream(graph: lineage.Graph, job: str | None, dataset: str | None) -> list[str]:
+def _downstream(trace: Callable[[lineage.Question], lineage.Trace], job: str | None, dataset: str | None) -> list[str]:
     found: list[lineage.Found] = []
     for name in filter(None, (job, dataset)):
         with suppress(lineage.UnknownName):
-            found += lineage.trace(graph, lineage.Question(name, "downstream")).nodes.values()
+            found += trace(lineage.Question(name, "downstream", seeks_cycles=False)).nodes.values()
     nodes = [one.node for one in sorted(found, key=lambda one: (one.depth, one.node)) if one.node.kind != "dataset"]
     return [name for name in dict.fromkeys(node.job or node.name for node in nodes) if name != job]
 

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 import pytest
 
 from tallystick_ledger.queries import alerts, run_lists, runs
+from tallystick_ledger.queries.lineage import LiveGraph
 from tallystick_ledger.queries.standing import WORST_FIRST
 from tallystick_ledger.store.database import Store
 
@@ -109,5 +110,5 @@ def test_the_last_good_run_is_found_behind_any_number_of_bad_ones(store, monkeyp
     alert = dict.fromkeys(["run", "dataset", "partition", "frame", "checkpoint", "resolved"])
     alert |= dict.fromkeys(["alert", "rule", "state", "message", "raised", "changed"], "") | {"failures": 1}
     for job in "jk":
-        found = alerts.outline(store, alert | {"job": job, "needs_acknowledge": False})
+        found = alerts.outline(store, alert | {"job": job, "needs_acknowledge": False}, LiveGraph(store))
         assert found.last_good_run.run == store.rows(good, [job])[0][0]

@@ -33,17 +33,21 @@ class LiveGraph:
     """A graph that a server keeps in memory, reading only what is new. Any thread may ask it."""
 
     def __init__(self, store: Growing) -> None:
-        self._store, self._lock = store, threading.Lock()
+        self._store, self._lock = store, threading.RLock()
         self._graph, self._last, self._aliases = Graph(), 0, 0
 
     def trace(self, question: Question) -> Trace:
         with self._lock:
-            if (last := self._store.last_entry) != self._last:
-                self._catch_up()
-                self._last = last
+            self.catch_up()
             return trace(self._graph, question)
 
-    def _catch_up(self) -> None:
+    def catch_up(self) -> None:
+        with self._lock:
+            if (last := self._store.last_entry) != self._last:
+                self._read_news()
+                self._last = last
+
+    def _read_news(self) -> None:
         store, graph = self._store, self._graph
         ((named, has_declarations, aliases),) = store.rows(_NEWS, [self._last])
         # A run that names its job late has its earlier edges under its own id.

@@ -24,6 +24,7 @@ class Question(NamedTuple):
     as_of: datetime | None = None
     since: datetime | None = None
     """Leave out what no run has done since then."""
+    seeks_cycles: bool = True
 
 
 @dataclass(slots=True)
@@ -57,7 +58,7 @@ def trace(graph: Graph, question: Question) -> Trace:
         walk.note(node, "start", 0)
     directions: tuple[Direction, ...] = ("upstream", "downstream")
     branches = {way: walk.go(starts, way) for way in directions if question.direction in (way, "both")}
-    loops = _cycles(walk.found)
+    loops = _cycles(walk.found) if question.seeks_cycles else []
     for number, loop in enumerate(loops, start=1):
         for node in loop:
             walk.found[node].cycle = number

@@ -5,22 +5,13 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 
-from tallystick_ledger.queries.lineage import LiveGraph, Question, UnknownName, formats
+from tallystick_ledger.queries.lineage import Question, UnknownName, formats
 from tallystick_ledger.server.bodies import Problem
 from tallystick_ledger.server.services import ServicesDep
 
 router = APIRouter(tags=["lineage"])
 
 _MEDIA_TYPES = {"json": "application/json", "csv": "text/csv"}
-
-
-def live_graph(request: Request) -> LiveGraph:
-    """The server's one graph."""
-    state = request.app.state
-    if not hasattr(state, "lineage"):
-        state.lineage = LiveGraph(state.services.store)
-    graph: LiveGraph = state.lineage
-    return graph
 
 
 @router.get(
@@ -41,7 +32,7 @@ def get_lineage(
     """What `tallystick lineage` prints. The JSON is an array of nodes, each with the ids of those that feed it."""
     services.host.catch_up()
     try:
-        found = live_graph(request).trace(Question(name, direction, depth, as_of, since))
+        found = request.app.state.indexes.lineage.trace(Question(name, direction, depth, as_of, since))
     except UnknownName as error:
         raise HTTPException(404, str(error)) from None
     return Response(formats.render(found, output_format), media_type=_MEDIA_TYPES.get(output_format, "text/plain"))

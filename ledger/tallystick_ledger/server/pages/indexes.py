@@ -6,6 +6,7 @@ from typing import Annotated
 from fastapi import Depends, Request
 
 from tallystick_ledger.queries.catalog import Catalog
+from tallystick_ledger.queries.lineage import LiveGraph
 from tallystick_ledger.queries.standing import LiveStanding
 from tallystick_ledger.server.pages import rendering
 from tallystick_ledger.store.database import Store
@@ -18,6 +19,7 @@ _LARGE = 100_000
 class Indexes:
     def __init__(self, store: Store) -> None:
         self._store, self.standing, self.catalog = store, LiveStanding(store), Catalog(store)
+        self.lineage = LiveGraph(store)
         self._planning, self._planned_at, self._plan = threading.Lock(), 0, list[Item]()
 
     def plan(self) -> list[Item]:
@@ -32,6 +34,7 @@ class Indexes:
         if self._store.last_entry >= _LARGE:
             self.standing.now()
             self.catalog.matching([])
+            self.lineage.catch_up()
             rendering.compile_all()
         return threading.TIMEOUT_MAX
 

@@ -123,7 +123,7 @@ def _show(
         "alert.html",
         409 if stale else 200,
         incident={"is_group": False} | group,
-        about=alerts.outline(ledger, row | {"run": group["run"]}),
+        about=alerts.outline(ledger, row | {"run": group["run"]}, indexes.lineage),
         failures=incidents.failures(ledger, names, most),
         damaged=incidents.damaged(damage),
         reruns=incidents.to_run_again(ledger, names, damage),
