@@ -1,15 +1,20 @@
 """A question about one job reads less than the whole plan does, and gives the same answer."""
 
+import json
 import random
 from contextlib import closing
 
 import pytest
 
+from tallystick_ledger.store.database import Store
 from tallystick_ledger.workflows.plan import loading, planner, reasons
 from tallystick_ledger.workflows.plan.loading import Loader
 from tallystick_ledger.workflows.plan.model import Unit
-from tests.support.planning import rows
-from tests.world.ledger import Ledger
+from tallystick_schemas import entries, times
+from tallystick_stream.fold.messages.base import Tick
+from tallystick_stream.fold.route import Router
+from tests.support.planning import Story, rows
+from tests.world.ledger import Embedded, Ledger
 from tests.world.trial import Trial
 
 
@@ -63,3 +68,42 @@ def test_after_a_long_history_of_writes_appends_and_retractions(story, seed, mon
     without_horizons(monkeypatch)
     assert found == [own_reasons(story.ledger)]
     assert found != [{}]
+
+
+class OnAClock:
+    """A ledger that receives events at the time that it is told."""
+
+    def __init__(self, store):
+        self._store, self._fold, self._router = store, Embedded(), Router()
+        self.now = 1_700_000_000 * times.SECOND
+
+    def submit(self, messages):
+        receipt = self._router.route(messages, self.now)
+        self.now += 60 * times.SECOND
+        found = self._fold.fold([*self._router.take()[0], Tick(self.now)])
+        self._store.append(list(map(entries.encode, found)), {})
+        return receipt
+
+
+def with_a_late_write(folder, days, outcome, place):
+    """The plan, and each job's own reasons, before and after the write is retracted."""
+    with closing(Store(folder / f"{days}.duckdb")) as store:
+        story, found = Story(clock := OnAClock(store)), []
+        late = story.run("load", outcome=outcome).last
+        clock.now += days * 86_400 * times.SECOND
+        story.held["orders"] = rows(5)
+        story.run("report", ["orders"], {"totals": rows(5)})
+        write = {"type": "checkpoint", "run": late, "name": "out", "writes": "orders", "measures": rows(6)}
+        retraction = {"type": "retract", "dataset": "orders", "version": "v", "reason": "wrong"}
+        for event in (write | {"version": "v"}, retraction):
+            story.send(event | place)
+            whole = own_reasons(store)
+            assert {u: why for job in ("load", "report") for u, why in own_reasons(store, {job}).items()} == whole
+            found.append((whole, planner.rows(planner.plan(store))))
+        return found
+
+
+@pytest.mark.parametrize("outcome", ["succeeded", "failed"])
+@pytest.mark.parametrize("place", [{}, {"partition": "p"}], ids=json.dumps)
+def test_a_write_counts_however_long_after_the_seal_it_comes(tmp_path, outcome, place):
+    assert with_a_late_write(tmp_path, 30, outcome, place) == with_a_late_write(tmp_path, 1, outcome, place)

@@ -68,7 +68,7 @@
         select coalesce(attempt, hash(run)) as attempt, dataset, partition, role, version,
                max(time) over (partition by run, dataset, partition) as began
         from versions left join nested on key = hash(run)
-        where role != 'reads' and derived.is_during(received, 'units')
+        where role != 'reads' and derived.is_since(received, 'units')
           and coalesce(attempt, hash(run)) in (select attempt from units)
     ) written join units using (attempt)
     where is_only or unit = partition
@@ -245,7 +245,7 @@
     from unmeasured semi join watched using (dataset, partition) where direction = 'outputs' and ended is not null
     -- end
 )
-, own_writes as KEPT_IF_FEW (from writes semi join asked using (attempt) where derived.is_during(received, 'asked'))
+, own_writes as KEPT_IF_FEW (from writes semi join asked using (attempt) where derived.is_since(received, 'asked'))
 , rewrites as (
     select attempt, dataset, doubted.partition, max(writes.time) as rewrote
     from (select distinct attempt, dataset, partition from doubted) doubted join own_writes writes using (attempt, dataset)

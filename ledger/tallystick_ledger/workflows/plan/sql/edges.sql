@@ -15,7 +15,7 @@ from (
         where derived.is_during(received, 'telling')
         union all
         select attempt, 'outputs', dataset, writes.partition, if(attempts.partition is null, nullif(writes.partition, ''), null)
-        from writes join attempts using (attempt) where derived.is_during(received, 'telling')
+        from writes join attempts using (attempt) where derived.is_since(received, 'telling')
     )
     join telling using (attempt)
     where unit = coalesce(only_unit, unit)

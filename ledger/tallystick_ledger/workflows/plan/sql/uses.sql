@@ -2,7 +2,7 @@
 -- $1: the jobs, or null for all. $2 and $3: datasets that have aliases, and the one name that stands for each.
 -- What lies between `if` and `end` is run only if its word is asked for, and `unless` is the reverse.
 -- KEPT_IF_FEW is `materialized` for a few jobs, which saves planning, and otherwise `not materialized`, which saves memory.
--- For many jobs `is_during` is left out too, since finding their times would cost more than it saves.
+-- For many jobs `is_during` and `is_since` are left out too, since finding their times would cost more than it saves.
 -- Runs are joined by a hash of their id, which is several times faster than by the text.
 with names as (select unnest($2::varchar[]) as dataset, unnest($3::varchar[]) as name)
 
@@ -142,7 +142,7 @@ with names as (select unnest($2::varchar[]) as dataset, unnest($3::varchar[]) as
     select unplaced.* exclude (partition), coalesce(written.partition, '') from unplaced
     left join (
         select distinct attempt, partition from writes
-        where partition != '' and derived.is_during(received, 'unplaced') and attempt in (select attempt from unplaced)
+        where partition != '' and derived.is_since(received, 'unplaced') and attempt in (select attempt from unplaced)
     ) written using (attempt)
 )
 -- if in_step
@@ -182,5 +182,5 @@ with names as (select unnest($2::varchar[]) as dataset, unnest($3::varchar[]) as
 -- One that wrote nothing, or failed before it wrote a partition, says nothing of its own. Any later attempt at a
 -- partition replaces it.
 , outrun as materialized (from last_closed where is_outrun and trouble is null)
-, busy as materialized (from outrun semi join (from writes where derived.is_during(received, 'outrun')) using (attempt))
+, busy as materialized (from outrun semi join (from writes where derived.is_since(received, 'outrun')) using (attempt))
 , latest as KEPT_IF_FEW (from last_closed where not is_outrun union all from busy)
