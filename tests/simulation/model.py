@@ -58,7 +58,7 @@ def _root(leaves):
 
 
 def _findings(run):
-    """Each alert that the run bears on, and whether it passed."""
+    """Each alert that the run bears on, whether it passed, and when. Only a full read can end a failure."""
     troubles = {
         "run_lost": run.outcome == "lost",
         "run_failed": run.outcome in ("failed", "aborted"),
@@ -66,24 +66,30 @@ def _findings(run):
     }
     for rule, is_troubled in troubles.items():
         if is_troubled or not any(troubles.values()):
-            yield (rule, run.job, None, None), not is_troubled
+            yield (rule, run.job, None, None), not is_troubled, run.started
     for point in run.points:
         if point.ok is not None:
-            yield ("mismatch", run.job, point.where, point.name), point.ok
+            yield ("mismatch", run.job, point.where, point.name), point.ok, run.started
         for rule, result in (("dataset_mismatch", "mismatched"), ("stale_read", "stale")):
-            if point.read in ("matched", result):
-                yield (rule, *point.reads, point.name), point.read == "matched"
+            if point.read == result or (point.read == "matched" and point.is_full):
+                yield (rule, *point.reads, point.name), point.read == "matched", point.at
 
 
 def _of_alerts(world, weather, entries):
-    """When damaged content counts as repaired is for tests/world to judge. Here it only must not end untouched."""
-    passed, failures = defaultdict(float), []
+    """When damaged content counts as repaired is for tests/world to judge. Here it only must not end untouched.
+
+    A read is made at some time between its run's start and its checkpoint, so either may have come first.
+    """
+    may_have_passed, passed, timed = defaultdict(float), defaultdict(float), []
     for run in world.runs:
-        for key, ok in _findings(run):
-            passed[key] = max(passed[key], run.started if ok else 0)
-            failures += [] if ok else [(key, run)]
-    standing = {key for key, run in failures if _must_stand(world, key, run, passed[key])}
-    may_stand = standing | {key for key, run in failures if run.wrote}
+        for key, ok, at in _findings(run):
+            if ok:
+                may_have_passed[key], passed[key] = max(may_have_passed[key], at), max(passed[key], run.started)
+            else:
+                timed.append((key, run, at))
+    failures = [(key, run) for key, run, _ in timed]
+    standing = {key for key, run, at in timed if _must_stand(world, key, run, is_passed=may_have_passed[key] > at)}
+    may_stand = standing | {key for key, run, at in timed if run.wrote or passed[key] <= at}
     uncertain = {key for key, run in failures if run.has_gap and not key[0].startswith("run_")}
     states = {_key(entry): entry["state"] for entry in entries}
     firing = {key for key, state in states.items() if state == "firing"}
@@ -100,12 +106,12 @@ def _of_alerts(world, weather, entries):
             yield f"a false alarm fired: {entry['rule']} {entry['run']} {entry['message']}"
 
 
-def _must_stand(world, key, run, last_pass):
+def _must_stand(world, key, run, *, is_passed):
     if run.wrote and run.outcome == "succeeded" and not run.has_gap:
         is_retracted = any(event["dataset"] == run.wrote[0] for _, event in world.retractions)
         if world.last_writers[run.wrote] is run and not is_retracted:
             return True
-    return run.started >= last_pass and not (run.wrote and key[0] == "mismatch")
+    return not is_passed and not (run.wrote and key[0] == "mismatch")
 
 
 def _key(alert):

@@ -14,8 +14,8 @@ from tests.simulation.hosts import HOSTS
 from tests.simulation.model import complaints
 
 FIRST, COUNT = int(os.environ.get("SEED") or 1000), int(os.environ.get("SEEDS") or 1000)
-QUICK = [*range(10), 74, 449]
-"""The last ones each found a fault."""
+QUICK = [*range(10), 74, 449, 1048, 1078]
+"""The last ones each found a fault, in the product or in the model."""
 
 
 def complaints_of(seed, host_name):

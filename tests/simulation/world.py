@@ -29,6 +29,8 @@ class Point:
     reads: tuple | None = None
     read: str | None = None
     where: str | None = None
+    at: float = 0
+    is_full: bool = True
 
 
 @dataclass
@@ -68,7 +70,6 @@ class World:
         self.rng, self.seed, self.now = random.Random(seed), seed, 0.0
         self.losses, self.failures, self.is_prompt, self.jumps_at = losses, failures, is_prompt, jumps_at
         self.runs, self.retractions, self.last_writers = [], [], {}
-        self.last_writers = {}
         self.stores = {name: {part: Slice() for part in parts} for name, parts in PARTITIONS.items()}
         self._play([(0, self._open(name, part)) for name, parts in PARTITIONS.items() for part in parts])
         times = [OPENING_SECONDS + self.rng.uniform(0, 25 * runs) for _ in range(runs)]
@@ -104,7 +105,7 @@ class World:
             run.counts_events = "emitters" in run.events[-1][1]
 
     def _point(self, run, name, rows, after=(), *, frame="main", column="amount", ok=None, says=None, **fields):
-        point = Point("", name, frame, rows, column, list(after), ok, where=fields.get("partition"))
+        point = Point("", name, frame, rows, column, list(after), ok, where=fields.get("partition"), at=self.now)
         measures = {"count": len(rows), f"sum({column})": f"{sum(rows)}e-2"}
         point.id = self._say(run, "checkpoint", name=name, frame=frame, measures=measures, after=says, **fields)
         run.points.append(point)
@@ -182,7 +183,7 @@ class World:
         elif chance < 0.45:
             rows, fields = rows[2:], {"expect": "subset"}
         point = self._point(run, f"{run.job}-read", rows, reads=dataset, partition=part, **fields)
-        point.reads, point.read = (dataset, part), result
+        point.reads, point.read, point.is_full = (dataset, part), result, "expect" not in fields
         return point
 
     def _write(self, run, last, dataset, part):
