@@ -132,7 +132,8 @@ class Block:
             shard.note_commit(changes, last[shard.state_log], self._committed_at)
         saved = 0
         for shard in self.shards.values():
-            saved += shard.save_if_due(self._committed_at, is_pressed=saved > _SAVED_AT_ONCE)
+            if shard.must_save(self._committed_at, is_pressed=saved > _SAVED_AT_ONCE):
+                saved += shard.save()
 
     def _take_handed(self, stage: StageName) -> None:
         for shard in [shard for shard in self._handed if shard.stage == stage]:

@@ -117,6 +117,7 @@ class Runner:
             kafka = KafkaLog(cluster, writer, reader, dealing.rivals_of(self._numbers, layout), self._patience)
             block = await Block.open(layout, self._numbers, kafka, copies, os.urandom(6).hex())
             for shard in block.shards.values():
+                stack.callback(shard.save)
                 await self._check_input(shard, reader)
                 self._shared.metrics.recovered.labels(shard.stage).inc(kafka.recovered.get(shard.state_log, 0))
             await self._commit(block)

@@ -117,14 +117,16 @@ class Shard:
         self._unsaved.apply(changes)
         self._bookmark = _Bookmark(offset, *self.committed.owners[-1], now)
 
-    def save_if_due(self, now: int, *, is_pressed: bool) -> int:
-        """The copy takes several commits at once. Return how many keys it took."""
-        changes = self._unsaved.changes
+    def must_save(self, now: int, *, is_pressed: bool) -> bool:
+        """The copy takes several commits at once."""
         is_due = not is_pressed and abs(now - self._saved_at) >= _UNSAVED_FOR
-        if not changes or not (is_due or len(changes) > _UNSAVED_KEYS):
-            return 0
-        self._copy.apply(changes | {BOOKMARK: msgspec.json.encode(self._bookmark)})
-        self._unsaved.changes, self._saved_at = {}, now
+        return is_due or len(self._unsaved.changes) > _UNSAVED_KEYS
+
+    def save(self) -> int:
+        """Bring the copy up to the last commit. Return how many keys that took."""
+        if changes := self._unsaved.changes:
+            self._copy.apply(changes | {BOOKMARK: msgspec.json.encode(self._bookmark)})
+            self._unsaved.changes, self._saved_at = {}, self._log.now()
         return len(changes)
 
     def _position(self) -> Position:
