@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from tallystick_schemas import partitions
 from tallystick_schemas.entries import TrustLevel
@@ -94,22 +94,18 @@ class Fault(Struct, frozen=True, array_like=True, gc=False):
 
 def merged(parts: Iterable[Trust]) -> Trust:
     """The trust of content that is made of all these parts, the same in any order."""
-    whole = SOUND
-    for part in parts:
-        if part is not SOUND and part != whole:
-            whole = part if whole is SOUND else _both(whole, part)
-    return whole
-
-
-def _both(one: Trust, other: Trust) -> Trust:
+    distinct = {part for part in parts if part is not SOUND}
+    if len(distinct) < 2:
+        return distinct.pop() if distinct else SOUND
+    loose, unchecked, waits_for, accepted, broken, tainted, causes = zip(*map(astuple, distinct), strict=True)
     return Trust(
-        _least(one.loose, other.loose),
-        _least(one.unchecked, other.unchecked),
-        tuple(sorted({*one.waits_for, *other.waits_for})[:_RUNS_KEPT]),
-        _least(one.accepted, other.accepted),
-        _least(one.broken, other.broken),
-        _least(one.tainted, other.tainted),
-        bounded({*one.causes, *other.causes}) if one.causes != other.causes else one.causes,
+        _least(loose),
+        _least(unchecked),
+        tuple(sorted(set().union(*waits_for))[:_RUNS_KEPT]),
+        _least(accepted),
+        _least(broken),
+        _least(tainted),
+        bounded(set().union(*causes)),
     )
 
 
@@ -125,5 +121,5 @@ def bounded(causes: Iterable[Cause]) -> tuple[Cause, ...]:
     return tuple(sorted({*ordered[:_CAUSES_KEPT], *sorted(firsts.values())[:_CAUSES_KEPT]}))
 
 
-def _least(one: str | None, other: str | None) -> str | None:
-    return min(one, other) if one and other else one or other
+def _least(texts: Iterable[str | None]) -> str | None:
+    return min(filter(None, texts), default=None)

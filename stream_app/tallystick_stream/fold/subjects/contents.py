@@ -1,6 +1,7 @@
 """Which versions make up a partition's content at a time, and what stands against them."""
 
 from collections.abc import Collection, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -67,18 +68,25 @@ def trust_of(version: Version) -> Trust:
         found = trust.merged((found, *(fault.trust(accepted) for fault, accepted in version.tests)))
     if version.waiver is not None and found.within(version.waiver[0]):
         return Trust(waits_for=found.waits_for, accepted=version.waiver[1])
-    if found.causes:
-        here = (cause._replace(dataset=use.dataset, partition=use.partition) for cause in reaching(version, found))
-        found = replace(found, causes=trust.bounded({*found.causes, *here}))
-    return found
+    return _marked(found, use.dataset, use.partition, version.is_append) if found.causes else found
+
+
+@lru_cache(maxsize=2048)
+def _marked(found: Trust, dataset: str, partition: str, is_append: bool) -> Trust:
+    """Each read of a long line of damaged appends asks this of every one."""
+    here = (Cause(*cause[:2], dataset, partition) for cause in _reaching(found, dataset, partition, is_append))
+    return replace(found, causes=trust.bounded({*found.causes, *here}))
 
 
 def reaching(version: Version, found: Trust) -> Iterator[Cause]:
     """The failures that have damaged this version. Building it again would not repair it, or it is their own write."""
-    use = version.use
+    return _reaching(found, version.use.dataset, version.use.partition, version.is_append)
+
+
+def _reaching(found: Trust, dataset: str, partition: str, is_append: bool) -> Iterator[Cause]:
     for cause in found.causes:
-        is_same_place = cause.dataset == use.dataset and partitions.overlap(cause.partition, use.partition)
-        if cause.alert and (not cause.dataset or version.is_append or is_same_place):
+        is_same_place = cause.dataset == dataset and partitions.overlap(cause.partition, partition)
+        if cause.alert and (not cause.dataset or is_append or is_same_place):
             yield cause
 
 
