@@ -52,6 +52,11 @@ class Trust(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
         """Whether it changes the trust of what is built from it, and not only under a strict gate."""
         return bool(self.broken or self.tainted or self.waits_for or self.accepted)
 
+    @property
+    def is_crowded(self) -> bool:
+        """Whether some of its causes may have been left out."""
+        return len(self.causes) >= _CAUSES_KEPT
+
     def passed_on(self, dataset: str, partition: str) -> "Trust":
         """What a read of this content gives to the writes that follow it. However far it goes, it names the root."""
         if not (self.broken or self.unchecked):

@@ -4,11 +4,16 @@ import json
 
 import pytest
 
+from tallystick_stream.fold.messages.between_subjects import Took
 from tallystick_stream.fold.messages.to_subjects import Settled, Write
 from tallystick_stream.fold.route import Router
 from tallystick_stream.fold.runs import RunStage
+from tallystick_stream.fold.state import State
 from tallystick_stream.fold.subjects import SubjectStage
 from tallystick_stream.fold.subjects.builds import Build
+from tallystick_stream.fold.subjects.post import Post
+from tallystick_stream.fold.subjects.shard import Stored
+from tallystick_stream.fold.trust import SOUND, Cause, Trust
 from tests.support.fold import Fold, Memory, at, end, point
 from tests.support.loads import LOSS, copy, load, run
 
@@ -227,3 +232,17 @@ def test_any_number_of_writes_may_be_overtaken_by_the_word_on_their_paths():
         store.apply(effects.changes)
         entries += effects.entries
     assert [entry.trust for entry in entries if entry.entry == "trust"] == ["sound"]
+
+
+def test_in_a_circle_of_runs_causes_that_push_each_other_out_come_to_rest():
+    post = Post({0}, 1)
+    build = Build("r", (group := State(Memory(), b"s", Stored).group("br")), post)
+    crowds = [
+        Trust(tainted="why", causes=tuple(Cause("a", f"{n:03}", "d") for n in range(first, first + 64)))
+        for first in (0, 1)
+    ]
+    for turn in range(50):
+        build.took(Took("r", "in", 0, crowds[turn % 2]))
+    assert group.get("iin").revisions < 10
+    build.took(Took("r", "in", 0, SOUND))
+    assert group.get("iin").took == SOUND

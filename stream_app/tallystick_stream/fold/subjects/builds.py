@@ -12,6 +12,7 @@ from tallystick_stream.fold.state import Group
 from tallystick_stream.fold.subjects.post import Post
 from tallystick_stream.fold.trust import SOUND, Fault, Trust
 
+_USUAL_REVISIONS = 3
 _MOST_REVISIONS = 1_000
 """With wrong clocks, two runs can each seem to have read the other's write. Past this, a read only gets worse."""
 
@@ -59,6 +60,9 @@ class Build:
             found = replace(found, waits_for=tuple(run for run in found.waits_for if run != self._run))
         if read.took is not None and read.revisions > _MOST_REVISIONS:
             found = trust.merged((read.took, found))
+        elif read.took is not None and read.revisions > _USUAL_REVISIONS and read.took.is_crowded and found.is_crowded:
+            # In a circle of runs, causes that push each other out would go round for ever.
+            found = replace(found, causes=trust.bounded({*read.took.causes, *found.causes}))
         if found != read.took:
             read.took, read.revisions = found, read.revisions + 1
             self._save_input(took.id, read, took.at)
