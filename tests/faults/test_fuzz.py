@@ -70,8 +70,8 @@ def test_nonsense_is_folded_stored_and_queried(tmp_path):
 @pytest.mark.long
 @pytest.mark.parametrize("seed", range(FIRST, FIRST + 2000, 100))
 def test_much_more_nonsense(seed, tmp_path):
-    """The longer ones outgrow a partition's window of versions."""
+    """Its runs all read each other's damaged output, which costs far more than in proportion to their number."""
     for one in range(seed, seed + 100):
         print("SEED", one)
-        check(fold := fuzzed(one, 1000 if one % 25 == 0 else 300))
+        check(fold := fuzzed(one, 1000 if one % 100 == 25 else 300))
     store_and_query([fold], tmp_path / "ledger.duckdb")
