@@ -151,7 +151,7 @@ def test_a_graph_of_hundreds_of_nodes_opens_readable_on_its_trouble(page, shop):
     page.goto(f"{shop.url}/lineage")
     assert page.locator(".box").count() < 30
     page.get_by_role("link", name="All 5").click()
-    expect(page.locator("[href='/jobs/step_200']")).to_be_attached()
+    page.wait_for_url("**/lineage?show=all")  # And for its end: a count does not wait for boxes still to be parsed.
     assert page.locator(".box").count() > 500
     worst = page.locator(".box.broken").first
     expect(worst).to_be_in_viewport()
