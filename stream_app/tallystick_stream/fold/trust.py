@@ -1,6 +1,7 @@
 """The rule of trust: what stands against some content, what that makes it, and what a reader inherits from it."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -22,7 +23,7 @@ class Cause(NamedTuple):
     partition: str = ""
 
 
-class Trust(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+class Trust(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False, cache_hash=True):
     """Each text is the reason, and names the run, check or input at the root. Stored: add fields only at the end."""
 
     loose: str | None = None
@@ -102,6 +103,12 @@ def merged(parts: Iterable[Trust]) -> Trust:
     distinct = {part for part in parts if part is not SOUND}
     if len(distinct) < 2:
         return distinct.pop() if distinct else SOUND
+    return _joined(frozenset(distinct))
+
+
+@lru_cache(maxsize=2048)
+def _joined(distinct: frozenset[Trust]) -> Trust:
+    """Runs that overlap read the same damaged versions, and each asks about them again at every change."""
     loose, unchecked, waits_for, accepted, broken, tainted, causes = zip(*map(astuple, distinct), strict=True)
     return Trust(
         _least(loose),
