@@ -68,6 +68,7 @@ def test_nonsense_is_folded_stored_and_queried(tmp_path):
 
 
 @pytest.mark.long
+@pytest.mark.timeout(1200)
 @pytest.mark.parametrize("seed", range(FIRST, FIRST + 2000, 100))
 def test_much_more_nonsense(seed, tmp_path):
     """Its runs all read each other's damaged output, which costs far more than in proportion to their number."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tallystick_ledger.store.ledger import Ledger
 from tallystick_schemas import canonical, partitions
 from tallystick_stream.fold.subjects.reads import SLACK
-from tallystick_stream.fold.subjects.timeline import FOR_EVER
+from tallystick_stream.fold.subjects.versions import FOR_EVER
 
 _HOPS = 20
 _READS = """

@@ -10,7 +10,7 @@ from tallystick_schemas.entries import AlertEntry, AlertState
 from tallystick_stream.fold.messages.base import Record
 from tallystick_stream.fold.messages.to_subjects import Finding
 from tallystick_stream.fold.subjects.failures import Failure
-from tallystick_stream.fold.subjects.timeline import FOR_EVER
+from tallystick_stream.fold.subjects.versions import FOR_EVER
 
 _LATEST = 16
 _PARTITIONS_NAMED = 3

@@ -14,7 +14,7 @@ from tallystick_stream.fold.state import Group, State
 from tallystick_stream.fold.subjects.alert import Alert
 from tallystick_stream.fold.subjects.failures import OF_READS, OF_RUNS, PART, Failure
 from tallystick_stream.fold.subjects.post import Post
-from tallystick_stream.fold.subjects.timeline import FOR_EVER
+from tallystick_stream.fold.subjects.versions import FOR_EVER
 
 _INLINE_VALUES = 24
 _SHARD_DIGITS = 6

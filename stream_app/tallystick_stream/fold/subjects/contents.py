@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from tallystick_schemas import partitions
 from tallystick_stream.fold import findings, trust
 from tallystick_stream.fold.messages.to_subjects import Read, Write
-from tallystick_stream.fold.subjects.timeline import FOR_EVER, Timeline, Version
+from tallystick_stream.fold.subjects.timeline import Timeline
+from tallystick_stream.fold.subjects.versions import FOR_EVER, Version
 from tallystick_stream.fold.trust import SOUND, Cause, Trust
 
 _OBSERVED = Trust(unchecked="it is known only from a read; measure it where it is written")

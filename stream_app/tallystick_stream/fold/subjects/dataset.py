@@ -18,16 +18,9 @@ from tallystick_stream.fold.subjects.post import Post
 from tallystick_stream.fold.subjects.reads import SLACK, Judgement
 from tallystick_stream.fold.subjects.spreading import Spread
 from tallystick_stream.fold.subjects.streams.feeding import Feeds
-from tallystick_stream.fold.subjects.timeline import (
-    FOR_EVER,
-    LONGEST_WINDOW,
-    WINDOW,
-    Dispute,
-    Reading,
-    Timeline,
-    Version,
-)
+from tallystick_stream.fold.subjects.timeline import LONGEST_WINDOW, WINDOW, Timeline
 from tallystick_stream.fold.subjects.verdicts import Verdicts
+from tallystick_stream.fold.subjects.versions import FOR_EVER, Dispute, Reading, Version
 
 _READS_KEPT = 2 * WINDOW
 

@@ -14,7 +14,7 @@ from tallystick_stream.fold.messages import encode
 from tallystick_stream.fold.messages.to_subjects import Finding, Read, Use
 from tallystick_stream.fold.subjects.alerts import Alerts, read_in
 from tallystick_stream.fold.subjects.reads import Judgement
-from tallystick_stream.fold.subjects.timeline import Reading, Version
+from tallystick_stream.fold.subjects.versions import Reading, Version
 
 
 def witness(read: Read) -> str:

@@ -16,7 +16,7 @@ from tallystick_schemas.figures.balance import Comparison, allowance
 from tallystick_stream.fold.messages.base import Record
 from tallystick_stream.fold.messages.to_subjects import Activity, Closed, Finding, Reached
 from tallystick_stream.fold.state import Group
-from tallystick_stream.fold.subjects.timeline import FOR_EVER
+from tallystick_stream.fold.subjects.versions import FOR_EVER
 
 Hear = Callable[[Finding], None]
 

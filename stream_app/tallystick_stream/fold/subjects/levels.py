@@ -14,7 +14,7 @@ from tallystick_stream.fold.subjects.lines import Lines
 from tallystick_stream.fold.subjects.reads import SLACK, Judgement
 from tallystick_stream.fold.subjects.rollup import Rollup
 from tallystick_stream.fold.subjects.takers import Taker
-from tallystick_stream.fold.subjects.timeline import Reading
+from tallystick_stream.fold.subjects.versions import Reading
 
 
 class Judged(NamedTuple):

@@ -15,7 +15,8 @@ from tallystick_stream.fold.subjects import contents
 from tallystick_stream.fold.subjects.rollup import Opening, Rollup
 from tallystick_stream.fold.subjects.streams.feeding import Feeds
 from tallystick_stream.fold.subjects.takers import Taker
-from tallystick_stream.fold.subjects.timeline import FOR_EVER, NOTHING, WINDOW, Timeline
+from tallystick_stream.fold.subjects.timeline import WINDOW, Timeline
+from tallystick_stream.fold.subjects.versions import FOR_EVER, NOTHING
 
 _MOST_SHAPES = 32
 

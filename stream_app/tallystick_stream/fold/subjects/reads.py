@@ -10,7 +10,8 @@ from tallystick_schemas.figures.balance import Comparison
 from tallystick_schemas.figures.measures import Figures, combine, kind_of, negate
 from tallystick_schemas.times import SECOND
 from tallystick_stream.fold.messages.to_subjects import Read, Write
-from tallystick_stream.fold.subjects.timeline import FOR_EVER, WINDOW, Content, Timeline, Version
+from tallystick_stream.fold.subjects.timeline import WINDOW, Timeline
+from tallystick_stream.fold.subjects.versions import FOR_EVER, Content, Version
 
 SLACK = 60 * SECOND
 """How far two producers' clocks may disagree."""

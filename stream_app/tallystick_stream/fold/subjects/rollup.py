@@ -18,15 +18,8 @@ from tallystick_stream.fold.subjects import reads
 from tallystick_stream.fold.subjects.reads import FREE_DOUBTS, SLACK, Judgement, World
 from tallystick_stream.fold.subjects.sums import Sum, Tally
 from tallystick_stream.fold.subjects.takers import Span, is_ruled_out
-from tallystick_stream.fold.subjects.timeline import (
-    FOR_EVER,
-    LONGEST_WINDOW,
-    NOTHING,
-    WINDOW,
-    Content,
-    Timeline,
-    Version,
-)
+from tallystick_stream.fold.subjects.timeline import LONGEST_WINDOW, WINDOW, Timeline
+from tallystick_stream.fold.subjects.versions import FOR_EVER, NOTHING, Content, Version
 
 _AGAINST = "the sum of the partitions"
 _MOST_SUMS = 1_024

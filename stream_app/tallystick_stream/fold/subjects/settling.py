@@ -6,7 +6,8 @@ from typing import Literal
 from tallystick_stream.fold.messages.to_subjects import Read
 from tallystick_stream.fold.subjects.reads import Judgement
 from tallystick_stream.fold.subjects.rollup import Rollup
-from tallystick_stream.fold.subjects.timeline import FOR_EVER, Timeline, Version
+from tallystick_stream.fold.subjects.timeline import Timeline
+from tallystick_stream.fold.subjects.versions import FOR_EVER, Version
 
 Fate = Literal["happened", "void"]
 

@@ -53,8 +53,8 @@ from tallystick_stream.fold.subjects.rollup import Opening, Rollup
 from tallystick_stream.fold.subjects.streams.lane import TIMER
 from tallystick_stream.fold.subjects.streams.stage import OfStreams, Streams
 from tallystick_stream.fold.subjects.takers import Taker
-from tallystick_stream.fold.subjects.timeline import FOR_EVER, PartitionState, Reading, Serials, Version
 from tallystick_stream.fold.subjects.verdicts import Early
+from tallystick_stream.fold.subjects.versions import FOR_EVER, PartitionState, Reading, Serials, Version
 
 _OfAlerts = Alert | Failure | RightReads
 _OfDatasets = Early | DatasetState | Rollup | Opening | Taker | Place | PartitionState | Version | Reading | Serials

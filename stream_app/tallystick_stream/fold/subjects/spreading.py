@@ -14,7 +14,8 @@ from tallystick_stream.fold.subjects import contents
 from tallystick_stream.fold.subjects.lines import Lines
 from tallystick_stream.fold.subjects.post import Post
 from tallystick_stream.fold.subjects.takers import Span, Taker
-from tallystick_stream.fold.subjects.timeline import FOR_EVER, Reading, Timeline, Version
+from tallystick_stream.fold.subjects.timeline import Timeline
+from tallystick_stream.fold.subjects.versions import FOR_EVER, Reading, Version
 from tallystick_stream.fold.trust import SOUND, Trust
 
 

@@ -13,7 +13,7 @@ from tallystick_schemas.figures.exact import EXACT, ZERO, number, plain
 from tallystick_schemas.figures.measures import Figures, GroupKey, Groups, combine, is_empty, kind_of, shared_columns
 from tallystick_stream.fold.messages.to_subjects import Read
 from tallystick_stream.fold.subjects import reads
-from tallystick_stream.fold.subjects.timeline import Content
+from tallystick_stream.fold.subjects.versions import Content
 
 Tally = dict[str, Decimal]
 """`=m` is the sum of measure m, `~m` its rounding, and `#m` how many partitions have it, out of `#`. `?` is how many

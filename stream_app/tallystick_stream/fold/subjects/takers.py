@@ -7,7 +7,8 @@ from tallystick_stream.fold.messages.base import Record
 from tallystick_stream.fold.messages.to_subjects import Read
 from tallystick_stream.fold.subjects.contents import Doubt
 from tallystick_stream.fold.subjects.reads import Judgement
-from tallystick_stream.fold.subjects.timeline import WINDOW, Content, Timeline, Version
+from tallystick_stream.fold.subjects.timeline import WINDOW, Timeline
+from tallystick_stream.fold.subjects.versions import Content, Version
 
 Span = tuple[int, int]
 

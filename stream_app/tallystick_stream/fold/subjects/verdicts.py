@@ -12,7 +12,8 @@ from tallystick_stream.fold.subjects.alerts import Acknowledgement
 from tallystick_stream.fold.subjects.lines import Lines, Place
 from tallystick_stream.fold.subjects.post import Post
 from tallystick_stream.fold.subjects.spreading import Spread
-from tallystick_stream.fold.subjects.timeline import FOR_EVER, WINDOW, Dispute, Timeline, Version
+from tallystick_stream.fold.subjects.timeline import WINDOW, Timeline
+from tallystick_stream.fold.subjects.versions import FOR_EVER, Dispute, Version
 from tallystick_stream.fold.trust import SOUND, Trust
 
 _CULPRITS_NAMED = 200

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from tallystick_stream.fold.messages.base import Record
 from tallystick_stream.fold.messages.between_subjects import Fed
-from tallystick_stream.fold.subjects.timeline import FOR_EVER
+from tallystick_stream.fold.subjects.versions import FOR_EVER
 from tallystick_stream.fold.trust import Trust
 
 _SPELLS_KEPT = 256
