@@ -8,7 +8,7 @@ import statistics
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
@@ -29,9 +29,10 @@ receivers: Any = import_module("tests.support.receivers")
 
 Keyed = list[tuple[str, bytes]]
 _PROBES_A_SECOND = 20
-_NOTIFIED_A_SECOND = 2
+_AWAITED_A_SECOND = 2
+_LOOK_SECONDS = 0.05
 _RATES = (500, 2_400)
-_PARTS = ("throughput", "idle", "latency", "webhook")
+_PARTS = ("throughput", "idle", "latency", "queryable", "webhook")
 
 
 class Drained(NamedTuple):
@@ -114,21 +115,23 @@ def latencies(stack: Any, load: Keyed, rate: float, seconds: float) -> dict[str,
     return found
 
 
-def notified(stack: Any, listener: Any, load: Keyed, rate: float, seconds: float) -> list[float]:
-    """Milliseconds from sending such a checkpoint to its webhook's request, which is made from the ledger's rows."""
+def arrivals(stack: Any, load: Keyed, rate: float, seconds: float, alerted: Callable[[], Iterable[str]]) -> str:
+    """From sending such a checkpoint until its run is among those that `alerted` gives."""
     sent: dict[str, float] = {}
     found: dict[str, float] = {}
-    probes, read = int(seconds * _NOTIFIED_A_SECOND), 0
+    probes = int(seconds * _AWAITED_A_SECOND)
+
+    def have_all_come() -> bool:
+        for run in alerted():
+            if run in sent:
+                found.setdefault(run, (time.monotonic() - sent[run]) * 1000)
+        return len(found) == probes
+
     sender = threading.Thread(target=_send, args=(stack, load, rate, seconds, probes, sent))
     sender.start()
-    while len(found) < probes:
-        brokers.wait_for(lambda read=read: len(listener.requests) > read, "a notification", 60, 0.005)
-        for alert in listener.requests[read].json()["data"].get("alerts", ()):
-            if alert["run"] in sent:
-                found.setdefault(alert["run"], (time.monotonic() - sent[alert["run"]]) * 1000)
-        read += 1
+    brokers.wait_for(have_all_come, "every alert", seconds + 60, _LOOK_SECONDS)
     sender.join()
-    return list(found.values())
+    return f"median {statistics.median(found.values()):.0f} ms, and {max(found.values()):.0f} at most, of {probes}"
 
 
 def _send(stack: Any, load: Keyed, rate: float, seconds: float, probes: int, sent: dict[str, float]) -> None:
@@ -197,21 +200,30 @@ def _under_load(stack: Any, events: Keyed, rate: int, seconds: float) -> str:
     return f"{found}; worker {worker:.0%} and server {server:.0%} of a core, {commits:.0f} transactions a second"
 
 
+def _queryable(broker: str, scratch: Path, events: Keyed, rate: int, seconds: float) -> str:
+    with running(broker, scratch, 1) as (stack, _):
+        return arrivals(stack, events, rate, seconds, lambda: (run for (run,) in stack.sql("select run from alerts")))
+
+
 def _webhook(broker: str, scratch: Path, events: Keyed, rate: int, seconds: float) -> str:
+    def alerted() -> Iterator[str]:
+        while listener.requests:
+            yield from (alert["run"] for alert in listener.requests.pop().json()["data"].get("alerts", ()))
+
     with receivers.Listener() as listener:
         settings = {"receivers": {"here": {"webhook": listener.url}}, "timing": {"wait": 0, "interval": 0}}
         (file := scratch / "notifications.yaml").write_text(json.dumps(settings))
         with running(broker, scratch, 1, "--notifications", file) as (stack, _):
-            found = notified(stack, listener, events, rate, seconds)
-    return f"median {statistics.median(found):.0f} ms, and {max(found):.0f} at most, of {len(found)}"
+            return arrivals(stack, events, rate, seconds, alerted)
 
 
 @click.command()
 @click.option("--runs", default=15_000, show_default=True)
 @click.option("--seconds", default=15.0, show_default=True, help="How long each latency is measured.")
+@click.option("--chain", default=10, show_default=True, help="Jobs in a row. With 1, none reads what another wrote.")
 @click.option("--only", type=click.Choice(_PARTS), multiple=True, default=_PARTS)
-def main(runs: int, seconds: float, only: tuple[str, ...]) -> None:
-    events = [(json.loads(event)["run"], event) for event in workload.events(runs)]
+def main(runs: int, seconds: float, chain: int, only: tuple[str, ...]) -> None:
+    events = [(json.loads(event)["run"], event) for event in workload.events(runs, chain=chain)]
     seconds = min(seconds, len(events) / sum(_RATES))
     with tempfile.TemporaryDirectory() as name, brokers.find_broker(Path(name, "kafka")) as broker:
         scratch = Path(name)
@@ -226,9 +238,9 @@ def main(runs: int, seconds: float, only: tuple[str, ...]) -> None:
                 for rate in (0, *_RATES):
                     click.echo(f"alert at {rate:,} events a second: {_under_load(stack, unsent, rate, seconds)}")
                     unsent = unsent[int(rate * seconds) :]
-        if "webhook" in only:
-            rate = _RATES[-1]
-            click.echo(f"webhook at {rate:,} events a second: {_webhook(broker, scratch, events, rate, seconds)}")
+        for part, measure in (("queryable", _queryable), ("webhook", _webhook)):
+            for rate in _RATES if part in only else ():
+                click.echo(f"{part} at {rate:,} events a second: {measure(broker, scratch, events, rate, seconds)}")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """A ledger of a million runs without folding them: `python -m benchmarks.large_ledger FOLDER --runs 1000000`.
 
-A small real ledger is copied over and over in SQL, each copy with its own run ids and later times. The result is for
+A small real ledger is copied over and over in SQL, each copy with its own ids and later times. The result is for
 timing queries: its seals do not verify, and it has no fold state to go on from.
 """
 
@@ -21,6 +21,7 @@ _JOBS = 200
 _SECONDS_BETWEEN_RUNS = 60
 _IDS = {"run": "md5({0} || {1})", "parent": "md5({0} || {1})", "root": "sha256({0} || {1})"}
 _IDS |= {"culprits": "list_transform({0}, lambda id: md5(id || {1}))", "partition": "printf('%03d', {1}) || {0}"}
+_IDS |= {"version": "left(md5({0} || {1}), 16)"}
 
 
 def build(folder: Path, runs: int, *, is_partitioned: bool = False) -> None:

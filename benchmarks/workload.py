@@ -1,6 +1,6 @@
 """A repeatable workload of native events: `python -m benchmarks.workload --runs 10000 > events.jsonl`.
 
-Jobs form a chain, each reading the table that the one before wrote. A run is six events: a start, a read, a split
+Jobs form chains of ten, each reading the table that the one before wrote. A run is six events: a start, a read, a split
 into rejects and the rest, a write and an end. One run in a hundred loses rows.
 """
 
@@ -22,15 +22,15 @@ def figures(rows: int) -> dict[str, Any]:
     return {"count": rows, "sum(amount)": f"{cents // 100}.{cents % 100:02d}"}
 
 
-def events(runs: int, jobs: int = 200, seed: int = 1) -> Iterator[bytes]:
+def events(runs: int, jobs: int = 200, seed: int = 1, chain: int = 10) -> Iterator[bytes]:
     rng = random.Random(seed)
     tables: dict[int, int] = {}
     for number in range(runs):
         job = number % jobs
-        rows = tables[job - 1] if job % 10 else rng.randrange(10**5, 10**7)
+        rows = tables[job - 1] if job % chain else rng.randrange(10**5, 10**7)
         rejects = rng.randrange(100)
         tables[job] = kept = rows - rejects - (rng.random() < 0.01)
-        source = f"warehouse.table_{job - 1}" if job % 10 else f"landing.feed_{job}"
+        source = f"warehouse.table_{job - 1}" if job % chain else f"landing.feed_{job}"
         steps: list[dict[str, Any]] = [
             {"type": "start"},
             {"type": "checkpoint", "name": "extracted", "reads": source, "measures": figures(rows)},

@@ -40,7 +40,7 @@ def create(services: Services, policy: Policy | None = None) -> FastAPI:
     app = _Application(title="Tallystick", version=version("tallystick"), docs_url=None, redoc_url=None)
     app.state.services = services
     app.state.streams = Streams(services.store)
-    app.state.indexes = Indexes(services.store)
+    app.state.indexes = Indexes(services.store, services.lineage)
     app.state.policy = policy or Policy()
     app.add_middleware(Guard, policy=app.state.policy, refuse=_refusal)
     for module in iter_modules(api.__path__):

@@ -1,6 +1,7 @@
 """The server's own ledger, in the shape that the reports take."""
 
 from collections.abc import AsyncIterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated, Any
 
 from anyio import Semaphore
@@ -13,7 +14,11 @@ from tallystick_schemas.submission import Receipt
 
 _waiting = Allowance(128, "The server has more readers waiting than it can take. Try again shortly.")
 # Well under the size of the thread pool, so that readers cannot keep events out.
-_running = Semaphore(8)
+_AT_ONCE = 8
+_running = Semaphore(_AT_ONCE)
+
+meanwhile = ThreadPoolExecutor(_AT_ONCE, "reader").submit
+"""Ask one part of a page beside the rest. Half of a small query's time is its planning, which takes one core."""
 
 
 class Served(Ledger):

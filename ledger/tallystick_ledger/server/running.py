@@ -20,6 +20,7 @@ from tallystick_ledger.ingest.embedded.host import EmbeddedHost
 from tallystick_ledger.ingest.host import Host
 from tallystick_ledger.ingest.source import EMBEDDED, feed, topics_of
 from tallystick_ledger.periodic import repeating
+from tallystick_ledger.queries.lineage import LiveGraph
 from tallystick_ledger.server import app, background
 from tallystick_ledger.server.access.policy import Policy
 from tallystick_ledger.server.access.sending import Entrance
@@ -70,8 +71,8 @@ def serve(settings: Settings) -> None:
             background.share_sign_outs(settings.policy.sign_outs, lease)
         stack.callback(host.stop)
         host.start()
-        metrics, entrance = Metrics(store, host), Entrance(host, store)
-        services = Services(folder, store, host, metrics, entrance, url, sharing, settings.tasks.archive)
+        metrics, entrance, lineage = Metrics(store, host), Entrance(host, store), LiveGraph(store)
+        services = Services(folder, store, host, metrics, entrance, lineage, url, sharing, settings.tasks.archive)
         stack.enter_context(background.running(services, duties, lease))
         stack.enter_context(services.retention().running(settings.tasks.keep))
         application = app.create(services, settings.policy)

@@ -8,6 +8,7 @@ from fastapi import Depends, Request
 
 from tallystick_ledger.audit.sharing import Sharing
 from tallystick_ledger.ingest.host import Host
+from tallystick_ledger.queries.lineage import LiveGraph
 from tallystick_ledger.retention.service import Retention
 from tallystick_ledger.server.access.callers import NOBODY, Caller
 from tallystick_ledger.server.access.sending import Entrance
@@ -24,6 +25,7 @@ class Services:
     host: Host
     metrics: Metrics
     entrance: Entrance
+    lineage: LiveGraph
     url: str
     """Where this machine reaches the server."""
     sharing: Sharing | None = None

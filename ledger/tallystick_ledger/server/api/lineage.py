@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, HTTPException, Query, Request, Response
+from fastapi import APIRouter, HTTPException, Query, Response
 
 from tallystick_ledger.queries.lineage import Question, UnknownName, formats
 from tallystick_ledger.server.bodies import Problem
@@ -20,7 +20,6 @@ _MEDIA_TYPES = {"json": "application/json", "csv": "text/csv"}
     responses={400: {"model": Problem}, 404: {"model": Problem}, 503: {"model": Problem}},
 )
 def get_lineage(
-    request: Request,
     services: ServicesDep,
     name: Annotated[str, Query(description="A dataset, a job or a step.")],
     direction: Literal["upstream", "downstream", "both"] = "both",
@@ -32,7 +31,7 @@ def get_lineage(
     """What `tallystick lineage` prints. The JSON is an array of nodes, each with the ids of those that feed it."""
     services.host.catch_up()
     try:
-        found = request.app.state.indexes.lineage.trace(Question(name, direction, depth, as_of, since))
+        found = services.lineage.trace(Question(name, direction, depth, as_of, since))
     except UnknownName as error:
         raise HTTPException(404, str(error)) from None
     return Response(formats.render(found, output_format), media_type=_MEDIA_TYPES.get(output_format, "text/plain"))

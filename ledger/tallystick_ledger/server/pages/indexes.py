@@ -1,6 +1,7 @@
 """What the server keeps in memory for its pages, because asking the views for all of it each time would be slow."""
 
 import threading
+from importlib import import_module
 from typing import Annotated
 
 from fastapi import Depends, Request
@@ -17,9 +18,9 @@ _LARGE = 100_000
 
 
 class Indexes:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, lineage: LiveGraph) -> None:
         self._store, self.standing, self.catalog = store, LiveStanding(store), Catalog(store)
-        self.lineage = LiveGraph(store)
+        self.lineage = lineage
         self._planning, self._planned_at, self._plan = threading.Lock(), 0, list[Item]()
 
     def plan(self) -> list[Item]:
@@ -36,6 +37,7 @@ class Indexes:
             self.catalog.matching([])
             self.lineage.catch_up()
             rendering.compile_all()
+            import_module("networkx")  # A trace loads it, which takes most of a second.
         return threading.TIMEOUT_MAX
 
 

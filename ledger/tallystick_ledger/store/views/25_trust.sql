@@ -110,8 +110,9 @@ create or replace macro derived.own_trust(its_status, its_outcome, its_verdict) 
 case when its_outcome != 'succeeded' or its_verdict = 'unbalanced' then 'broken' when its_status != 'sealed' then 'pending'
      when its_verdict = 'balanced' then 'sound' else 'unchecked' end;
 
--- None of the runs opened before `since`, and each was sealed by `until`.
-create or replace macro derived.trust_of_runs(names, since, until) as table
+-- None of the runs opened before `since`, and each was sealed by `until`. The names can come from a subquery,
+-- so null cannot stand for all: DuckDB would then read every column of every row.
+create or replace macro derived.trust_of_runs(names, since, until, is_all := false) as table
 select run, job, coalesce(trust, own) as trust,
        if(trust is not null, reason, case
            when outcome != 'succeeded' then 'the outcome of run ' || run || ' is ' || outcome
@@ -124,13 +125,13 @@ select run, job, coalesce(trust, own) as trust,
 from (
     select *, if(run in (from derived.untraced_faults), 'broken', derived.own_trust(status, outcome, verdict)) as own
     from runs
-    where opened between since and until and (names is null or run in (select unnest(names)))
+    where opened between since and until and (is_all or run in (select unnest(names)))
 )
 left join (
     from entry.trust
-    where run is not null and received between since and until and (names is null or run in (select unnest(names)))
+    where run is not null and received between since and until and (is_all or run in (select unnest(names)))
     qualify n = max(n) over (partition by run)
 ) using (run);
 
 create or replace view run_trust as
-from derived.trust_of_runs(null::varchar[], '-infinity'::timestamp, 'infinity'::timestamp);
+from derived.trust_of_runs(null::varchar[], '-infinity'::timestamp, 'infinity'::timestamp, is_all := true);

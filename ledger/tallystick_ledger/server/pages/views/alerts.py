@@ -10,7 +10,7 @@ from fastapi.responses import RedirectResponse
 
 from tallystick_ledger.queries import alerts, failures, incidents, listing, lookup, run_lists
 from tallystick_ledger.queries.lookup import Row
-from tallystick_ledger.server.dependencies import Reading, Served
+from tallystick_ledger.server.dependencies import Reading, Served, meanwhile
 from tallystick_ledger.server.pages.forms import Form, go_back
 from tallystick_ledger.server.pages.indexes import Indexed, Indexes
 from tallystick_ledger.server.pages.rendering import render
@@ -116,6 +116,7 @@ def _show(
     """`stale` is a form that was filled in before the latest change."""
     names = group["alerts"]
     (row,) = ledger.records("from alerts where alert = ?", [group["alert"]])
+    about = meanwhile(alerts.outline, ledger, row | {"run": group["run"]}, indexes.lineage)
     (damage,) = indexes.standing.of_datasets().behind([names])
     most = _MOST_FAILURES_SHOWN if "everything" in request.query_params else _FAILURES_SHOWN
     return render(
@@ -123,7 +124,7 @@ def _show(
         "alert.html",
         409 if stale else 200,
         incident={"is_group": False} | group,
-        about=alerts.outline(ledger, row | {"run": group["run"]}, indexes.lineage),
+        about=about.result(),
         failures=incidents.failures(ledger, names, most),
         damaged=incidents.damaged(damage),
         reruns=incidents.to_run_again(ledger, names, damage),

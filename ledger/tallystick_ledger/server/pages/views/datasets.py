@@ -11,7 +11,7 @@ from tallystick.measuring.row_sql import literal
 from tallystick_ledger.queries import datasets, listing, runs, search, standing, streams
 from tallystick_ledger.queries.lookup import Row
 from tallystick_ledger.queries.standing import WORST_FIRST
-from tallystick_ledger.server.dependencies import Reading
+from tallystick_ledger.server.dependencies import Reading, meanwhile
 from tallystick_ledger.server.pages.drawing import chart
 from tallystick_ledger.server.pages.drawing.calendar import Calendar, Cell, calendar
 from tallystick_ledger.server.pages.indexes import Indexed
@@ -65,11 +65,13 @@ def one_dataset(
     if about is None:
         others = [dataset for (dataset,) in ledger.rows("select dataset from aliases where alias = ?", [name])]
         return RedirectResponse(path("datasets", found(min(others, default=None), "dataset", name)), 303)
+    of_all = None if partition else meanwhile(datasets.history, ledger, name, None)
+    columns, lanes = meanwhile(indexes.catalog.columns, name), meanwhile(streams.with_ranges, ledger, name)
     everything = ledger.records(_CONTENTS, [name])
     contents = _chosen(everything, partition)
     named = {row["partition"]: row for row in contents if row["partition"]}
     only = partition if list(named) == [partition] else None
-    history = datasets.history(ledger, name, list(named) if partition else None)
+    history = of_all.result() if of_all else datasets.history(ledger, name, list(named))
     days = None
     if named and not only:
         trusts, last = {key: row["trust"] for key, row in named.items()}, periods.period_of(until)
@@ -78,6 +80,7 @@ def one_dataset(
     contents.sort(key=lambda row: WORST_FIRST.index(row["trust"]))
     behind = list(dict.fromkeys(alert for row in contents for alert in row["alerts"]))[:_ALERTS_ASKED]
     asked = {"holding": behind, "state": "all"} if behind else {"dataset": name, "state": "open"}
+    alerts = meanwhile(incident_page, ledger, indexes, asked)
     if days:
         chart_facts = _across_partitions(name, days, named, measure)
     else:
@@ -91,12 +94,12 @@ def one_dataset(
         only=only,
         listed=[row | {"measures": _measures(row)} for row in contents[:_PARTITIONS_LISTED]] if days else [],
         calendar=days,
-        lanes=streams.with_ranges(ledger, name),
+        lanes=lanes.result(),
         cell_link=lambda cell: _link(name, cell),
         aliases=[alias for (alias,) in ledger.rows(_ALIASES, [name])],
-        columns=indexes.catalog.columns(name),
+        columns=columns.result(),
         all_versions=f"select * from versions\nwhere dataset = {literal(name)}\norder by time desc",
-        alerts=incident_page(ledger, indexes, asked),
+        alerts=alerts.result(),
         **chart_facts,
     )
 

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, Request, Response
 
 from tallystick_ledger.queries import catalog, jobs, listing, run_lists, search
 from tallystick_ledger.queries.standing import WORST_FIRST
-from tallystick_ledger.server.dependencies import Reading
+from tallystick_ledger.server.dependencies import Reading, meanwhile
 from tallystick_ledger.server.pages.indexes import Indexed
 from tallystick_ledger.server.pages.rendering import render
 from tallystick_ledger.server.pages.views.alerts import incident_page
@@ -38,11 +38,14 @@ def job_list(
 
 @router.get(f"/jobs/{NAME}")
 def job(request: Request, ledger: Reading, indexes: Indexed, name: Named, after: str | None = None) -> Response:
-    standing = indexes.standing.now()
-    overview = found(next((one for one in jobs.overview(ledger, standing) if one.name == name), None), "job", name)
+    asked = meanwhile(indexes.standing.now)
+    page = run_lists.page(ledger, {"job": name}, after, limit=30)
+    alerts = meanwhile(incident_page, ledger, indexes, {"job": name, "state": "open"})
     declared = next(iter(ledger.query("from declared_jobs where job = ?", [name]).records()), {})
     edges = ledger.query("select direction, dataset from lineage where job = ? order by dataset", [name]).rows
-    retirements = jobs.retired(ledger)
+    statements = [declared["sql"]] if declared.get("sql") else catalog.sql_of(ledger, name)
+    retirements, standing = jobs.retired(ledger), asked.result()
+    overview = found(next((one for one in jobs.overview(ledger, standing) if one.name == name), None), "job", name)
     return render(
         request,
         "job.html",
@@ -52,9 +55,9 @@ def job(request: Request, ledger: Reading, indexes: Indexed, name: Named, after:
         standing=standing,
         declared=declared,
         schedule=json.loads(declared.get("schedule") or "{}"),
-        statements=[declared["sql"]] if declared.get("sql") else catalog.sql_of(ledger, name),
+        statements=statements,
         inputs=[dataset for direction, dataset in edges if direction == "input"],
         outputs=[dataset for direction, dataset in edges if direction == "output"],
-        alerts=incident_page(ledger, indexes, {"job": name, "state": "open"}),
-        page=run_lists.page(ledger, {"job": name}, after, limit=30),
+        alerts=alerts.result(),
+        page=page,
     )

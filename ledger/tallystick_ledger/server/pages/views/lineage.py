@@ -11,7 +11,7 @@ from tallystick_ledger.formatting import counted
 from tallystick_ledger.queries import jobs, listing, search
 from tallystick_ledger.queries.lineage import Graph, Node, Question, UnknownName, load, trace
 from tallystick_ledger.queries.standing import DAMAGED, WORST_FIRST, Standing
-from tallystick_ledger.server.dependencies import Reading
+from tallystick_ledger.server.dependencies import Reading, meanwhile
 from tallystick_ledger.server.pages.drawing.diagram import Arrow, Box, Diagram, draw
 from tallystick_ledger.server.pages.drawing.layout import Grid
 from tallystick_ledger.server.pages.indexes import Indexed
@@ -40,7 +40,8 @@ def lineage(
     show: Literal["", "trouble", "all"] = "",
     as_of: str = "",
 ) -> Response:
-    graph, moment, standing = load(ledger), _moment(as_of), indexes.standing.now()
+    moment, asked = _moment(as_of), meanwhile(indexes.standing.now)
+    graph, standing = load(ledger), asked.result()
     whole = _whole(graph, moment)
     known = {job.name: job for job in jobs.overview(ledger, standing)}
     inputs, starts, unknown, matches = whole, [], None, _matches(graph, focus)

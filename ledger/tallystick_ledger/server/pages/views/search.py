@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Request, Response
 
 from tallystick_ledger.queries import jobs, listing, run_lists, search
-from tallystick_ledger.server.dependencies import Reading
+from tallystick_ledger.server.dependencies import Reading, meanwhile
 from tallystick_ledger.server.pages.indexes import Indexed
 from tallystick_ledger.server.pages.rendering import render
 from tallystick_ledger.server.pages.views.alerts import incident_page
@@ -17,8 +17,10 @@ _EACH = 10
 def find(request: Request, ledger: Reading, indexes: Indexed, q: str = "") -> Response:
     if not (words := listing.words_of(q)):
         return render(request, "search.html", text="")
-    standing = indexes.standing.now()
+    runs, asked = meanwhile(run_lists.page, ledger, {"q": q}, limit=_EACH), meanwhile(indexes.standing.now)
     datasets = search.datasets(ledger, indexes.catalog, words)
+    partitions, alerts = search.partitions(ledger, words, _EACH + 1), incident_page(ledger, indexes, {"q": q})
+    standing = asked.result()
     return render(
         request,
         "search.html",
@@ -27,9 +29,9 @@ def find(request: Request, ledger: Reading, indexes: Indexed, q: str = "") -> Re
         standing=standing,
         jobs=sorted((job for job in jobs.overview(ledger, standing) if search.holds(job.name, words)), key=_shortest),
         datasets=sorted(datasets.items(), key=lambda found: (bool(found[1]), len(found[0]), found[0])),
-        partitions=search.partitions(ledger, words, _EACH + 1),
-        runs=run_lists.page(ledger, {"q": q}, limit=_EACH),
-        alerts=incident_page(ledger, indexes, {"q": q}),
+        partitions=partitions,
+        runs=runs.result(),
+        alerts=alerts,
     )
 
 

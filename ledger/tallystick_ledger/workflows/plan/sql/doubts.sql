@@ -228,7 +228,7 @@
            case state when 'void' then time when 'retracted' then retracted end as dropped,
            (hash(run), dataset) in (
                select (hash(run), coalesce(name, dataset)) from entry.read left join names using (dataset)
-               where dataset in (from spellings) and run in (select run from kept)
+               where dataset in (from spellings) and run in (select run from kept where role != 'reads')
            ) and role != 'reads' as in_place
     from kept v
     left join derived.named using (run)
