@@ -168,6 +168,15 @@ def test_retracting_the_repair_brings_the_failure_back_and_taints_its_readers(fo
     assert fold.states() == [("mismatch", "firing")]
 
 
+def test_a_late_write_can_take_the_place_of_an_observed_version_that_was_retracted(fold):
+    fold.send(*run("m/1", 10, point("in", 9, reads="a", partition="day=1")))
+    label = fold.all("version")[0].version
+    fold.send({"type": "retract", "dataset": "a", "partition": "day=1", "version": label, "reason": "wrong"})
+    fold.send(*load("load/1", 0, 9, 9, partition="day=1/hour=1"))
+    assert (fold.read("m/1"), trust(fold)["a/day=1/hour=1"]) == ("matched", "sound")
+    assert fold.versions("a") == [("committed", 9)]
+
+
 def test_accepting_reaches_downstream_and_never_covers_a_repeat(fold):
     fold.send(*LOSS, *copy("m/1", 10, 9, "a", "b"))
     assert (trust(accept(fold)), fold.states()) == ({"a": "accepted", "b": "accepted"}, [("mismatch", "resolved")])

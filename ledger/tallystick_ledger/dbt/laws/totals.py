@@ -90,7 +90,7 @@ class Totals:
         if column and is_constant and not amounts.is_added_up(self._query.root, column):
             raise Lost
         self.entered |= dict.fromkeys(flow.entered)
-        precision = max(own.precision, *map(self._precision, flow.origins), key=Decimal)
+        precision = max([own.precision, *map(self._precision, flow.origins)], key=Decimal)
         if not flow.is_exact:
             precision = max(precision, _WIDE_PRECISION, key=Decimal)
         terms = [self._terms(origin, precision if column else "0") for origin in flow.origins]

@@ -188,7 +188,7 @@ class Verdicts:
         head = line.head
         until = None if not head.troubled else FOR_EVER
         if until is not None and not current.spreads:
-            until = max(head.last_retraction, *head.times[-1:])
+            until = max([head.last_retraction, *head.times[-1:]])
         if partition != WHOLE and until != head.troubled_until:
             head.troubled_until = until
             self._lines.set_troubled(partition, until)
