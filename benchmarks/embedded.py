@@ -60,7 +60,7 @@ def main(runs: int, repeats: int, against: str | None) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         source = Path(scratch, "events.jsonl")
         source.write_bytes(b"\n".join(workload.events(runs)))
-        for repeat in range(repeats):
+        for repeat in range(repeats + 1):
             folder = Path(scratch, f"ledger-{repeat}")
             ours.append(cpu_seconds(TALLYSTICK, "emit", source, "--url", folder))
             floors.append(cpu_seconds(sys.executable, "-c", _FLOOR, source, Path(scratch, f"floor-{repeat}.duckdb")))
@@ -68,9 +68,10 @@ def main(runs: int, repeats: int, against: str | None) -> None:
         if json.loads(subprocess.check_output(query)) != [{"seals": runs}]:
             sys.exit("Not every run was sealed, so the figures mean nothing.")
         size = sum(file.stat().st_size for file in folder.rglob("*"))
+        # A first run may compile its modules, which would count most against the floor.
+        our, floor = statistics.median(ours[1:]), statistics.median(floors[1:])
         if against:
-            click.echo(f"{statistics.median(ours) / cpu_at(against, source, repeats):.2f} times the CPU of {against}")
-    our, floor = statistics.median(ours), statistics.median(floors)
+            click.echo(f"{our / cpu_at(against, source, repeats):.2f} times the CPU of {against}")
     click.echo(f"embedded: {count / our:,.0f} events per CPU second; floor: {count / floor:,.0f}")
     click.echo(f"{our / floor:.1f} times the floor, and {size / count:.0f} bytes an event, on {count:,} events")
 
